@@ -1,1 +1,36 @@
+//! Keelwright installs and scales kubeadm clusters over SSH.
+//!
+//! The command line is the interface; `docs/architecture.md` describes the inside.
+#![allow(dead_code, unused_imports)]
 
+mod edit;
+mod finding;
+mod prompt;
+mod secret;
+mod text;
+
+mod inventory;
+mod spec;
+
+mod artifacts;
+mod pki;
+mod render;
+
+mod facts;
+mod kube;
+mod ssh;
+
+mod checks;
+mod diagnose;
+
+mod engine;
+mod ops;
+mod phases;
+
+mod cli;
+mod tui;
+
+/// Runs the `keelwright` command with this process's arguments.
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,1 @@
+//! Output and evidence in, cause and remedy out.

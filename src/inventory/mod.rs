@@ -1,0 +1,1 @@
+//! Ansible's inventory formats and precedence.

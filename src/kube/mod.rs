@@ -1,0 +1,1 @@
+//! `kubectl` on a healthy control plane.

@@ -1,0 +1,166 @@
+//! The cluster as the inventory asks for it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use semver::Version;
+use serde_json::{Map, Value};
+
+use super::{Endpoint, Host, PodNetwork, Runtime, ServiceLb, Supply};
+use crate::finding::Place;
+
+#[derive(Clone, Debug)]
+pub struct Spec {
+    /// kubeadm's `clusterName`, and the word typed to confirm destruction.
+    pub name: String,
+    pub version: Version,
+    /// Members of the cluster's groups only, in inventory order.
+    pub hosts: Vec<Host>,
+    pub network: Network,
+    pub endpoint: Endpoint,
+    pub etcd: Etcd,
+    pub control_plane: ControlPlane,
+    pub kube_proxy: KubeProxy,
+    pub pod_network: PodNetwork,
+    pub service_lb: ServiceLb,
+    pub runtime: Runtime,
+    pub supply: Supply,
+    pub firewall: FirewallPolicy,
+    pub ignore_preflight_errors: Vec<String>,
+    /// Finding ids from `keelwright_waive`.
+    pub waived: BTreeSet<String>,
+    /// Cluster-wide settings that the user set, by their name in the table; `None` for one given with `-e k=v`.
+    pub set: HashMap<&'static str, Option<Place>>,
+}
+
+impl Spec {
+    pub fn host(&self, name: &str) -> Option<&Host> {
+        self.hosts.iter().find(|host| host.name == name)
+    }
+
+    pub fn control_planes(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.iter().filter(|host| host.roles.control_plane)
+    }
+
+    /// Hosts that run a kubelet.
+    pub fn nodes(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.iter().filter(|host| host.is_node())
+    }
+
+    pub fn etcd_hosts(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.iter().filter(|host| host.roles.etcd)
+    }
+
+    pub fn place(&self, setting: &str) -> Option<Place> {
+        self.set.get(setting).cloned().flatten()
+    }
+
+    pub fn is_set(&self, setting: &str) -> bool {
+        self.set.contains_key(setting)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Network {
+    pub pods: IpNet,
+    pub services: IpNet,
+    pub node_prefix: u8,
+    pub dns_domain: String,
+    /// Where CoreDNS forwards to; empty means the nodes' own resolvers.
+    pub upstream_dns: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EtcdMode {
+    /// Static pods that kubeadm runs on every control plane. `Roles::etcd` is then set on exactly those.
+    Stacked,
+    /// A systemd service on the hosts of the `etcd` group.
+    Service,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Etcd {
+    pub mode: EtcdMode,
+    /// Of the downloaded release, in `Service` mode.
+    pub version: Version,
+    /// Replaces kubeadm's choice, in `Stacked` mode.
+    pub image_tag: Option<String>,
+    pub data_dir: String,
+    /// Flag names without dashes.
+    pub extra_args: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ControlPlane {
+    pub api_port: u16,
+    pub extra_sans: Vec<String>,
+    pub apiserver_args: BTreeMap<String, String>,
+    pub controller_manager_args: BTreeMap<String, String>,
+    pub scheduler_args: BTreeMap<String, String>,
+    pub apiserver_volumes: Vec<Volume>,
+    pub patches: Vec<Patch>,
+    /// The provider that encrypts Secrets at rest: `secretbox`, `aescbc` or `aesgcm`.
+    pub encryption: Option<String>,
+    pub audit: Option<Audit>,
+    /// The systemd calendar on which certificates are renewed.
+    pub renew_certificates: Option<String>,
+    pub coredns_image_tag: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Volume {
+    pub name: String,
+    pub host_path: String,
+    pub mount_path: String,
+    pub read_only: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Patch {
+    /// `kube-apiserver`, `etcd`, `kubeletconfiguration` and so on.
+    pub target: String,
+    /// `strategic`, `merge` or `json`.
+    pub kind: String,
+    pub body: Value,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Audit {
+    pub log_dir: String,
+    pub max_age_days: u32,
+    pub max_backups: u32,
+    pub max_size_mb: u32,
+    /// The policy's rules, where they replace ours.
+    pub rules: Option<Value>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct KubeProxy {
+    pub enabled: bool,
+    /// `iptables`, `ipvs` or `nftables`.
+    pub mode: String,
+    pub strict_arp: bool,
+    pub conntrack_max_per_core: Option<u32>,
+    /// Further fields of `KubeProxyConfiguration`.
+    pub extra: Map<String, Value>,
+}
+
+/// What to do about an active firewalld or ufw.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FirewallPolicy {
+    #[default]
+    Leave,
+    Configure,
+    Disable,
+}
+
+impl Network {
+    /// The service range's `n`th address.
+    pub fn service_address(&self, n: u8) -> IpAddr {
+        match self.services.network() {
+            IpAddr::V4(base) => IpAddr::V4(u32::from(base).saturating_add(n.into()).into()),
+            IpAddr::V6(base) => IpAddr::V6(u128::from(base).saturating_add(n.into()).into()),
+        }
+    }
+}
