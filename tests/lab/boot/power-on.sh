@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# First stage of a host's boot, in its new network namespace: plugs it in and makes its other namespaces.
+# Arguments: the host, and the process that holds the jump host's namespaces.
+# shellcheck source-path=SCRIPTDIR/..
+set -e
+# shellcheck source=lib/common.sh
+source "${0%/*}/../lib/common.sh"
+source "$SOURCE/lib/cgroups.sh"
+host=$1 jump=$2
+number=$(host_number "$host")
+
+join_cgroups "$host"
+
+# A new namespace inherits this from the machine; a bare host does not forward.
+echo 0 >/proc/sys/net/ipv4/ip_forward
+ip -batch - <<END
+link set lo up
+link add eth0 address $(printf 02:00:0a:4d:00:%02x "$number") type veth peer name $host netns $jump
+address add $NET.$number/24 dev eth0
+link set eth0 up
+route add default via $JUMP
+END
+nsenter --target "$jump" --net ip link set "$host" master lab0 up
+
+exec unshare --mount --uts --ipc --cgroup --pid --fork "$SOURCE/boot/init.sh" "$host"

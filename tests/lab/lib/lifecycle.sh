@@ -1,0 +1,93 @@
+# shellcheck shell=bash
+# Bringing a whole lab up and down.
+
+# names PREFIX COUNT
+names() { seq -s ' ' -f "$1%g" 1 "$2"; }
+
+# count_option OPTION VALUE LEAST MOST
+count_option() {
+  if ! [[ $2 =~ ^(0|[1-9][0-9]{0,3})$ ]] || (($2 < $3 || $2 > $4)); then
+    usage_error "$1 takes a number from $3 to $4"
+  fi
+  echo "$2"
+}
+
+read_lab_options() {
+  CONTROL_PLANES=3 WORKERS=2 SPARES=0 KUBE_VERSION=1.34.3 CONTAINERD=2 NETWORK_PLUGIN=cni
+  while (($#)); do
+    (($# > 1)) || usage_error "unknown option, or one without its value: $1"
+    case $1 in
+      --control-planes) CONTROL_PLANES=$(count_option "$1" "$2" 1 10) ;;
+      --workers) WORKERS=$(count_option "$1" "$2" 0 200) ;;
+      --spare) SPARES=$(count_option "$1" "$2" 0 29) ;;
+      --kube-version) KUBE_VERSION=${2#v} ;;
+      --containerd) CONTAINERD=$2 ;;
+      --network-plugin) NETWORK_PLUGIN=$2 ;;
+      *) usage_error "unknown option: $1" ;;
+    esac
+    shift 2
+  done
+  [[ $KUBE_VERSION =~ ^1\.[0-9]+\.[0-9]+$ ]] || usage_error "--kube-version takes a version such as 1.34.3"
+  [[ $CONTAINERD =~ ^(2|1\.7)$ ]] || usage_error "--containerd takes 2 or 1.7"
+  [[ $NETWORK_PLUGIN =~ ^[a-z-]+$ ]] || usage_error "--network-plugin takes a name such as flannel"
+}
+
+build_lab() {
+  read_lab_options "$@"
+  install_prerequisites
+  gather_parts "$KUBE_VERSION" "$CONTAINERD"
+}
+
+lab_up() {
+  if member_process jump >/dev/null; then
+    die "lab '$LAB_NAME' is already up; remove it with: lab down, or set KEELWRIGHT_LAB to another name"
+  fi
+  build_lab "$@"
+  # What a crash left behind.
+  lab_down
+  trap lab_down EXIT
+  start_lab
+  trap - EXIT
+  echo "$LAB/inventory/hosts.yaml"
+}
+
+start_lab() {
+  local control_planes workers hosts host jobs=()
+  control_planes=$(names cp "$CONTROL_PLANES")
+  workers=$(names w "$WORKERS")
+  hosts="$control_planes $workers $(names spare "$SPARES")"
+
+  umask 022
+  mkdir -p "$LAB"/{inventory,jump}
+  # Hosts have set-uid programs on their disks, and the inventory has the key to root on them.
+  chmod 700 "$LAB"
+  create_lab_cgroups
+  for host in $hosts; do
+    printf '%s\n' "$NET.$(host_number "$host") $host"{".$DOMAIN",}
+  done >"$LAB/jump/records"
+  start_jump
+
+  ssh-keygen -q -t ed25519 -N '' -C keelwright-lab -f "$LAB/inventory/id_ed25519"
+  write_inventory "$control_planes" "$workers" "$NETWORK_PLUGIN"
+  create_shared_layer
+  (wait_until 60 "the jump host" jump_is_ready) || die "$(tail -n 20 "$LAB"/log/*)"
+
+  for host in $hosts; do
+    {
+      create_host "$host" "$NETWORK_PLUGIN"
+      start_host "$host"
+    } &
+    jobs+=($!)
+    if ((${#jobs[@]} == 16)); then
+      wait_for_jobs "${jobs[@]}"
+      jobs=()
+    fi
+  done
+  wait_for_jobs "${jobs[@]}"
+}
+
+# Links and mounts exist only in the lab's namespaces, so they go with its last process.
+lab_down() {
+  remove_cgroups
+  rm -rf --one-file-system "$LAB"
+}

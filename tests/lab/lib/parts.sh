@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2034  # The other files of the lab read the results.
+# The list of what a lab is made from.
+
+# Builds what the cache lacks, and sets:
+#   ROOT      the hosts' root file system
+#   RELEASES  folders with a part of the file mirror and the inventory's variables for it
+#   APT       a folder with the apt repository
+#   IMAGES    registry storage folders; where two have one name, the earlier wins
+gather_parts() {
+  local kube_version=$1 containerd_series=$2
+  local programs containerd small tools kubernetes coredns archive
+
+  ROOT=$(cached root build_root)
+  APT=$(cached apt build_apt_repository "$ROOT")
+  # Debian's next release has versions close to upstream's, and they run on the hosts' own.
+  programs=$(cached programs build_programs forky containerd runc containernetworking-plugins etcd-server etcd-client)
+  containerd=$programs
+  if [[ $containerd_series == 1.7 ]]; then
+    containerd=$(cached containerd-1.7 build_programs "$HOST_SUITE" containerd)
+  fi
+  small=$(cached small-programs build_programs "$HOST_SUITE" busybox catatonit libc6)
+  tools=$(cached network-tools build_programs_with_libraries iptables nftables conntrack ipset)
+  kubernetes=$(cached "kubernetes-$kube_version" build_kubernetes_programs "$kube_version")
+  coredns=$(cached coredns build_coredns_program)
+
+  RELEASES=()
+  RELEASES+=("$(cached "release-kubernetes-$kube_version" build_kubernetes_release "$kubernetes" "$kube_version")")
+  RELEASES+=("$(cached "release-containerd-$containerd_series" build_containerd_release "$containerd")")
+  RELEASES+=("$(cached release-others build_other_releases "$programs")")
+
+  IMAGES=()
+  if [[ -n ${KEELWRIGHT_LAB_IMAGES:-} ]]; then
+    [[ -d $KEELWRIGHT_LAB_IMAGES ]] || die "KEELWRIGHT_LAB_IMAGES is not a folder: $KEELWRIGHT_LAB_IMAGES"
+    for archive in "$(realpath "$KEELWRIGHT_LAB_IMAGES")"/*.tar; do
+      IMAGES+=("$(cached "archive-$(basename "$archive" .tar | tr -c 'a-zA-Z0-9.\n-' _)" \
+        build_archive_images "$archive" "$(stat -c '%s %Y' "$archive")")")
+    done
+  fi
+  IMAGES+=("$(cached images-common build_common_images "$small" "$programs")")
+  IMAGES+=("$(cached "images-kubernetes-$kube_version" build_kubernetes_images \
+    "$small" "$tools" "$coredns" "$kubernetes" "$kube_version" "$(sha256 "$SOURCE/images/start-coredns.sh")")")
+}
