@@ -1,1 +1,14 @@
-//! Runs a graph of steps.
+//! Runs a graph of (host, step) with bounded concurrency. Knows nothing of Kubernetes or terminals.
+
+mod event;
+mod graph;
+pub mod journal;
+mod report;
+mod run;
+#[cfg(test)]
+mod tests;
+
+pub use event::{Event, Failure, Outcome, Status, StepId, What};
+pub use graph::{Change, Done, Graph, Impact, Step};
+pub use report::{Events, Progress, Reporter};
+pub use run::{Summary, run};

@@ -1,0 +1,93 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio_util::sync::CancellationToken;
+
+use super::*;
+
+fn works(host: &str, name: &'static str) -> Step {
+    Step::new(host, "phase", name).run(|_| async { Ok(Done::Changed(String::new())) })
+}
+
+async fn statuses(steps: Vec<Step>, stop: &CancellationToken) -> (Vec<Status>, Vec<Event>) {
+    let (reporter, mut events) = Reporter::new();
+    let summary = run(Graph { steps }, 3, &reporter, stop).await;
+    (
+        summary.statuses.iter().map(|(_, status)| *status).collect(),
+        std::iter::from_fn(|| events.try_next()).collect(),
+    )
+}
+
+#[tokio::test]
+async fn a_failure_blocks_its_dependants_by_name_and_nobody_else() {
+    let steps = vec![
+        Step::new("a", "phase", "one").run(|_| async { Err(Failure::new("broken")) }),
+        works("a", "two").needs("one"),
+        works("a", "three").needs("two"),
+        works("b", "one"),
+        works("b", "two").needs("one"),
+        works("b", "tidy").after_all("three"),
+    ];
+    let (got, events) = statuses(steps, &CancellationToken::new()).await;
+    use Status::*;
+    assert_eq!(got, [Failed, Blocked, Blocked, Changed, Changed, Changed]);
+    let names_the_root =
+        |e: &&Event| matches!(&e.what, What::Step { message, .. } if message == "blocked by phase/one on a");
+    assert_eq!(events.iter().filter(names_the_root).count(), 2);
+}
+
+#[tokio::test]
+async fn no_more_steps_run_at_once_than_allowed() {
+    let (now, most) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
+    let steps = (0..20).map(|n| {
+        let (now, most) = (now.clone(), most.clone());
+        Step::new(&n.to_string(), "phase", "work").run(|_| async move {
+            most.fetch_max(now.fetch_add(1, Ordering::SeqCst) + 1, Ordering::SeqCst);
+            tokio::task::yield_now().await;
+            now.fetch_sub(1, Ordering::SeqCst);
+            Ok(Done::Already(String::new()))
+        })
+    });
+    statuses(steps.collect(), &CancellationToken::new()).await;
+    assert_eq!(most.load(Ordering::SeqCst), 3);
+}
+
+#[tokio::test]
+async fn stopping_lets_the_running_step_end_and_starts_no_other() {
+    let first = Step::new("a", "phase", "one").run(|progress| async move {
+        progress.stop.cancel();
+        Ok(Done::Changed(String::new()))
+    });
+    let (got, _) = statuses(vec![first, works("a", "two").needs("one")], &CancellationToken::new()).await;
+    assert_eq!(got, [Status::Changed, Status::Cancelled]);
+}
+
+#[tokio::test]
+async fn a_cycle_is_never_a_success() {
+    let steps = vec![works("a", "one").needs("two"), works("a", "two").needs("one")];
+    assert!(!run(Graph { steps }, 1, &Reporter::unheard(), &CancellationToken::new()).await.succeeded());
+}
+
+#[test]
+fn the_journal_holds_each_event_without_secrets_and_survives_a_torn_line() {
+    let dir = tempfile::tempdir().unwrap();
+    let reporter = Reporter::unheard().with_journal(journal::Journal::create(dir.path(), "apply").unwrap());
+    reporter.status(&StepId::new("a", "token", "create"), Status::Changed, "made abcdef.0123456789abcdef");
+    let path = journal::list(dir.path()).pop().unwrap();
+    std::fs::write(&path, std::fs::read_to_string(&path).unwrap() + "{\"time\":\"20").unwrap();
+    let events = journal::read(&path).unwrap();
+    assert!(
+        matches!(&events[..], [Event { what: What::Step { message, .. }, .. }] if message == "made [redacted]")
+    );
+}
+
+#[test]
+fn a_journal_of_format_1_opens_whole() {
+    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/journal-format-1.jsonl");
+    let stored = std::fs::read_to_string(&path).unwrap();
+    let again: Vec<serde_json::Value> =
+        journal::read(&path).unwrap().iter().map(|event| serde_json::to_value(event).unwrap()).collect();
+    let lines: Vec<serde_json::Value> =
+        stored.lines().skip(1).map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(again, lines);
+}

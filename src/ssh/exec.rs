@@ -1,0 +1,222 @@
+//! One script over an open connection.
+
+use openssh::{Session, Stdio};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::mpsc;
+
+use super::script::{Input, Script};
+use super::{Error, Fault};
+use crate::secret::Secret;
+
+/// Printed once our own shell runs. Whatever comes before it is a login script's chatter.
+const READY: &str = "keelwright-ready";
+const SUDO_PROMPT: &str = "keelwright-sudo-prompt";
+/// Only the end of a longer output is kept.
+const KEPT: usize = 64 << 20;
+const KEPT_WHEN_STREAMED: usize = 256 << 10;
+const LONGEST_LINE: usize = 8 << 10;
+
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    pub status: i32,
+    /// As printed: pass it through `text::safe` before showing it.
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    pub fn ok(&self) -> bool {
+        self.status == 0
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Privilege {
+    /// Run as the login user, who is root or is being examined.
+    Login,
+    Sudo,
+    SudoWith(Secret),
+}
+
+pub(super) type Lines<'a> = Option<&'a (dyn Fn(&str) + Send + Sync)>;
+
+/// Has no character that sh, csh or fish treat differently inside single quotes.
+pub(super) fn loader(name: &str) -> String {
+    format!(
+        "bash --norc -c 'echo {READY}; echo {READY} >&2; read -r -d \"\" s; eval \"$s\"' keelwright-{name}"
+    )
+}
+
+enum Cue {
+    Ready,
+    PasswordWanted,
+}
+
+pub(super) async fn exec(
+    session: &Session,
+    privilege: &Privilege,
+    script: &Script,
+    lines: Lines<'_>,
+) -> Result<Output, Error> {
+    let prefix = match privilege {
+        Privilege::Login => String::new(),
+        Privilege::Sudo => "sudo -n -- ".to_owned(),
+        Privilege::SudoWith(_) => format!("sudo -S -p {SUDO_PROMPT} -- "),
+    };
+    let mut child = session
+        .raw_command(prefix + &loader(script.name))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .await
+        .map_err(|error| Error::new(Fault::Busy, error.to_string()))?;
+    let pipes = (child.stdin().take(), child.stdout().take(), child.stderr().take());
+    let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
+        return Err(Error::local("ssh gave no pipes"));
+    };
+    let (cue, cues) = mpsc::unbounded_channel();
+    let (fed, (started, stdout), (_, stderr)) = tokio::join!(
+        feed(stdin, privilege, script, cues),
+        drain(stdout, lines, cue.clone()),
+        drain(stderr, lines, cue)
+    );
+    let status = match child.wait().await {
+        Ok(status) => status.code().unwrap_or(-1),
+        // The crate turns this one status into an error.
+        Err(openssh::Error::Remote(_)) => 127,
+        Err(_) => return Err(Error::new(Fault::Lost, format!("while running {}", script.name))),
+    };
+    fed?;
+    match privilege {
+        _ if started => Ok(Output { status, stdout, stderr }),
+        Privilege::Login => {
+            Err(Error::new(Fault::NoShell, crate::text::tail(&(stdout + &stderr), 1).concat()))
+        }
+        _ => Err(Error::from_sudo(&stderr.replace(SUDO_PROMPT, ""))),
+    }
+}
+
+/// Sends the password only when sudo asks for it, and the script only when sudo is done, so that
+/// neither can be taken for the other.
+async fn feed(
+    mut stdin: impl AsyncWrite + Unpin,
+    privilege: &Privilege,
+    script: &Script,
+    mut cues: mpsc::UnboundedReceiver<Cue>,
+) -> Result<(), Error> {
+    if let Privilege::SudoWith(password) = privilege {
+        let mut sent = false;
+        loop {
+            match cues.recv().await {
+                Some(Cue::Ready) => break,
+                Some(Cue::PasswordWanted) if sent => {
+                    return Err(Error::new(Fault::SudoWrongPassword, "it asked again"));
+                }
+                Some(Cue::PasswordWanted) => {
+                    sent = stdin.write_all(format!("{}\n", password.expose()).as_bytes()).await.is_ok();
+                }
+                None => return Ok(()),
+            }
+        }
+    }
+    // A script may end without reading its input; its status tells what happened.
+    if stdin.write_all(&script.program()).await.is_err() {
+        return Ok(());
+    }
+    match &script.input {
+        Input::None => {}
+        Input::Bytes(bytes) => drop(stdin.write_all(bytes).await),
+        Input::File(path) => {
+            let file = tokio::fs::File::open(path)
+                .await
+                .map_err(|error| Error::local(format!("{}: {error}", path.display())))?;
+            drop(
+                tokio::io::copy_buf(&mut tokio::io::BufReader::with_capacity(256 << 10, file), &mut stdin)
+                    .await,
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Returns whether our shell started, and what was printed after that (or before, if it never did).
+async fn drain(
+    mut pipe: impl AsyncRead + Unpin,
+    lines: Lines<'_>,
+    cue: mpsc::UnboundedSender<Cue>,
+) -> (bool, String) {
+    let limit = if lines.is_some() { KEPT_WHEN_STREAMED } else { KEPT };
+    let (mut kept, mut line) = (Vec::new(), Vec::new());
+    let (mut started, mut prompts) = (false, 0);
+    let mut buffer = vec![0; 16 << 10];
+    while let Ok(n @ 1..) = pipe.read(&mut buffer).await {
+        let mut fresh = kept.len();
+        kept.extend_from_slice(&buffer[..n]);
+        if !started {
+            let marker = format!("{READY}\n");
+            if let Some(at) = kept.windows(marker.len()).position(|window| window == marker.as_bytes()) {
+                kept.drain(..at + marker.len());
+                (started, fresh) = (true, 0);
+                drop(cue.send(Cue::Ready));
+            } else {
+                let seen = String::from_utf8_lossy(&kept).matches(SUDO_PROMPT).count();
+                for _ in prompts..seen {
+                    drop(cue.send(Cue::PasswordWanted));
+                }
+                prompts = seen;
+            }
+        }
+        if let (true, Some(lines)) = (started, lines) {
+            for piece in kept[fresh..].split_inclusive(|&byte| byte == b'\n') {
+                line.extend_from_slice(&piece[..piece.len().min(LONGEST_LINE.saturating_sub(line.len()))]);
+                if piece.ends_with(b"\n") {
+                    lines(String::from_utf8_lossy(&line).trim_end());
+                    line.clear();
+                }
+            }
+        }
+        if kept.len() > 2 * limit {
+            kept.drain(..kept.len() - limit);
+        }
+    }
+    if let (false, Some(lines)) = (line.is_empty(), lines) {
+        lines(&String::from_utf8_lossy(&line));
+    }
+    (started, String::from_utf8_lossy(&kept).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_login_banner_is_not_output() {
+        let seen = Mutex::new(Vec::new());
+        let collect = |line: &str| seen.lock().unwrap().push(line.to_owned());
+        let printed = format!("Welcome!{READY}\none\ntwo");
+        let got = drain(printed.as_bytes(), Some(&collect), mpsc::unbounded_channel().0).await;
+        assert_eq!(got, (true, "one\ntwo".to_owned()));
+        assert_eq!(*seen.lock().unwrap(), ["one", "two"]);
+    }
+
+    #[tokio::test]
+    async fn the_password_is_not_sent_when_sudo_does_not_ask() {
+        let (cue, cues) = mpsc::unbounded_channel();
+        assert!(cue.send(Cue::Ready).is_ok());
+        let script = Script::command(["cat"]).stdin("upload");
+        let mut sent = Vec::new();
+        feed(&mut sent, &Privilege::SudoWith(Secret::new("never-asked-for")), &script, cues).await.unwrap();
+        assert_eq!(sent, [script.program(), b"upload".to_vec()].concat());
+    }
+
+    #[tokio::test]
+    async fn endless_output_is_bounded() {
+        let flood = format!("{READY}\n{}", "x".repeat(KEPT_WHEN_STREAMED * 8));
+        let check = |line: &str| assert!(line.len() <= LONGEST_LINE);
+        let (_, kept) = drain(flood.as_bytes(), Some(&check), mpsc::unbounded_channel().0).await;
+        assert!(kept.len() <= 2 * KEPT_WHEN_STREAMED);
+    }
+}

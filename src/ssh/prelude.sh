@@ -1,0 +1,58 @@
+# shellcheck shell=bash
+# Runs before every script on a host.
+set -euo pipefail
+umask 022
+cd /
+# sudo's own path lacks /usr/local on the RHEL family.
+export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin LC_ALL=C
+# A proxy from /etc/environment must not come between a node and its cluster.
+unset http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY
+
+state_dir=/var/lib/keelwright
+
+die() {
+    printf '%s\n' "$*" >&2
+    exit 1
+}
+
+have() {
+    command -v "$1" >/dev/null 2>&1
+}
+
+make_state_dir() {
+    [[ -d $state_dir ]] || install -d -m 700 "$state_dir"
+}
+
+# own PATH: call before writing a file, so that `reset` can remove it or put the original back.
+own() {
+    make_state_dir
+    if grep -qsxF -- "$1" "$state_dir/owned"; then return; fi
+    if [[ -e $1 || -L $1 ]]; then
+        mkdir -p "$state_dir/originals${1%/*}"
+        cp -a -- "$1" "$state_dir/originals$1"
+    fi
+    printf '%s\n' "$1" >>"$state_dir/owned"
+}
+
+# place PATH MODE: writes standard input to a file of ours, whole or not at all.
+# The temporary name begins with a dot so that kubelet never reads it as a manifest.
+place() {
+    local part="${1%/*}/.${1##*/}.part"
+    mkdir -p "${1%/*}"
+    (umask 077 && cat >"$part")
+    chmod "$2" "$part"
+    sync "$part"
+    own "$1"
+    mv -f "$part" "$1"
+    if have restorecon; then restorecon "$1" || true; fi
+}
+
+# await SECONDS COMMAND...: succeeds as soon as the command does.
+await() {
+    local until=$((SECONDS + $1))
+    shift
+    until "$@"; do
+        ((SECONDS < until)) || return 1
+        sleep 0.25
+    done
+}

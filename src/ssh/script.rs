@@ -1,0 +1,108 @@
+//! A script to run as root on a host, with its arguments and input.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Functions that every script can use.
+const PRELUDE: &str = include_str!("prelude.sh");
+
+/// The script in the file of that name, beside the calling source file.
+macro_rules! script {
+    ($file:literal) => {
+        $crate::ssh::Script::new($file, include_str!($file))
+    };
+}
+pub(crate) use script;
+
+#[derive(Clone, Default)]
+pub(super) enum Input {
+    #[default]
+    None,
+    Bytes(Vec<u8>),
+    File(PathBuf),
+}
+
+/// The text and the arguments travel on standard input, so they appear in no process list or sudo
+/// log, and no login shell ever parses them. An argument may therefore be a secret.
+#[derive(Clone)]
+pub struct Script {
+    pub(super) name: &'static str,
+    text: &'static str,
+    args: Vec<String>,
+    pub(super) input: Input,
+    pub(super) deadline: Duration,
+}
+
+impl Script {
+    pub fn new(file: &'static str, text: &'static str) -> Self {
+        let name = file.rsplit('/').next().unwrap_or(file);
+        Self { name, text, args: Vec::new(), input: Input::None, deadline: Duration::from_secs(60) }
+    }
+
+    /// One program with its arguments. These do show in the host's process list.
+    pub fn command<S: ToString>(words: impl IntoIterator<Item = S>) -> Self {
+        Self::new("command", "\"$@\"").args(words)
+    }
+
+    pub fn arg(mut self, arg: impl ToString) -> Self {
+        self.args.push(arg.to_string());
+        self
+    }
+
+    pub fn args<S: ToString>(mut self, args: impl IntoIterator<Item = S>) -> Self {
+        self.args.extend(args.into_iter().map(|arg| arg.to_string()));
+        self
+    }
+
+    pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.input = Input::Bytes(bytes.into());
+        self
+    }
+
+    /// Streams a local file to the script's standard input.
+    pub fn stdin_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.input = Input::File(path.into());
+        self
+    }
+
+    /// Replaces the default of one minute.
+    pub fn deadline(mut self, seconds: u64) -> Self {
+        self.deadline = Duration::from_secs(seconds);
+        self
+    }
+
+    /// The program that the remote bash evaluates, ended by the NUL that it reads up to.
+    pub(super) fn program(&self) -> Vec<u8> {
+        let args: String = self.args.iter().map(|arg| format!(" {}", quote(arg))).collect();
+        format!("{PRELUDE}\nset --{args}\n{}\n\0", self.text).into_bytes()
+    }
+}
+
+/// A NUL cannot be in a shell word, and would end the program early.
+fn quote(word: &str) -> String {
+    shlex::try_quote(&word.replace('\0', "\u{fffd}")).map(Into::into).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn arguments_and_input_arrive_as_text() {
+        let words = ["a b", "$(exit 3)", "it's", "`x`;\n\"", "", "-n", "\\", "é!"];
+        let script = Script::new("t", "printf '%s|' \"$@\"; cat").args(words);
+        let mut shell = Command::new("sh")
+            .args(["-c", &crate::ssh::exec::loader("t")])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        shell.stdin.take().unwrap().write_all(&[script.program(), b"in\0put".to_vec()].concat()).unwrap();
+        let out = String::from_utf8(shell.wait_with_output().unwrap().stdout).unwrap();
+        assert_eq!(out.split_once('\n').unwrap().1, format!("{}|in\0put", words.join("|")));
+    }
+}
