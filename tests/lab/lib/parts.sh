@@ -9,7 +9,7 @@
 #   IMAGES    registry storage folders; where two have one name, the earlier wins
 gather_parts() {
   local kube_version=$1 containerd_series=$2
-  local programs containerd small tools kubernetes coredns archive
+  local programs containerd small tools python kubernetes coredns archive
 
   ROOT=$(cached root build_root)
   APT=$(cached apt build_apt_repository "$ROOT")
@@ -21,6 +21,7 @@ gather_parts() {
   fi
   small=$(cached small-programs build_programs "$HOST_SUITE" busybox catatonit libc6)
   tools=$(cached network-tools build_programs_with_libraries iptables nftables conntrack ipset)
+  python=$(cached python build_programs_with_libraries python3 python3-yaml)
   kubernetes=$(cached "kubernetes-$kube_version" build_kubernetes_programs "$kube_version")
   coredns=$(cached coredns build_coredns_program)
 
@@ -38,6 +39,7 @@ gather_parts() {
     done
   fi
   IMAGES+=("$(cached images-common build_common_images "$small" "$programs")")
+  IMAGES+=("$(cached images-doubles build_double_images "$small" "$python" "$(cat "$SOURCE"/doubles/*.* | sha256)")")
   IMAGES+=("$(cached "images-kubernetes-$kube_version" build_kubernetes_images \
     "$small" "$tools" "$coredns" "$kubernetes" "$kube_version" "$(sha256 "$SOURCE/images/start-coredns.sh")")")
 }
