@@ -1,1 +1,52 @@
 //! Pinned downloads and their cache.
+
+mod cache;
+mod catalog;
+mod http;
+mod pins;
+mod sums;
+#[cfg(test)]
+mod tests;
+
+pub use cache::{Cache, Cached};
+pub use catalog::{Manifest, component, manifest, manifests};
+pub use sums::sha256_hex;
+
+/// One file to download.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Artifact {
+    /// For people: `kubeadm 1.34.3 (amd64)`.
+    pub name: String,
+    /// May hold a login, so show [`Artifact::shown_url`] instead.
+    pub url: String,
+    pub digest: Digest,
+    /// The inventory variable that gives this file's digest.
+    pub digest_setting: &'static str,
+    /// The inventory variable that says where it comes from.
+    pub url_setting: &'static str,
+}
+
+/// Who vouches for a file. Digests are SHA-256 in lower-case hex.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Digest {
+    Inventory(String),
+    Pinned(String),
+    /// Upstream's checksum file, and the file's name in it. Never the mirror's: it cannot vouch for itself.
+    Published {
+        url: String,
+        file: String,
+    },
+    Unknown,
+}
+
+impl Artifact {
+    pub fn shown_url(&self) -> String {
+        http::shown(&self.url)
+    }
+}
+
+impl std::fmt::Debug for Artifact {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} from {}", self.name, self.shown_url())
+    }
+}

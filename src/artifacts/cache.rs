@@ -1,0 +1,276 @@
+//! The jump host's store of downloads, in which a file's name is its digest.
+
+use std::collections::HashMap;
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use aws_lc_rs::digest::{Context, SHA256};
+use tokio::io::AsyncWriteExt;
+
+use super::http::{self, Fault, Http, Patience};
+use super::{Artifact, Digest, sums};
+use crate::finding::Finding;
+use crate::spec::Proxy;
+
+/// The folder that holds this layout, so that another can stand beside it.
+const LAYOUT: &str = "v1";
+
+/// A whole file whose digest has been checked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cached {
+    pub path: PathBuf,
+    pub sha256: String,
+    pub size: u64,
+}
+
+#[derive(Clone)]
+pub struct Cache(Arc<Shared>);
+
+struct Shared {
+    root: PathBuf,
+    http: Http,
+    digests: Once<String>,
+    files: Once<Cached>,
+}
+
+type Answer<T> = Option<(Instant, Result<T, Finding>)>;
+
+/// Work that is done once however many ask. A failure is shared only by those who were waiting for it.
+struct Once<T>(Mutex<HashMap<Artifact, Arc<tokio::sync::Mutex<Answer<T>>>>>);
+
+impl<T: Clone> Once<T> {
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    async fn get(
+        &self,
+        key: &Artifact,
+        work: impl Future<Output = Result<T, Finding>>,
+    ) -> Result<T, Finding> {
+        let asked = Instant::now();
+        let slot =
+            self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key.clone()).or_default().clone();
+        let mut slot = slot.lock().await;
+        match &*slot {
+            Some((ended, answer)) if answer.is_ok() || *ended > asked => answer.clone(),
+            _ => {
+                let answer = work.await;
+                *slot = Some((Instant::now(), answer.clone()));
+                answer
+            }
+        }
+    }
+}
+
+impl Cache {
+    /// The user's cache, under `$XDG_CACHE_HOME`. Nothing is written until something is fetched.
+    pub fn open(proxy: &Proxy) -> Self {
+        let base = std::env::var_os("XDG_CACHE_HOME")
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute())
+            .unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
+        let proxy = http::choose_proxy(proxy, |name| std::env::var(name).ok());
+        Self::at(&base.join("keelwright"), proxy, Patience::default())
+    }
+
+    pub(super) fn at(folder: &Path, proxy: Proxy, patience: Patience) -> Self {
+        let http = Http::new(proxy, patience);
+        Self(Arc::new(Shared { root: folder.join(LAYOUT), http, digests: Once::new(), files: Once::new() }))
+    }
+
+    fn path_of(&self, sha256: &str) -> PathBuf {
+        self.0.root.join("sha256").join(sha256)
+    }
+
+    /// The digest that the file must have, without downloading the file.
+    pub async fn digest(&self, artifact: &Artifact) -> Result<String, Finding> {
+        match &artifact.digest {
+            Digest::Inventory(digest) | Digest::Pinned(digest) if sums::is_sha256(digest) => {
+                Ok(digest.clone())
+            }
+            Digest::Published { url, file } => {
+                self.0.digests.get(artifact, self.published_digest(artifact, url, file)).await
+            }
+            _ => Err(unpinned(artifact, "")),
+        }
+    }
+
+    async fn published_digest(&self, artifact: &Artifact, url: &str, file: &str) -> Result<String, Finding> {
+        let folder = self.0.root.join("published");
+        let note = folder.join(sums::sha256_hex(format!("{url} {file}").as_bytes()));
+        if let Ok(digest) = std::fs::read_to_string(&note)
+            && sums::is_sha256(&digest)
+        {
+            return Ok(digest);
+        }
+        let (http, shown) = (&self.0.http, http::shown(url));
+        let text = http
+            .retrying(|| http.text(url))
+            .await
+            .map_err(|fault| unpinned(artifact, &format!(", and {shown} cannot be read: {fault}")))?;
+        let digest = sums::published(&text, file)
+            .ok_or_else(|| unpinned(artifact, &format!(", and {shown} has none for {file}")))?;
+        // The note only saves asking again, and a torn one is not a digest.
+        let _ = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(note, &digest));
+        Ok(digest)
+    }
+
+    /// Whether [`Cache::fetch`] could succeed: the file is cached, or its server offers it.
+    pub async fn probe(&self, artifact: &Artifact) -> Result<(), Finding> {
+        if self.path_of(&self.digest(artifact).await?).is_file() {
+            return Ok(());
+        }
+        // Not HEAD, which signed URLs and some mirrors refuse. The body is left unread.
+        let http = &self.0.http;
+        let response = http.retrying(|| http.get(&artifact.url)).await;
+        response.map(drop).map_err(|fault| self.failed(artifact, fault))
+    }
+
+    /// `progress` gets the bytes so far and the total, if this caller is the one that downloads.
+    pub async fn fetch(
+        &self,
+        artifact: &Artifact,
+        mut progress: impl Fn(u64, Option<u64>) + Send,
+    ) -> Result<Cached, Finding> {
+        let sha256 = self.digest(artifact).await?;
+        let work = async move {
+            match self.ensure(artifact, &sha256, &mut progress).await {
+                Ok(found) if found.sha256 == sha256 => Ok(found),
+                Ok(found) => Err(wrong_digest(artifact, &sha256, &found)),
+                Err(fault) => Err(self.failed(artifact, fault)),
+            }
+        };
+        self.0.files.get(artifact, work).await
+    }
+
+    /// Keeps the download only if it has the wanted digest, but describes it either way.
+    async fn ensure(
+        &self,
+        artifact: &Artifact,
+        wanted: &str,
+        progress: &mut (impl Fn(u64, Option<u64>) + Send),
+    ) -> Result<Cached, Fault> {
+        let path = self.path_of(wanted);
+        if let Some(cached) = intact(&path, wanted).await {
+            return Ok(cached);
+        }
+        let _lock = self.lock(&path.with_extension("lock")).await?;
+        if let Some(cached) = intact(&path, wanted).await {
+            return Ok(cached);
+        }
+        let partial = tempfile::TempPath::try_from_path(path.with_extension("part"))?;
+        let mut made = 0;
+        let (sha256, size) = loop {
+            made += 1;
+            match self.download(&artifact.url, &partial, progress).await {
+                Ok(found) => break found,
+                Err(fault) => self.0.http.before_retry(fault, made).await?,
+            }
+        };
+        if sha256 == wanted {
+            partial.persist(&path).map_err(|error| error.error)?;
+        }
+        Ok(Cached { path, sha256, size })
+    }
+
+    /// Waits for any other process that is downloading the same file.
+    async fn lock(&self, path: &Path) -> io::Result<File> {
+        std::fs::create_dir_all(self.0.root.join("sha256"))?;
+        let file = File::create(path)?;
+        let deadline = Instant::now() + self.0.http.patience.transfer;
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::Error(error)) => return Err(error),
+                Err(TryLockError::WouldBlock) if Instant::now() > deadline => {
+                    return Err(io::Error::other("another Keelwright has not finished downloading it"));
+                }
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(50)).await,
+            }
+        }
+    }
+
+    async fn download(
+        &self,
+        url: &str,
+        to: &Path,
+        progress: &mut (impl Fn(u64, Option<u64>) + Send),
+    ) -> Result<(String, u64), Fault> {
+        let mut response = self.0.http.get(url).await?;
+        let total = response.content_length();
+        let mut file = tokio::io::BufWriter::with_capacity(1 << 20, tokio::fs::File::create(to).await?);
+        let (mut hash, mut size) = (Context::new(&SHA256), 0);
+        while let Some(chunk) = response.chunk().await? {
+            hash.update(&chunk);
+            file.write_all(&chunk).await?;
+            size += chunk.len() as u64;
+            progress(size, total);
+        }
+        file.flush().await?;
+        Ok((hex::encode(hash.finish()), size))
+    }
+
+    fn failed(&self, artifact: &Artifact, fault: Fault) -> Finding {
+        let Artifact { name, url_setting, .. } = artifact;
+        let fix = match &fault {
+            Fault::Disk(error) => {
+                let message = format!("cannot store {name} in {}: {error}", self.0.root.display());
+                return Finding::error("download-failed", message)
+                    .fix("make that folder writable with room to spare, or set XDG_CACHE_HOME to another");
+            }
+            Fault::Status(status) if status.as_u16() == 404 => {
+                format!("check that this version exists, and that {url_setting} names a site that has it")
+            }
+            Fault::Status(status) if status.is_client_error() => {
+                format!("check the login in {url_setting}, and the proxy's")
+            }
+            Fault::Setup(cause) if cause.contains("certificate") => {
+                "add the server's CA to this machine's trust store, or name its file in SSL_CERT_FILE"
+                    .to_owned()
+            }
+            _ => format!("let this machine reach it, set https_proxy, or point {url_setting} at a mirror"),
+        };
+        Finding::error(
+            "download-failed",
+            format!("cannot download {name} from {}: {fault}", artifact.shown_url()),
+        )
+        .fix(fix)
+        .setting(url_setting)
+    }
+}
+
+/// Hashes the file again, so that one damaged on disk is replaced and never pushed.
+async fn intact(path: &Path, wanted: &str) -> Option<Cached> {
+    let owned = path.to_owned();
+    let (sha256, size) = tokio::task::spawn_blocking(move || sums::of_file(&owned)).await.ok()?.ok()?;
+    (sha256 == wanted).then(|| Cached { path: path.to_owned(), sha256, size })
+}
+
+fn unpinned(artifact: &Artifact, detail: &str) -> Finding {
+    Finding::error("download-unpinned", format!("no digest is known for {}{detail}", artifact.name))
+        .fix(format!("give its SHA-256 in {}, or use the default version", artifact.digest_setting))
+        .setting(artifact.digest_setting)
+}
+
+fn wrong_digest(artifact: &Artifact, wanted: &str, found: &Cached) -> Finding {
+    let Artifact { name, digest_setting, url_setting, .. } = artifact;
+    let (voucher, fix) = match artifact.digest {
+        Digest::Inventory(_) => {
+            (*digest_setting, format!("correct {digest_setting}, or replace the file on the server"))
+        }
+        _ => (
+            "upstream's release",
+            format!("check what {url_setting} serves; for a build of your own, set {digest_setting}"),
+        ),
+    };
+    let message = format!(
+        "{name} from {} has the wrong checksum: its SHA-256 is {}, but {voucher} has {wanted}",
+        artifact.shown_url(),
+        found.sha256
+    );
+    Finding::error("download-checksum", message).fix(fix).setting(digest_setting)
+}

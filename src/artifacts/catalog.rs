@@ -1,0 +1,175 @@
+//! Where each file is published, and who vouches for it.
+
+use semver::Version;
+
+use super::{Artifact, Digest, pins};
+use crate::spec::{Arch, Component, PodNetwork, ServiceLb, Spec, Supply};
+
+const DL_K8S_IO: &str = "https://dl.k8s.io";
+const GITHUB: &str = "https://github.com";
+
+/// One release's layout on its upstream site.
+struct Release<'a> {
+    name: &'static str,
+    version: &'a Version,
+    /// `None` for Kubernetes' own site.
+    repository: Option<&'static str>,
+    file: String,
+    checksum_file: String,
+    digest_setting: &'static str,
+}
+
+fn release(spec: &Spec, component: Component, arch: Arch, static_containerd: bool) -> Release<'_> {
+    let arch = arch.name();
+    let kubernetes = |name: &'static str, digest_setting| Release {
+        name,
+        version: &spec.version,
+        repository: None,
+        file: name.to_owned(),
+        checksum_file: format!("{name}.sha256"),
+        digest_setting,
+    };
+    match component {
+        Component::Kubeadm => kubernetes("kubeadm", "kubeadm_binary_checksum"),
+        Component::Kubelet => kubernetes("kubelet", "kubelet_binary_checksum"),
+        Component::Kubectl => kubernetes("kubectl", "kubectl_binary_checksum"),
+        Component::Containerd => {
+            let name = if static_containerd { "containerd-static" } else { "containerd" };
+            let file = format!("{name}-{}-linux-{arch}.tar.gz", spec.runtime.containerd);
+            Release {
+                name,
+                version: &spec.runtime.containerd,
+                repository: Some("containerd/containerd"),
+                checksum_file: format!("{file}.sha256sum"),
+                file,
+                digest_setting: "containerd_archive_checksum",
+            }
+        }
+        Component::Runc => Release {
+            name: "runc",
+            version: &spec.runtime.runc,
+            repository: Some("opencontainers/runc"),
+            file: format!("runc.{arch}"),
+            checksum_file: "runc.sha256sum".to_owned(),
+            digest_setting: "runc_binary_checksum",
+        },
+        Component::CniPlugins => {
+            let file = format!("cni-plugins-linux-{arch}-v{}.tgz", spec.runtime.cni_plugins);
+            Release {
+                name: "cni-plugins",
+                version: &spec.runtime.cni_plugins,
+                repository: Some("containernetworking/plugins"),
+                checksum_file: format!("{file}.sha256"),
+                file,
+                digest_setting: "cni_binary_checksum",
+            }
+        }
+        Component::Etcd => Release {
+            name: "etcd",
+            version: &spec.etcd.version,
+            repository: Some("etcd-io/etcd"),
+            file: format!("etcd-v{}-linux-{arch}.tar.gz", spec.etcd.version),
+            checksum_file: "SHA256SUMS".to_owned(),
+            digest_setting: "etcd_binary_checksum",
+        },
+    }
+}
+
+/// `static_containerd` is for hosts whose C library is too old for the ordinary build.
+pub fn component(spec: &Spec, component: Component, arch: Arch, static_containerd: bool) -> Artifact {
+    let supply = &spec.supply;
+    let Release { name, version, repository, file, checksum_file, digest_setting } =
+        release(spec, component, arch, static_containerd);
+    let (upstream, mirror, url_setting, folder) = match repository {
+        None => {
+            let folder = format!("release/v{version}/bin/linux/{}", arch.name());
+            (DL_K8S_IO, &supply.dl_k8s_io_url, "dl_k8s_io_url", folder)
+        }
+        Some(repository) => {
+            (GITHUB, &supply.github_url, "github_url", format!("{repository}/releases/download/v{version}"))
+        }
+    };
+    let (url, url_setting) = match supply.urls.get(&(component, arch)) {
+        Some(url) => (url.clone(), download_url_setting(component)),
+        None => (format!("{}/{folder}/{file}", mirror.trim_end_matches('/')), url_setting),
+    };
+    let digest = known(supply.digests.get(&(component, arch)), pins::program(name, version, arch))
+        .unwrap_or_else(|| Digest::Published { url: format!("{upstream}/{folder}/{checksum_file}"), file });
+    Artifact { name: format!("{name} {version} ({})", arch.name()), url, digest, digest_setting, url_setting }
+}
+
+fn download_url_setting(component: Component) -> &'static str {
+    match component {
+        Component::Kubeadm => "kubeadm_download_url",
+        Component::Kubelet => "kubelet_download_url",
+        Component::Kubectl => "kubectl_download_url",
+        Component::Containerd => "containerd_download_url",
+        Component::Runc => "runc_download_url",
+        Component::CniPlugins => "cni_download_url",
+        Component::Etcd => "etcd_download_url",
+    }
+}
+
+fn known(inventory: Option<&String>, pin: Option<&str>) -> Option<Digest> {
+    inventory.cloned().map(Digest::Inventory).or_else(|| pin.map(|pin| Digest::Pinned(pin.to_owned())))
+}
+
+/// An add-on that upstream publishes as one file of Kubernetes objects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Manifest {
+    Calico { vxlan: bool },
+    Flannel,
+    MetalLb,
+    KubeVipProvider,
+}
+
+pub fn manifest(supply: &Supply, manifest: Manifest, version: &Version) -> Artifact {
+    let (name, repository, folder, file) = match manifest {
+        Manifest::Calico { vxlan: true } => {
+            ("calico", "projectcalico/calico", "manifests", "calico-vxlan.yaml")
+        }
+        Manifest::Calico { vxlan: false } => ("calico", "projectcalico/calico", "manifests", "calico.yaml"),
+        Manifest::Flannel => ("flannel", "flannel-io/flannel", "Documentation", "kube-flannel.yml"),
+        Manifest::MetalLb => ("metallb", "metallb/metallb", "config/manifests", "metallb-native.yaml"),
+        Manifest::KubeVipProvider => (
+            "kube-vip-cloud-provider",
+            "kube-vip/kube-vip-cloud-provider",
+            "manifest",
+            "kube-vip-cloud-controller.yaml",
+        ),
+    };
+    let site = supply.github_raw_url.trim_end_matches('/');
+    Artifact {
+        name: format!("the manifest of {name} {version}"),
+        url: format!("{site}/{repository}/v{version}/{folder}/{file}"),
+        digest: known(supply.manifest_digests.get(name), pins::manifest(file, version))
+            .unwrap_or(Digest::Unknown),
+        digest_setting: "keelwright_manifest_checksums",
+        url_setting: "keelwright_github_raw_url",
+    }
+}
+
+impl Manifest {
+    pub fn of_pod_network(spec: &Spec) -> Option<Artifact> {
+        let (kind, version) = match &spec.pod_network {
+            PodNetwork::Calico(calico) => (Self::Calico { vxlan: calico.vxlan }, &calico.version),
+            PodNetwork::Flannel { version, .. } => (Self::Flannel, version),
+            PodNetwork::Own | PodNetwork::Later(_) => return None,
+        };
+        Some(manifest(&spec.supply, kind, version))
+    }
+
+    pub fn of_service_lb(spec: &Spec) -> Option<Artifact> {
+        let (kind, version) = match &spec.service_lb {
+            ServiceLb::KubeVip { provider_version, .. } => (Self::KubeVipProvider, provider_version),
+            ServiceLb::MetalLb { version, .. } => (Self::MetalLb, version),
+            ServiceLb::None => return None,
+        };
+        Some(manifest(&spec.supply, kind, version))
+    }
+}
+
+/// The manifests that the spec's add-ons need.
+pub fn manifests(spec: &Spec) -> Vec<Artifact> {
+    Manifest::of_pod_network(spec).into_iter().chain(Manifest::of_service_lb(spec)).collect()
+}

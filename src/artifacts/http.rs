@@ -1,0 +1,229 @@
+//! HTTP with deadlines, retries, proxies, and errors that name their cause.
+
+use std::error::Error;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use reqwest::redirect::Policy;
+use reqwest::{Client, ClientBuilder, NoProxy, Response, StatusCode};
+use url::Url;
+
+use crate::spec::Proxy;
+
+const MOST_REDIRECTS: usize = 10;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Patience {
+    pub connect: Duration,
+    /// The longest that a server may send nothing.
+    pub silence: Duration,
+    /// For one whole transfer, so that a trickle ends too.
+    pub transfer: Duration,
+    pub attempts: u32,
+    /// Before the second attempt; it grows with each one.
+    pub pause: Duration,
+}
+
+impl Default for Patience {
+    fn default() -> Self {
+        Self {
+            connect: Duration::from_secs(10),
+            silence: Duration::from_secs(30),
+            transfer: Duration::from_secs(60 * 60),
+            attempts: 3,
+            pause: Duration::from_millis(500),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub enum Fault {
+    Status(StatusCode),
+    /// The request or the transfer broke off.
+    Link(String),
+    /// Another attempt would end the same way.
+    Setup(String),
+    Disk(std::io::Error),
+}
+
+impl Fault {
+    fn may_pass(&self) -> bool {
+        match self {
+            Self::Status(status) => {
+                status.is_server_error()
+                    || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(status)
+            }
+            Self::Link(_) => true,
+            Self::Setup(_) | Self::Disk(_) => false,
+        }
+    }
+}
+
+impl std::fmt::Display for Fault {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Status(status) => write!(f, "the server answered {status}"),
+            Self::Link(cause) | Self::Setup(cause) => f.write_str(cause),
+            Self::Disk(error) => error.fmt(f),
+        }
+    }
+}
+
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        Self::Disk(error)
+    }
+}
+
+impl From<reqwest::Error> for Fault {
+    fn from(error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        let chain = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+        let causes: Vec<String> = chain.map(ToString::to_string).collect();
+        let root = causes.last().cloned().unwrap_or_default();
+        let root = root.split(" (os error").next().unwrap_or_default().to_owned();
+        if error.is_timeout() {
+            Self::Link(
+                if error.is_connect() { "the connection timed out" } else { "the server went silent" }.into(),
+            )
+        } else if causes.iter().any(|cause| cause.contains("dns error")) {
+            Self::Link("the name does not resolve".into())
+        } else if error.is_builder() || error.is_redirect() || root.contains("certificate") {
+            Self::Setup(root)
+        } else if error.is_body() || error.is_decode() {
+            Self::Link(format!("the transfer broke off ({root})"))
+        } else {
+            Self::Link(root)
+        }
+    }
+}
+
+pub struct Http {
+    proxy: Proxy,
+    pub patience: Patience,
+    /// Made on first use: reading the trust store is slow, and a warm cache never needs it.
+    client: OnceLock<Result<Client, String>>,
+}
+
+impl Http {
+    pub fn new(proxy: Proxy, patience: Patience) -> Self {
+        Self { proxy, patience, client: OnceLock::new() }
+    }
+
+    fn builder(&self) -> reqwest::Result<ClientBuilder> {
+        let mut builder = Client::builder()
+            .user_agent(concat!("keelwright/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(self.patience.connect)
+            .read_timeout(self.patience.silence)
+            .timeout(self.patience.transfer)
+            .redirect(Policy::custom(|attempt| {
+                let was_secure = attempt.previous().iter().any(|url| url.scheme() == "https");
+                if was_secure && attempt.url().scheme() != "https" {
+                    attempt.error("it redirects from HTTPS to plain HTTP")
+                } else if attempt.previous().len() > MOST_REDIRECTS {
+                    attempt.error("it redirects without end")
+                } else {
+                    attempt.follow()
+                }
+            }))
+            .no_proxy();
+        let exceptions = self.proxy.no_proxy.iter().chain(&self.proxy.additional_no_proxy);
+        let exceptions = NoProxy::from_string(&exceptions.cloned().collect::<Vec<_>>().join(","));
+        if let Some(url) = &self.proxy.http {
+            builder = builder.proxy(reqwest::Proxy::http(url)?.no_proxy(exceptions.clone()));
+        }
+        if let Some(url) = &self.proxy.https {
+            builder = builder.proxy(reqwest::Proxy::https(url)?.no_proxy(exceptions));
+        }
+        Ok(builder)
+    }
+
+    fn client(&self) -> Result<&Client, Fault> {
+        let made = self.client.get_or_init(|| {
+            let builder = || self.builder().map_err(|_| "the proxy's URL is not valid".to_owned());
+            match builder()?.build() {
+                Ok(client) => Ok(client),
+                // A machine with no trust store can still use a plain HTTP mirror.
+                Err(_) => {
+                    builder()?.tls_certs_only([]).build().map_err(|error| Fault::from(error).to_string())
+                }
+            }
+        });
+        made.as_ref().map_err(|cause| Fault::Setup(cause.clone()))
+    }
+
+    /// The response, with its body still to be read.
+    pub async fn get(&self, url: &str) -> Result<Response, Fault> {
+        let response = self.client()?.get(url).send().await?;
+        match response.status() {
+            StatusCode::OK => Ok(response),
+            status => Err(Fault::Status(status)),
+        }
+    }
+
+    /// The start of a small file.
+    pub async fn text(&self, url: &str) -> Result<String, Fault> {
+        const LARGEST: usize = 1 << 20;
+        let mut response = self.get(url).await?;
+        let mut body = Vec::new();
+        while body.len() < LARGEST
+            && let Some(chunk) = response.chunk().await?
+        {
+            body.extend_from_slice(&chunk);
+        }
+        Ok(String::from_utf8_lossy(&body).into_owned())
+    }
+
+    /// Pauses if `fault` is worth another attempt after `made` of them, and otherwise hands it back.
+    pub async fn before_retry(&self, fault: Fault, made: u32) -> Result<(), Fault> {
+        if !fault.may_pass() || made >= self.patience.attempts {
+            return Err(fault);
+        }
+        tokio::time::sleep(self.patience.pause * made).await;
+        Ok(())
+    }
+
+    pub async fn retrying<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, Fault>
+    where
+        F: Future<Output = Result<T, Fault>>,
+    {
+        let mut made = 0;
+        loop {
+            made += 1;
+            match attempt().await {
+                Ok(value) => return Ok(value),
+                Err(fault) => self.before_retry(fault, made).await?,
+            }
+        }
+    }
+}
+
+/// The jump host's own proxy where its environment names one; otherwise the one that the nodes use.
+pub fn choose_proxy(inventory: &Proxy, variable: impl Fn(&str) -> Option<String>) -> Proxy {
+    let either_case = |name: &str| {
+        [name.to_owned(), name.to_uppercase()]
+            .iter()
+            .filter_map(|name| variable(name))
+            .find(|v| !v.is_empty())
+    };
+    let http = either_case("http_proxy").or_else(|| either_case("all_proxy"));
+    let https = either_case("https_proxy").or_else(|| either_case("all_proxy"));
+    let mut proxy = inventory.clone();
+    if http.is_some() || https.is_some() {
+        (proxy.http, proxy.https) = (http, https);
+    }
+    proxy.additional_no_proxy.extend(either_case("no_proxy"));
+    proxy.additional_no_proxy.push("localhost,127.0.0.0/8,::1".to_owned());
+    proxy
+}
+
+/// A URL without its login and query, either of which may be a credential.
+pub fn shown(url: &str) -> String {
+    match Url::parse(url) {
+        Ok(url) if url.has_host() => {
+            let place = &url[url::Position::BeforeHost..url::Position::AfterPath];
+            format!("{}://{place}", url.scheme())
+        }
+        _ => "a malformed URL".to_owned(),
+    }
+}
