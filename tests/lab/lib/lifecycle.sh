@@ -62,9 +62,8 @@ start_lab() {
   # Hosts have set-uid programs on their disks, and the inventory has the key to root on them.
   chmod 700 "$LAB"
   create_lab_cgroups
-  for host in $hosts; do
-    printf '%s\n' "$NET.$(host_number "$host") $host"{".$DOMAIN",}
-  done >"$LAB/jump/records"
+  for host in $hosts; do echo "$host $NET.$(host_number "$host")"; done >"$LAB/addresses"
+  awk -v domain="$DOMAIN" '{ print $2, $1 "." domain; print $2, $1 }' "$LAB/addresses" >"$LAB/jump/records"
   start_jump
 
   ssh-keygen -q -t ed25519 -N '' -C keelwright-lab -f "$LAB/inventory/id_ed25519"
