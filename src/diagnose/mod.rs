@@ -1,1 +1,92 @@
-//! Output and evidence in, cause and remedy out.
+//! Output and evidence in, cause and remedy out. The rules are the tables in `rules/`.
+
+mod log;
+mod pattern;
+mod rule;
+
+use crate::finding::Finding;
+use crate::text;
+use rule::{RULES, Weight};
+
+/// The id of the answer when no rule fits.
+pub const UNKNOWN: &str = "cause-unknown";
+
+const EVIDENCE_LINES: usize = 3;
+const TAIL_LINES: usize = 15;
+const LONGEST_EVIDENCE: usize = 400;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Diagnosis {
+    pub id: &'static str,
+    pub cause: String,
+    pub fix: String,
+    /// The lines that show it, fit for a screen.
+    pub evidence: Vec<String>,
+    /// So plain and so permanent that waiting any longer is pointless.
+    pub certain: bool,
+    /// The host that an Ansible log blames.
+    pub host: Option<String>,
+}
+
+impl From<&Diagnosis> for Finding {
+    fn from(diagnosis: &Diagnosis) -> Self {
+        Self::error(diagnosis.id, &diagnosis.cause).fix(&diagnosis.fix).hosts(&diagnosis.host)
+    }
+}
+
+/// The weightiest cause that the text shows, and of equally weighty ones the first to appear.
+pub fn diagnose(text: &str) -> Option<Diagnosis> {
+    let log = log::Log::read(text);
+    let (rule, hits) = RULES
+        .iter()
+        .filter_map(|rule| Some((rule, rule.find(&log, EVIDENCE_LINES)?)))
+        .min_by_key(|(rule, hits)| (rule.weight, hits.lines.first().copied()))?;
+    let lines: Vec<&log::Line> = hits.lines.iter().filter_map(|&at| log.lines.get(at)).collect();
+    Some(Diagnosis {
+        id: &rule.id,
+        cause: text::safe(&pattern::fill(&rule.cause, &hits.captures)),
+        fix: text::safe(&pattern::fill(&rule.fix, &hits.captures)),
+        evidence: lines.iter().map(|line| excerpt(&line.text)).collect(),
+        certain: rule.weight == Weight::Certain,
+        host: lines.first().and_then(|line| line.host.clone()),
+    })
+}
+
+/// Says that no rule fits, with the end of the text as its evidence.
+pub fn unexplained(text: &str) -> Diagnosis {
+    let log = log::Log::read(text);
+    let only_waited =
+        ["timed out waiting for the condition", "Initial timeout of", "context deadline exceeded"]
+            .iter()
+            .any(|words| log.whole.contains(words));
+    let (cause, fix) = if only_waited {
+        (
+            "no rule fits: the log shows a wait that timed out, but not what was missing",
+            "on the host, collect `journalctl -u kubelet -u containerd` and the files under \
+             /var/log/pods/kube-system_*, and run `keelwright explain` on those",
+        )
+    } else {
+        (
+            "no rule fits this log",
+            "read its last lines, below; `keelwright check` examines the hosts themselves",
+        )
+    };
+    Diagnosis {
+        id: UNKNOWN,
+        cause: cause.to_owned(),
+        fix: fix.to_owned(),
+        evidence: text::tail(&text::safe(&log.whole), TAIL_LINES).iter().map(|line| excerpt(line)).collect(),
+        certain: false,
+        host: log.lines.iter().find_map(|line| line.host.clone()),
+    }
+}
+
+/// Keeps both ends of a long line, as Go programs put the root cause last.
+fn excerpt(line: &str) -> String {
+    let chars: Vec<char> = text::safe(line.trim()).chars().collect();
+    if chars.len() <= LONGEST_EVIDENCE {
+        return chars.into_iter().collect();
+    }
+    let (head, tail) = (LONGEST_EVIDENCE / 3, chars.len() - LONGEST_EVIDENCE * 2 / 3);
+    chars[..head].iter().chain(&[' ', '…', ' ']).chain(&chars[tail..]).collect()
+}

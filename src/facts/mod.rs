@@ -1,1 +1,3 @@
 //! What is so now.
+
+pub mod evidence;
