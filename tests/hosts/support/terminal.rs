@@ -31,6 +31,7 @@ pub struct Terminal {
 }
 
 impl Terminal {
+    /// Starts `command` with its folder and environment.
     pub fn open(command: &Command, columns: u16, rows: u16) -> Self {
         let size = PtySize { rows, cols: columns, ..PtySize::default() };
         let pair = native_pty_system().openpty(size).unwrap();
@@ -57,10 +58,15 @@ impl Terminal {
         self.keyboard.flush().unwrap();
     }
 
+    /// The screen as text, a line for each row.
     pub fn screen(&self) -> String {
-        let display = self.display.lock().unwrap();
-        let rows: Vec<_> = display.screen().rows(0, u16::MAX).collect();
+        let rows: Vec<_> = self.cells().rows(0, u16::MAX).collect();
         rows.join("\n")
+    }
+
+    /// The screen with its colours, cursor and modes.
+    pub fn cells(&self) -> vt100::Screen {
+        self.display.lock().unwrap().screen().clone()
     }
 
     /// Waits for a screen that satisfies `condition`, and gives it. A failure shows the last one.
