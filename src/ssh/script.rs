@@ -28,6 +28,7 @@ pub(super) enum Input {
 pub struct Script {
     pub(super) name: &'static str,
     text: &'static str,
+    libraries: Vec<&'static str>,
     args: Vec<String>,
     pub(super) input: Input,
     pub(super) deadline: Duration,
@@ -36,12 +37,25 @@ pub struct Script {
 impl Script {
     pub fn new(file: &'static str, text: &'static str) -> Self {
         let name = file.rsplit('/').next().unwrap_or(file);
-        Self { name, text, args: Vec::new(), input: Input::None, deadline: Duration::from_secs(60) }
+        Self {
+            name,
+            text,
+            libraries: Vec::new(),
+            args: Vec::new(),
+            input: Input::None,
+            deadline: Duration::from_secs(60),
+        }
     }
 
     /// One program with its arguments. These do show in the host's process list.
     pub fn command<S: ToString>(words: impl IntoIterator<Item = S>) -> Self {
         Self::new("command", "\"$@\"").args(words)
+    }
+
+    /// Puts a file of shell functions before the script.
+    pub fn using(mut self, library: &'static str) -> Self {
+        self.libraries.push(library);
+        self
     }
 
     pub fn arg(mut self, arg: impl ToString) -> Self {
@@ -74,7 +88,17 @@ impl Script {
     /// The program that the remote bash evaluates, ended by the NUL that it reads up to.
     pub(super) fn program(&self) -> Vec<u8> {
         let args: String = self.args.iter().map(|arg| format!(" {}", quote(arg))).collect();
-        format!("{PRELUDE}\nset --{args}\n{}\n\0", self.text).into_bytes()
+        format!("set --{args}\n{}\n\0", self.source()).into_bytes()
+    }
+
+    /// The script as a command for [`super::Link::job`]. Here the arguments do show in the process list.
+    pub fn words(&self) -> Vec<String> {
+        let shell = ["bash", "-c", &self.source(), &format!("keelwright-{}", self.name)].map(str::to_owned);
+        [&shell[..], &self.args].concat()
+    }
+
+    fn source(&self) -> String {
+        [&[PRELUDE], &self.libraries[..], &[self.text]].concat().join("\n")
     }
 }
 

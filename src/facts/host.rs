@@ -1,0 +1,295 @@
+//! One host's own facts, gathered in one round trip.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use semver::Version;
+
+use crate::spec::{Arch, Spec};
+use crate::ssh::{self, Fault, Link, script};
+use crate::{kube, text};
+
+#[derive(Clone, Debug, Default)]
+pub struct HostFacts {
+    pub os_id: String,
+    pub os_like: String,
+    pub os_version: String,
+    pub os_name: String,
+    pub hostname: String,
+    pub kernel: String,
+    /// As `uname -m` has it.
+    pub machine: String,
+    pub machine_id: String,
+    pub glibc: Option<Version>,
+    pub cpus: u32,
+    pub memory_mb: u64,
+    /// Where containerd keeps its images.
+    pub disk_free_mb: u64,
+    /// The host's clock when it began to answer, and ours before and after: the truth lies between.
+    pub time_ms: i64,
+    pub asked_between_ms: (i64, i64),
+    pub systemd: bool,
+    pub cgroup_v2: bool,
+    pub cgroup_controllers: BTreeSet<String>,
+    pub swap: Vec<String>,
+    pub swap_at_boot: bool,
+    pub selinux_enforcing: bool,
+    pub selinux_at_boot: bool,
+    pub ufw: bool,
+    /// systemd-resolved keeps a list of the real name servers.
+    pub resolved: bool,
+    pub nameservers: Vec<String>,
+    /// Of `br_netfilter`, `overlay` and `ip_vs`, those that are built in or can be loaded.
+    pub capabilities: BTreeSet<String>,
+    pub sysctls_on: BTreeSet<String>,
+    pub addresses: Vec<(String, IpNet)>,
+    pub mtus: BTreeMap<String, u32>,
+    pub default_route: Option<Route>,
+    pub listening: Vec<Listener>,
+    pub commands: BTreeSet<String>,
+    pub versions: BTreeMap<String, Version>,
+    pub cni_plugins: BTreeSet<String>,
+    pub cni_configs: Vec<String>,
+    /// Services without their suffix, and timers with theirs.
+    pub active: BTreeSet<String>,
+    pub enabled: BTreeSet<String>,
+    /// containerd runs and serves the CRI.
+    pub cri: bool,
+    pub images: BTreeSet<String>,
+    pub kube: KubeFacts,
+    /// Files that we wrote; of those under `/etc`, the SHA-256, and the text where anyone may read it.
+    pub owned: BTreeSet<String>,
+    pub digests: BTreeMap<String, String>,
+    /// Has `/etc/hosts` as well.
+    pub texts: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct KubeFacts {
+    pub manifests: BTreeSet<String>,
+    /// Which of kubeadm's files exist, by their last name, such as `kubelet.conf` or `ca.key`.
+    pub files: BTreeSet<String>,
+    pub kubelet_server: Option<String>,
+    pub ca_pem: String,
+    pub api_certificate_pem: String,
+    pub api_ready: bool,
+    /// We made this host part of a cluster of ours that has this CA.
+    pub built_by_us: bool,
+    /// Our `kubeadm init` began here and did not finish.
+    pub init_unfinished: bool,
+    /// The folder, if it holds a member's data.
+    pub etcd_data: Option<String>,
+    /// That data is, or may be, that of a cluster that once worked.
+    pub etcd_held_a_cluster: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Route {
+    pub interface: String,
+    pub source: Option<IpAddr>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Listener {
+    /// `tcp` or `udp`.
+    pub protocol: String,
+    pub address: String,
+    pub port: u16,
+    pub process: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Debian,
+    RedHat,
+}
+
+impl HostFacts {
+    pub async fn gather(link: &Link, spec: &Spec) -> Result<Self, ssh::Error> {
+        let script =
+            script!("host.sh").using(kube::SHELL).args([&spec.etcd.data_dir, &spec.runtime.storage_dir]);
+        let before = jiff::Timestamp::now().as_millisecond();
+        let output = link.run(script).await?;
+        // Half an answer would make a member of a cluster look bare.
+        if !output.stdout.ends_with("flag complete\n") {
+            return Err(ssh::Error::new(Fault::NoShell, text::tail(&output.stderr, 1).concat()));
+        }
+        Ok(Self {
+            asked_between_ms: (before, jiff::Timestamp::now().as_millisecond()),
+            ..Self::parse(&output.stdout)
+        })
+    }
+
+    pub fn parse(output: &str) -> Self {
+        let mut facts = Self::default();
+        for (key, value) in output.lines().filter_map(|line| line.split_once(' ')) {
+            match (key, value.split_once('\t')) {
+                ("text", Some((path, line))) => {
+                    push_line(facts.texts.entry(path.to_owned()).or_default(), line)
+                }
+                _ => drop(facts.take(key, text::inert(value.trim()))),
+            }
+        }
+        facts
+    }
+
+    fn take(&mut self, key: &str, value: String) -> Option<()> {
+        let words: Vec<&str> = value.split_whitespace().collect();
+        let after = |word| words.iter().skip_while(|each| **each != word).nth(1).copied();
+        match key {
+            "flag" => *self.flag(&value)? = true,
+            "os_id" => self.os_id = value,
+            "os_like" => self.os_like = value,
+            "os_version" => self.os_version = value,
+            "os_name" => self.os_name = value,
+            "hostname" => self.hostname = value,
+            "kernel" => self.kernel = value,
+            "machine" => self.machine = value,
+            "machine_id" => self.machine_id = value,
+            "glibc" => self.glibc = version_in(&value),
+            "cpus" => self.cpus = value.parse().ok()?,
+            "memory_kb" => self.memory_mb = value.parse::<u64>().ok()? / 1024,
+            "disk_free_kb" => self.disk_free_mb = value.parse::<u64>().ok()? / 1024,
+            "time_ms" => self.time_ms = value.parse().ok()?,
+            "swap" => self.swap.push(value),
+            "nameserver" => self.nameservers.push(value),
+            "cni_config" => self.cni_configs.push(value),
+            "address" => self.addresses.push((words.first()?.to_string(), words.get(1)?.parse().ok()?)),
+            "link" => drop(self.mtus.insert(words.first()?.to_string(), words.get(1)?.parse().ok()?)),
+            "default_route" => {
+                let source = after("src").and_then(|address| address.parse().ok());
+                self.default_route = Some(Route { interface: after("dev")?.to_owned(), source });
+            }
+            "listening" => {
+                let (address, port) = words.get(1)?.rsplit_once(':')?;
+                self.listening.push(Listener {
+                    protocol: words.first()?.to_string(),
+                    address: address.to_owned(),
+                    port: port.parse().ok()?,
+                    process: value.split('"').nth(1).unwrap_or_default().to_owned(),
+                });
+            }
+            "version" => drop(self.versions.insert(words.first()?.to_string(), version_in(&value)?)),
+            "digest" => {
+                let (digest, path) = value.split_once("  ")?;
+                self.digests.insert(path.to_owned(), digest.to_owned());
+            }
+            "kubelet_server" => self.kube.kubelet_server = Some(value),
+            "ca" => push_line(&mut self.kube.ca_pem, &value),
+            "api_certificate" => push_line(&mut self.kube.api_certificate_pem, &value),
+            "etcd_data" => self.kube.etcd_data = Some(value),
+            _ => drop(self.set(key)?.insert(value)),
+        }
+        Some(())
+    }
+
+    fn flag(&mut self, name: &str) -> Option<&mut bool> {
+        Some(match name {
+            "systemd" => &mut self.systemd,
+            "cgroup-v2" => &mut self.cgroup_v2,
+            "swap-at-boot" => &mut self.swap_at_boot,
+            "selinux-enforcing" => &mut self.selinux_enforcing,
+            "selinux-at-boot" => &mut self.selinux_at_boot,
+            "ufw" => &mut self.ufw,
+            "resolved" => &mut self.resolved,
+            "cri" => &mut self.cri,
+            "api-ready" => &mut self.kube.api_ready,
+            "built-done" => &mut self.kube.built_by_us,
+            "built-pending" => &mut self.kube.init_unfinished,
+            "etcd-held-a-cluster" => &mut self.kube.etcd_held_a_cluster,
+            _ => return None,
+        })
+    }
+
+    fn set(&mut self, key: &str) -> Option<&mut BTreeSet<String>> {
+        Some(match key {
+            "controller" => &mut self.cgroup_controllers,
+            "capability" => &mut self.capabilities,
+            "sysctl_on" => &mut self.sysctls_on,
+            "command" => &mut self.commands,
+            "cni_plugin" => &mut self.cni_plugins,
+            "active" => &mut self.active,
+            "enabled" => &mut self.enabled,
+            "image" => &mut self.images,
+            "owned" => &mut self.owned,
+            "manifest" => &mut self.kube.manifests,
+            "kube_file" => &mut self.kube.files,
+            _ => return None,
+        })
+    }
+
+    pub fn arch(&self) -> Option<Arch> {
+        match self.machine.as_str() {
+            "x86_64" => Some(Arch::Amd64),
+            "aarch64" | "arm64" => Some(Arch::Arm64),
+            _ => None,
+        }
+    }
+
+    pub fn family(&self) -> Option<Family> {
+        std::iter::once(self.os_id.as_str()).chain(self.os_like.split(' ')).find_map(|id| match id {
+            "debian" | "ubuntu" => Some(Family::Debian),
+            "rhel" | "centos" | "fedora" => Some(Family::RedHat),
+            _ => None,
+        })
+    }
+
+    pub fn has_address(&self, ip: IpAddr) -> bool {
+        self.addresses.iter().any(|(_, net)| net.addr() == ip)
+    }
+
+    /// Active now, and again after a reboot.
+    pub fn runs(&self, unit: &str) -> bool {
+        self.active.contains(unit) && self.enabled.contains(unit)
+    }
+
+    /// The names of our detached commands that are still running.
+    pub fn jobs(&self) -> impl Iterator<Item = &str> {
+        self.active.iter().filter_map(|unit| unit.strip_prefix("keelwright-job-"))
+    }
+}
+
+impl KubeFacts {
+    /// As kubeadm prints it: the SHA-256 of the CA's public key.
+    pub fn ca_hash(&self) -> Option<String> {
+        let (_, pem) = x509_parser::pem::parse_x509_pem(self.ca_pem.as_bytes()).ok()?;
+        let digest =
+            aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, pem.parse_x509().ok()?.public_key().raw);
+        Some(format!("sha256:{}", hex::encode(digest)))
+    }
+
+    pub fn api_certificate_expiry(&self) -> Option<jiff::Timestamp> {
+        let (_, pem) = x509_parser::pem::parse_x509_pem(self.api_certificate_pem.as_bytes()).ok()?;
+        jiff::Timestamp::from_second(pem.parse_x509().ok()?.validity().not_after.timestamp()).ok()
+    }
+
+    /// kubeadm has been at work here, with whatever result.
+    pub fn touched(&self) -> bool {
+        !self.files.is_empty() || self.runs_control_plane() || self.manifests.contains("etcd.yaml")
+    }
+
+    pub fn runs_control_plane(&self) -> bool {
+        self.manifests.contains("kube-apiserver.yaml")
+    }
+
+    /// An API server once signed this kubelet's certificate, or etcd stored a cluster here.
+    pub fn once_worked(&self) -> bool {
+        self.etcd_held_a_cluster
+            || (self.files.contains("kubelet-client-current.pem") && !self.init_unfinished)
+    }
+}
+
+fn push_line(text: &mut String, line: &str) {
+    text.push_str(line);
+    text.push('\n');
+}
+
+/// The first word that reads as a version, without a packager's suffix.
+pub fn version_in(text: &str) -> Option<Version> {
+    text.split([' ', '/']).find_map(|word| {
+        let digits = word.trim_start_matches('v').split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
+        let mut parts = digits.split('.').map(|part| part.parse().ok());
+        Some(Version::new(parts.next()??, parts.next()??, parts.next().flatten().unwrap_or(0)))
+    })
+}

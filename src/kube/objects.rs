@@ -1,0 +1,166 @@
+//! The few fields of Kubernetes' objects that we read, lenient across versions.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::spec::Taint;
+
+/// On control planes, as a label and as a taint.
+pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+/// An annotation on a node where DNS and a Service have been seen to work from a pod.
+pub const VERIFIED: &str = "keelwright/verified";
+/// A taint that keeps ordinary pods off a new node until then.
+pub const UNVERIFIED: &str = "keelwright/unverified";
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct List<T> {
+    pub items: Vec<T>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    pub namespace: String,
+    pub resource_version: String,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub deletion_timestamp: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    pub message: String,
+}
+
+fn is_ready(conditions: &[Condition]) -> bool {
+    conditions.iter().any(|condition| condition.kind == "Ready" && condition.status == "True")
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub metadata: Metadata,
+    pub spec: NodeSpec,
+    pub status: NodeStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct NodeSpec {
+    /// Whole, so that writing them back loses no field.
+    pub taints: Vec<Value>,
+    pub unschedulable: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeStatus {
+    pub addresses: Vec<NodeAddress>,
+    pub conditions: Vec<Condition>,
+    pub node_info: NodeInfo,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct NodeAddress {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub address: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeInfo {
+    pub kubelet_version: String,
+    pub container_runtime_version: String,
+    #[serde(rename = "machineID")]
+    pub machine_id: String,
+}
+
+impl Node {
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    pub fn ip(&self) -> Option<IpAddr> {
+        self.status.addresses.iter().filter(|a| a.kind == "InternalIP").find_map(|a| a.address.parse().ok())
+    }
+
+    pub fn is_ready(&self) -> bool {
+        is_ready(&self.status.conditions)
+    }
+
+    /// The kubelet's own reason for not being Ready.
+    pub fn complaint(&self) -> String {
+        let ready = self.status.conditions.iter().find(|condition| condition.kind == "Ready");
+        ready.map(|condition| condition.message.clone()).unwrap_or_default()
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        self.metadata.labels.contains_key(CONTROL_PLANE)
+    }
+
+    pub fn is_verified(&self) -> bool {
+        self.metadata.annotations.contains_key(VERIFIED)
+    }
+
+    pub fn taints(&self) -> Vec<Taint> {
+        self.spec.taints.iter().filter_map(|taint| Taint::deserialize(taint).ok()).collect()
+    }
+
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.spec.taints.iter().any(|taint| taint["key"] == key)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Pod {
+    pub metadata: Metadata,
+    pub spec: PodSpec,
+    pub status: PodStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    pub node_name: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    pub phase: String,
+    pub conditions: Vec<Condition>,
+    pub init_container_statuses: Vec<ContainerStatus>,
+    pub container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerStatus {
+    pub name: String,
+    pub image: String,
+    pub ready: bool,
+    pub restart_count: u32,
+    /// One of `waiting`, `running` and `terminated`, with its details.
+    pub state: Value,
+}
+
+impl Pod {
+    pub fn is_ready(&self) -> bool {
+        self.metadata.deletion_timestamp.is_none() && is_ready(&self.status.conditions)
+    }
+
+    pub fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.status.init_container_statuses.iter().chain(&self.status.container_statuses)
+    }
+}

@@ -1,0 +1,13 @@
+# shellcheck shell=bash
+# Saves a snapshot of this host's etcd member, and prints its path.
+saved=/var/backups/keelwright/etcd-$(date -u +%Y%m%dT%H%M%SZ).db
+install -d -m 700 "${saved%/*}"
+if [[ -s /etc/etcd.env ]]; then
+    etcd_ctl snapshot save --command-timeout 10m "$saved" >&2
+else
+    # The data folder is the only writable place that the pod and the host share.
+    inside=$(manifest_flag etcd data-dir)/keelwright-snapshot.db
+    etcd_ctl snapshot save --command-timeout 10m "$inside" >&2
+    mv "$inside" "$saved"
+fi
+echo "$saved"
