@@ -73,6 +73,8 @@ start_lab() {
 
   for host in $hosts; do
     {
+      # So that the clean-up after an interruption ends this job too.
+      join_cgroups jump
       create_host "$host" "$NETWORK_PLUGIN"
       start_host "$host"
     } &
