@@ -1,1 +1,34 @@
 //! Ansible's inventory formats and precedence.
+//!
+//! A [`Workspace`] holds the text of the user's files, and is the only thing that edits or saves them.
+//! An [`Inventory`] is what that text means: hosts, groups, and variables that know their place.
+
+mod build;
+mod document;
+mod edit;
+mod encoding;
+mod extra;
+mod fault;
+mod hierarchy;
+mod hostnames;
+mod ini;
+mod limits;
+mod listing;
+mod located;
+mod model;
+mod node;
+mod pattern;
+mod save;
+mod sources;
+mod template;
+mod variables;
+mod vars_files;
+mod vault;
+mod workspace;
+mod yaml;
+
+pub use located::{Definition, Located};
+pub use model::{Inventory, Origin};
+pub use sources::{Sources, discover};
+pub use variables::{HostSet, Reading};
+pub use workspace::Workspace;

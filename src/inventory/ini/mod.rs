@@ -1,0 +1,73 @@
+//! Ansible's own dialect of INI.
+
+pub mod literal;
+pub mod syntax;
+
+use std::sync::Arc;
+
+use self::syntax::{Content, Section};
+use super::document::Statement;
+use super::fault::{Fault, quoted};
+use super::node::{Entry, Map, Name};
+use super::{hostnames, limits};
+
+pub fn statements(text: &str) -> Result<Vec<Statement>, Fault> {
+    let mut statements = Vec::new();
+    let mut group: Name = "ungrouped".into();
+    let mut values = 0;
+    let mut name_bytes = 0;
+    for line in syntax::lines(text) {
+        let syntax::Line { number: line, content, .. } = line?;
+        values += 1;
+        match content {
+            Content::Header(name, section) => {
+                group = name.into();
+                statements.push(Statement::Group {
+                    name: group.clone(),
+                    line,
+                    declares: section != Section::Vars,
+                });
+            }
+            Content::Child(child) => {
+                statements.push(Statement::Child { parent: group.clone(), child: child.into(), line });
+            }
+            Content::Var { name, value } => {
+                let entry = Entry::new(literal::read(&text[value], line, &mut values)?);
+                match statements.last_mut() {
+                    Some(Statement::Vars { vars, .. }) => {
+                        drop(Arc::make_mut(vars).insert(name.into(), entry))
+                    }
+                    _ => statements.push(Statement::Vars {
+                        group: group.clone(),
+                        vars: Arc::new(Map::from([(name.into(), entry)])),
+                    }),
+                }
+            }
+            Content::Host { pattern, vars: words } => {
+                let (names, port) = hostnames::expand(&pattern.text, line)?;
+                if pattern.text.ends_with(':') || pattern.text == "---" {
+                    return Err(Fault::syntax(
+                        line,
+                        format!("{} is not a host; it looks like YAML", quoted(&pattern.text)),
+                        "write a host as NAME or NAME:PORT, and keep YAML in a file of its own",
+                    ));
+                }
+                let mut vars = Map::with_capacity(words.len());
+                for (name, value) in words.iter().filter_map(|word| word.text.split_once('=')) {
+                    vars.insert(name.into(), Entry::new(literal::read(value, line, &mut values)?));
+                }
+                values += names.len();
+                name_bytes += names.len() * pattern.text.len();
+                statements.push(Statement::Hosts {
+                    group: group.clone(),
+                    names,
+                    port,
+                    vars: Arc::new(vars),
+                    line,
+                });
+            }
+        }
+        limits::check_expansion(values, name_bytes, line)?;
+    }
+    Ok(statements)
+}
