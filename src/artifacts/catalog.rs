@@ -7,6 +7,7 @@ use crate::spec::{Arch, Component, PodNetwork, ServiceLb, Spec, Supply};
 
 const DL_K8S_IO: &str = "https://dl.k8s.io";
 const GITHUB: &str = "https://github.com";
+static PROVIDER_MANIFEST: Version = Version::new(0, 0, 12);
 
 /// One release's layout on its upstream site.
 struct Release<'a> {
@@ -137,6 +138,11 @@ pub fn manifest(supply: &Supply, manifest: Manifest, version: &Version) -> Artif
             "manifest",
             "kube-vip-cloud-controller.yaml",
         ),
+    };
+    // The provider's manifest is the same for every release but for the image, which we set ourselves.
+    let version = match manifest {
+        Manifest::KubeVipProvider if !supply.manifest_digests.contains_key(name) => &PROVIDER_MANIFEST,
+        _ => version,
     };
     let site = supply.github_raw_url.trim_end_matches('/');
     Artifact {

@@ -1,0 +1,72 @@
+//! Whether a certificate that a host holds will do.
+
+use std::net::IpAddr;
+
+use time::{Date, Duration, OffsetDateTime};
+use x509_parser::extensions::GeneralName;
+use x509_parser::pem::Pem;
+use x509_parser::prelude::X509Certificate;
+
+use super::Wanted;
+
+const RENEW_WITHIN: Duration = Duration::days(90);
+
+/// Why a certificate has to be replaced.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Flaw {
+    #[error("it cannot be read")]
+    Unreadable,
+    #[error("the cluster's CA did not sign it")]
+    OtherAuthority,
+    #[error("its last day is {0}")]
+    Ending(Date),
+    #[error("it does not name {0}")]
+    LacksAddress(IpAddr),
+}
+
+pub(super) fn blocks(pem: &str) -> Vec<Pem> {
+    Pem::iter_from_buffer(pem.as_bytes()).map_while(Result::ok).collect()
+}
+
+pub(super) fn parse(blocks: &[Pem]) -> Vec<X509Certificate<'_>> {
+    blocks.iter().filter_map(|block| block.parse_x509().ok()).collect()
+}
+
+/// Whether two PEM files hold the same certificates, however they are wrapped or ordered.
+pub fn same_certificates(a: &str, b: &str) -> bool {
+    let contents =
+        |pem| blocks(pem).into_iter().map(|block| block.contents).collect::<std::collections::BTreeSet<_>>();
+    contents(a) == contents(b)
+}
+
+/// Judges by what etcd needs and not by what we would have issued, so that others' certificates stay.
+pub fn flaw(wanted: &Wanted, cert: &str, ca: &str, now: OffsetDateTime) -> Option<Flaw> {
+    let (cert, ca) = (blocks(cert), blocks(ca));
+    let (chain, roots) = (parse(&cert), parse(&ca));
+    let (Some(cert), Some(top)) = (chain.first(), chain.last()) else {
+        return Some(Flaw::Unreadable);
+    };
+    let signed = |root: &X509Certificate| {
+        root.subject().as_raw() == top.issuer().as_raw()
+            && top.verify_signature(Some(root.public_key())).is_ok()
+    };
+    let Some(ca_ends) = roots.iter().filter(|root| signed(root)).map(|root| root.validity().not_after).max()
+    else {
+        return Some(Flaw::OtherAuthority);
+    };
+    let ends = cert.validity().not_after;
+    // One that ends with its CA would be replaced by its like on every run.
+    if ends.to_datetime() < now + RENEW_WITHIN && ends < ca_ends {
+        return Some(Flaw::Ending(ends.to_datetime().date()));
+    }
+    wanted.addresses.iter().find(|address| !names(cert, address)).map(|address| Flaw::LacksAddress(*address))
+}
+
+fn names(cert: &X509Certificate, address: &IpAddr) -> bool {
+    let octets = match address {
+        IpAddr::V4(address) => address.octets().to_vec(),
+        IpAddr::V6(address) => address.octets().to_vec(),
+    };
+    let names = cert.subject_alternative_name().ok().flatten();
+    names.is_some_and(|names| names.value.general_names.contains(&GeneralName::IPAddress(&octets)))
+}
