@@ -1,1 +1,5 @@
 //! Spec and facts in, findings out.
+
+mod files;
+
+pub use files::files;

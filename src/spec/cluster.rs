@@ -1,13 +1,13 @@
 //! The cluster as the inventory asks for it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 use semver::Version;
 use serde_json::{Map, Value};
 
-use super::{Endpoint, Host, PodNetwork, Runtime, ServiceLb, Supply};
+use super::{Endpoint, EndpointMode, Host, PodNetwork, Runtime, ServiceLb, Supply};
 use crate::finding::Place;
 
 #[derive(Clone, Debug)]
@@ -32,6 +32,10 @@ pub struct Spec {
     pub waived: BTreeSet<String>,
     /// Cluster-wide settings that the user set, by their name in the table; `None` for one given with `-e k=v`.
     pub set: HashMap<&'static str, Option<Place>>,
+    /// Settings whose value was refused with a finding, so that a default stands in for it here.
+    pub refused: HashSet<&'static str>,
+    /// The files are those of viya4-iac-k8s.
+    pub viya: bool,
 }
 
 impl Spec {
@@ -50,6 +54,14 @@ impl Spec {
 
     pub fn etcd_hosts(&self) -> impl Iterator<Item = &Host> {
         self.hosts.iter().filter(|host| host.roles.etcd)
+    }
+
+    /// Whether kube-vip or MetalLB answer ARP for an address that kube-proxy also knows.
+    pub fn announces_with_arp(&self) -> bool {
+        let kube_vip = &self.endpoint.kube_vip;
+        let runs = self.endpoint.mode == EndpointMode::KubeVip || kube_vip.services;
+        (runs && kube_vip.bgp.is_none())
+            || matches!(&self.service_lb, ServiceLb::MetalLb { pools, .. } if pools.iter().any(|pool| !pool.bgp))
     }
 
     pub fn place(&self, setting: &str) -> Option<Place> {

@@ -3,13 +3,34 @@
 mod addons;
 mod cluster;
 mod endpoint;
+pub mod foreign;
+mod form;
+pub mod groups;
 mod host;
+mod jinja;
+mod kind;
 mod layout;
+pub mod names;
+mod patch_folder;
+mod read;
 mod supply;
+mod table;
+pub mod versions;
+
+#[cfg(test)]
+mod fixture;
 
 pub use addons::*;
 pub use cluster::*;
 pub use endpoint::*;
+#[cfg(test)]
+pub use fixture::*;
+pub use form::{Field, field, fields};
+pub use groups::Role;
 pub use host::*;
+pub use jinja::with_defaults;
+pub use kind::{Kind, word};
 pub use layout::*;
+pub use read::{Overrides, read};
 pub use supply::*;
+pub use table::{Change, Feed, SECTIONS, Setting, Step, setting, settings};

@@ -1,0 +1,93 @@
+//! Checks that need nothing but the files. They run on every keystroke, so each is linear in the hosts.
+
+mod components;
+mod endpoint;
+mod labels;
+mod pools;
+mod ports;
+mod ranges;
+mod versions;
+
+use std::net::IpAddr;
+
+use serde_json::Value;
+
+use crate::edit::Edit;
+use crate::finding::{self, Finding};
+use crate::inventory::Inventory;
+use crate::spec::{self, Field, Host, Spec};
+
+/// What is wrong with the cluster that the files describe, beyond the findings of `spec::read`.
+pub fn files(inventory: &Inventory, spec: &Spec) -> Vec<Finding> {
+    let mut files = Files { inventory, spec, findings: Vec::new() };
+    for check in [
+        versions::check,
+        ranges::check,
+        endpoint::check,
+        ports::check,
+        pools::check,
+        labels::check,
+        components::check,
+    ] {
+        check(&mut files);
+    }
+    finding::group(files.findings)
+}
+
+struct Files<'a> {
+    inventory: &'a Inventory,
+    spec: &'a Spec,
+    findings: Vec<Finding>,
+}
+
+impl Files<'_> {
+    fn field(&self, setting: &str) -> Option<Field> {
+        spec::field(self.inventory, self.spec, setting, None)
+    }
+
+    /// The setting's name as this inventory spells it.
+    fn name(&self, setting: &'static str) -> &'static str {
+        self.field(setting).map_or(setting, |field| field.name)
+    }
+
+    /// What the setting is set to, even if the spec had no use for it.
+    fn text(&self, setting: &str) -> Option<String> {
+        self.field(setting)?.value
+    }
+
+    /// Reading has reported its value, and the spec holds a default that must not be blamed.
+    fn refused(&self, setting: &str) -> bool {
+        self.spec.refused.contains(setting)
+    }
+
+    /// Gives the finding the fix of setting a value, in words and as an edit.
+    fn mend(&self, finding: Finding, setting: &'static str, value: impl Into<Value>) -> Finding {
+        let Some(field) = self.field(setting) else { return finding };
+        let value = value.into();
+        let shown = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        finding.fix(format!("set {} to {shown}", field.name)).edit(field.set(value))
+    }
+
+    fn replace(&self, setting: &str, old: &str, new: &str) -> Option<Edit> {
+        self.field(setting)?.replace(old, new)
+    }
+
+    /// Reports the finding at the setting's line, or else at the place that it came with.
+    fn blame(&mut self, mut finding: Finding, setting: &'static str) {
+        let place = self.spec.place(setting).or_else(|| self.field(setting)?.place);
+        finding.place =
+            place.or(finding.place).or_else(|| self.spec.host(finding.hosts.first()?)?.place.clone());
+        self.findings.push(finding.setting(setting));
+    }
+
+    fn blame_host(&mut self, finding: Finding, host: &Host, setting: &'static str) {
+        self.findings.push(finding.host(&host.name).at(host.place_of(setting)).setting(setting));
+    }
+}
+
+/// The addresses that the files give the host.
+fn addresses(host: &Host) -> impl Iterator<Item = IpAddr> {
+    // Forwarded ports put many hosts on the loopback address, which is none of theirs.
+    let ssh = host.access.address.parse().ok().filter(|address: &IpAddr| !address.is_loopback());
+    [host.ip, host.access_ip, ssh].into_iter().flatten()
+}

@@ -1,0 +1,244 @@
+//! A setting as a form shows it, and the edit that typed text stands for.
+
+use serde_json::{Map, Value};
+
+use super::kind::{is_blank, scalar};
+use super::read::split;
+use super::{Arch, EtcdMode, Kind, PodNetwork, ServiceLb, Setting, Spec, Step, jinja, setting, settings};
+use crate::edit::{Edit, Scope};
+use crate::finding::Place;
+use crate::inventory::{Definition, Inventory};
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub setting: &'static Setting,
+    /// The spelling that this inventory uses, or would.
+    pub name: &'static str,
+    /// As it would be typed; `None` where it is not set. A template that fails is its own text.
+    pub value: Option<String>,
+    /// What holds where it is not set, as it would be typed; empty if only `setting.derived` can say.
+    pub default: String,
+    pub place: Option<Place>,
+    /// It comes from a template, which an edit replaces.
+    pub templated: bool,
+    /// `value` must be masked.
+    pub secret: bool,
+    /// Whose variable an edit sets, and whose it is now.
+    scope: Scope,
+    defined_for: Scope,
+    /// The whole variable, as written.
+    raw: Option<Value>,
+}
+
+/// The fields of a step that mean something for this cluster, for one host or for all.
+pub fn fields(inventory: &Inventory, spec: &Spec, step: Step, host: Option<&str>) -> Vec<Field> {
+    let rows = settings().filter(|row| row.step == Some(step) && (row.applies)(spec));
+    rows.map(|row| Field::new(inventory, spec, row, host)).collect()
+}
+
+/// The field for a setting by its name, such as the one in a finding.
+pub fn field(inventory: &Inventory, spec: &Spec, name: &str, host: Option<&str>) -> Option<Field> {
+    setting(name).map(|row| Field::new(inventory, spec, row, host))
+}
+
+impl Field {
+    /// `host` counts only for a setting that hosts have each for themselves.
+    pub fn new(inventory: &Inventory, spec: &Spec, row: &'static Setting, host: Option<&str>) -> Self {
+        let host = host.filter(|_| row.per_host);
+        let mut field = Self {
+            setting: row,
+            name: row.viya.filter(|_| spec.viya).unwrap_or(row.name),
+            value: None,
+            default: default(spec, row, host),
+            place: None,
+            templated: false,
+            secret: row.secret,
+            scope: host.map_or(Scope::Cluster, |host| Scope::Host(host.to_owned())),
+            defined_for: Scope::Cluster,
+            raw: None,
+        };
+        let defined =
+            row.spellings().find_map(|name| Some((name, definition(inventory, spec, split(name).0, host)?)));
+        let Some((name, (holder, definition))) = defined else { return field };
+        let (variable, key) = split(name);
+        field.name = name;
+        field.defined_for = definition.scope.clone();
+        field.secret |= definition.is_encrypted();
+        field.templated = definition.is_templated();
+        field.place = definition.place.clone();
+        field.raw = Some(definition.raw());
+        let templates =
+            field.templated.then(|| jinja::with_defaults(inventory, &spec.version, Arch::default()));
+        let inventory = templates.as_ref().unwrap_or(inventory);
+        let evaluated =
+            holder.map_or_else(|| inventory.var_of_all(variable), |host| inventory.var(host, variable));
+        let value = match evaluated.and_then(Result::ok) {
+            Some(located) => {
+                field.secret |= located.secret;
+                let part = key.map_or(Some(located.clone()), |key| located.get(key));
+                field.place = part.as_ref().and_then(|part| part.place.clone());
+                part.map(|part| part.text().map_or(part.value, Value::from))
+            }
+            None => field.raw.as_ref().and_then(|raw| key.map_or(Some(raw), |key| raw.get(key))).cloned(),
+        };
+        field.value = value.filter(|value| !is_blank(value)).map(|value| show(row, &value));
+        field
+    }
+
+    /// The value, else the default.
+    pub fn effective(&self) -> &str {
+        self.value.as_deref().unwrap_or(&self.default)
+    }
+
+    /// The edit that `typed` stands for, or why it cannot be the value. Nothing typed unsets it.
+    pub fn parse(&self, typed: &str) -> Result<Edit, String> {
+        let typed = if self.setting.secret { typed } else { typed.trim() };
+        if typed.is_empty() {
+            return Ok(self.unset());
+        }
+        let refuse = |why: &str| format!("this {why}");
+        if typed.contains("{{") || typed.contains("{%") {
+            return Err(refuse("would be read as a template: write it in the file itself"));
+        }
+        let value = match self.setting.name {
+            "node_labels" if !typed.starts_with('{') => {
+                labels(typed).ok_or_else(|| refuse("is not key=value"))?
+            }
+            "node_taints" if !typed.starts_with('{') => {
+                Kind::List.accept(&typed.into()).map_err(|fault| refuse(&fault.why))?
+            }
+            "kubernetes_loadbalancer_addresses" => pool_items(typed),
+            _ => self.setting.accept(&typed.into()).map_err(|fault| refuse(&fault.why))?,
+        };
+        Ok(self.set(value))
+    }
+
+    pub fn set(&self, value: impl Into<Value>) -> Edit {
+        let (variable, key) = split(self.name);
+        let mut value = value.into();
+        // Kubespray releases differ on whether they want a `v`, so the habit of the file is kept.
+        if let (Kind::Version | Kind::KubeVersion, Some(old), Some(new)) =
+            (self.setting.kind, &self.value, value.as_str())
+            && old.starts_with('v')
+            && !new.starts_with('v')
+        {
+            value = format!("v{new}").into();
+        }
+        if let Some(key) = key {
+            let mut map = self.siblings();
+            map.insert(key.to_owned(), value);
+            value = map.into();
+        }
+        Edit::SetVar { scope: self.scope.clone(), name: variable.to_owned(), value }
+    }
+
+    pub fn unset(&self) -> Edit {
+        let (variable, key) = split(self.name);
+        let (scope, name) = (self.scope.clone(), variable.to_owned());
+        let mut rest = key.map(|_| self.siblings()).unwrap_or_default();
+        rest.retain(|other, _| Some(other.as_str()) != key);
+        if rest.is_empty() {
+            Edit::UnsetVar { scope, name }
+        } else {
+            Edit::SetVar { scope, name, value: rest.into() }
+        }
+    }
+
+    /// Replaces a piece of text wherever it is written in the value; `None` if it is nowhere.
+    pub fn replace(&self, old: &str, new: &str) -> Option<Edit> {
+        fn replace(value: &mut Value, old: &str, new: &str) {
+            match value {
+                Value::String(text) => *text = text.replace(old, new),
+                Value::Array(items) => items.iter_mut().for_each(|item| replace(item, old, new)),
+                Value::Object(map) => map.values_mut().for_each(|item| replace(item, old, new)),
+                _ => {}
+            }
+        }
+        let mut value = self.raw.clone().filter(|_| !self.secret)?;
+        replace(&mut value, old, new);
+        let (scope, name) = (self.defined_for.clone(), split(self.name).0.to_owned());
+        (Some(&value) != self.raw.as_ref()).then_some(Edit::SetVar { scope, name, value })
+    }
+
+    fn siblings(&self) -> Map<String, Value> {
+        match self.raw.as_ref().map(|raw| Kind::Map.accept(raw)) {
+            Some(Ok(Value::Object(map))) => map,
+            _ => Map::new(),
+        }
+    }
+}
+
+/// The definition that decides, and a host for which it does.
+fn definition<'a>(
+    inventory: &'a Inventory,
+    spec: &'a Spec,
+    variable: &str,
+    host: Option<&'a str>,
+) -> Option<(Option<&'a str>, Definition<'a>)> {
+    if !inventory.is_defined(variable) {
+        return None;
+    }
+    let of = |host: &'a str| Some((Some(host), inventory.definition(host, variable)?));
+    match host {
+        Some(host) => of(host),
+        None if spec.hosts.is_empty() => {
+            let of_all = |found: &Definition| {
+                matches!(&found.scope, Scope::Cluster) || found.scope == Scope::Group("all".into())
+            };
+            inventory
+                .definitions()
+                .filter(|found| found.name == variable && of_all(found))
+                .last()
+                .map(|found| (None, found))
+        }
+        None => spec.control_planes().chain(&spec.hosts).find_map(|host| of(&host.name)),
+    }
+}
+
+fn default(spec: &Spec, row: &Setting, host: Option<&str>) -> String {
+    let address = || spec.endpoint.address.map(|address| address.to_string()).unwrap_or_default();
+    match (row.name, &spec.pod_network, &spec.service_lb) {
+        ("ansible_host", ..) => host.unwrap_or_default().to_owned(),
+        _ if spec.is_set(row.name) && row.default.is_empty() => String::new(),
+        ("keelwright_endpoint_mode", ..) => spec.endpoint.mode.word().to_owned(),
+        ("kube_vip_address" | "loadbalancer_apiserver.address", ..) => address(),
+        ("loadbalancer_apiserver.port", ..) => spec.endpoint.port.to_string(),
+        ("dns_domain", ..) => spec.network.dns_domain.clone(),
+        ("etcd_deployment_type", ..) => {
+            if spec.etcd.mode == EtcdMode::Stacked { "kubeadm" } else { "host" }.to_owned()
+        }
+        ("calico_vxlan_mode", PodNetwork::Calico(calico), _) => {
+            if calico.vxlan { calico.encapsulation.as_str() } else { "Never" }.to_owned()
+        }
+        ("kubernetes_loadbalancer", _, ServiceLb::None) => "none".to_owned(),
+        ("kubernetes_loadbalancer", _, ServiceLb::KubeVip { .. }) => "kube_vip".to_owned(),
+        ("kubernetes_loadbalancer", _, ServiceLb::MetalLb { .. }) => "metallb".to_owned(),
+        _ => row.default.to_owned(),
+    }
+}
+
+/// On one line, so that `parse` reads it back.
+fn show(row: &Setting, value: &Value) -> String {
+    let normal = matches!(row.kind, Kind::Bool | Kind::Choice(_) | Kind::List)
+        .then(|| row.accept(value).ok())
+        .flatten();
+    let value = normal.as_ref().unwrap_or(value);
+    let pieces: Option<Vec<String>> = match value {
+        Value::Array(items) => items.iter().map(scalar).collect(),
+        Value::Object(map) if row.name == "node_labels" => {
+            map.iter().map(|(key, value)| Some(format!("{key}={}", scalar(value)?))).collect()
+        }
+        _ => scalar(value).map(|text| vec![text]),
+    };
+    pieces.map_or_else(|| value.to_string(), |pieces| pieces.join(", "))
+}
+
+fn labels(typed: &str) -> Option<Value> {
+    let pairs = typed.split([',', ' ']).filter(|pair| !pair.is_empty());
+    pairs.map(|pair| pair.split_once('=').map(|(key, value)| (key.to_owned(), Value::from(value)))).collect()
+}
+
+/// A comma without a blank stays inside an item, as in viya's `cidr-global: a/28,b/28`.
+fn pool_items(typed: &str) -> Value {
+    typed.split(", ").map(|item| item.trim().trim_end_matches(',')).filter(|item| !item.is_empty()).collect()
+}

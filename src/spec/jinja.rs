@@ -1,0 +1,29 @@
+//! What templates may use without defining it, because Kubespray's roles would have.
+
+use semver::Version;
+use serde_json::Value;
+
+use super::{Arch, setting, versions};
+use crate::inventory::Inventory;
+
+pub fn with_defaults(inventory: &Inventory, kubernetes: &Version, arch: Arch) -> Inventory {
+    let kubernetes = kubernetes.clone();
+    inventory.with_defaults(move |name| {
+        Some(match name {
+            "image_arch" | "host_architecture" => arch.name().into(),
+            "kube_major_version" => format!("{}.{}", kubernetes.major, kubernetes.minor).into(),
+            "etcd_version" => versions::etcd_for(&kubernetes).to_string().into(),
+            "calico_version" => versions::calico_for(&kubernetes).to_string().into(),
+            "dns_domain" => "{{ cluster_name }}".into(),
+            "kube_service_subnets" => "{{ kube_service_addresses }}".into(),
+            "kube_pods_subnets" => "{{ kube_pods_subnet }}".into(),
+            "kube_config_dir" => "/etc/kubernetes".into(),
+            "bin_dir" => "/usr/local/bin".into(),
+            "gcr_image_repo" => "gcr.io".into(),
+            _ => {
+                let row = setting(name).filter(|row| row.name == name && !row.default.is_empty())?;
+                row.accept(&Value::from(row.default)).ok()?
+            }
+        })
+    })
+}

@@ -1,0 +1,189 @@
+//! Reads the control plane, etcd and kube-proxy.
+
+use semver::Version;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Reader, flags};
+use crate::spec::groups::Membership;
+use crate::spec::kind::truth;
+use crate::spec::{
+    Audit, ControlPlane, Etcd, EtcdMode, Feed, Kind, KubeProxy, Patch, PodNetwork, Volume, names, versions,
+};
+
+const PATCH_TARGETS: &[&str] = &[
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "etcd",
+    "kubeletconfiguration",
+    "corednsdeployment",
+];
+
+pub fn read(r: &mut Reader) -> ControlPlane {
+    let shared = flags::shared_flags(r);
+    let mut args = |feed: Option<Feed>, setting| {
+        let mut args = shared.clone();
+        args.extend(feed.map(|feed| flags::fed_flags(r, feed)).unwrap_or_default());
+        args.extend(flags::from_map(r, setting));
+        args
+    };
+    ControlPlane {
+        apiserver_args: args(Some(Feed::ApiServer), "kube_kubeadm_apiserver_extra_args"),
+        controller_manager_args: args(Some(Feed::ControllerManager), "kube_kubeadm_controller_extra_args"),
+        scheduler_args: args(None, "kube_kubeadm_scheduler_extra_args"),
+        api_port: r.value("kube_apiserver_port"),
+        extra_sans: extra_sans(r),
+        apiserver_volumes: volumes(r),
+        patches: patches(r),
+        encryption: r.flag("kube_encrypt_secret_data").then(|| r.text("kube_encryption_algorithm")),
+        audit: r.flag("kubernetes_audit").then(|| audit(r)),
+        renew_certificates: r
+            .flag("auto_renew_certificates")
+            .then(|| r.text("auto_renew_certificates_systemd_calendar")),
+        coredns_image_tag: r.opt("coredns_image_tag"),
+    }
+}
+
+fn extra_sans(r: &mut Reader) -> Vec<String> {
+    const SETTING: &str = "supplementary_addresses_in_ssl_keys";
+    let mut sans: Vec<String> = r.list(SETTING).iter().map(|san| san.to_ascii_lowercase()).collect();
+    sans.retain(|san| {
+        let fault = names::dns_fault(san.strip_prefix("*.").unwrap_or(san));
+        let Some(why) = fault.filter(|_| san.parse::<std::net::IpAddr>().is_err()) else { return true };
+        let fix = "list bare names and addresses, without a scheme or a port";
+        r.refuse(SETTING, "name-invalid", format!("has {san:?}, which {why}"), fix);
+        false
+    });
+    sans
+}
+
+fn volumes(r: &mut Reader) -> Vec<Volume> {
+    const SETTING: &str = "apiserver_extra_volumes";
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Item {
+        name: String,
+        host_path: String,
+        mount_path: String,
+        read_only: Option<bool>,
+        writable: Option<bool>,
+    }
+    let mut volumes = Vec::new();
+    for item in r.shaped::<Vec<Item>>(SETTING).unwrap_or_default() {
+        let paths = [&item.host_path, &item.mount_path].map(|path| r.part(SETTING, Kind::Path, path));
+        if let [Some(host_path), Some(mount_path)] = paths {
+            let read_only = item.read_only.unwrap_or(item.writable != Some(true));
+            volumes.push(Volume { name: item.name, host_path, mount_path, read_only });
+        }
+    }
+    volumes
+}
+
+fn patches(r: &mut Reader) -> Vec<Patch> {
+    const SETTING: &str = "kubeadm_patches";
+    #[derive(Deserialize)]
+    struct Item {
+        target: String,
+        #[serde(rename = "type")]
+        kind: Option<String>,
+        patch: Value,
+    }
+    if let Some(Value::Object(old)) = r.get(SETTING) {
+        let enabled = old.get("enabled").and_then(crate::spec::kind::scalar).and_then(|on| truth(&on));
+        return match (enabled, old.get("source_dir").and_then(Value::as_str)) {
+            (Some(false), _) => Vec::new(),
+            (Some(true), Some(folder)) => patch_files(r, folder),
+            _ => {
+                r.invalid(SETTING, "is a map without `enabled` and `source_dir`", "write a list of patches");
+                Vec::new()
+            }
+        };
+    }
+    let items = r.shaped::<Vec<Item>>(SETTING).unwrap_or_default();
+    items.into_iter().filter_map(|item| patch(r, &item.target, item.kind.as_deref(), item.patch)).collect()
+}
+
+/// The older shape names a folder of files called `target[suffix][+type].yaml`.
+fn patch_files(r: &mut Reader, folder: &str) -> Vec<Patch> {
+    const SETTING: &str = "kubeadm_patches";
+    let files = match crate::spec::patch_folder::read(folder.as_ref()) {
+        Ok(files) => files,
+        Err(why) => {
+            r.invalid(
+                SETTING,
+                format!("names patches that cannot be read: {why}"),
+                "mend `source_dir` or the file",
+            );
+            return Vec::new();
+        }
+    };
+    let mut patches = Vec::new();
+    for (stem, body) in files {
+        let (name, kind) = stem.split_once('+').map_or((&*stem, None), |(name, kind)| (name, Some(kind)));
+        let target = PATCH_TARGETS.iter().copied().find(|target| name.starts_with(target)).unwrap_or(name);
+        patches.extend(patch(r, target, kind, body));
+    }
+    patches
+}
+
+fn patch(r: &mut Reader, target: &str, kind: Option<&str>, body: Value) -> Option<Patch> {
+    const SETTING: &str = "kubeadm_patches";
+    let target = r.part(SETTING, Kind::Choice(PATCH_TARGETS), target)?;
+    let kind = r.part(SETTING, Kind::Choice(&["strategic", "merge", "json"]), kind.unwrap_or("strategic"))?;
+    let body = Kind::Data.accept(&body).ok().filter(|body| body.is_array() == (kind == "json"));
+    if body.is_none() {
+        let fix = "a json patch is a list of operations; the other types are maps";
+        r.invalid(SETTING, format!("has a {kind} patch of the wrong shape for {target}"), fix);
+    }
+    Some(Patch { target, kind, body: body? })
+}
+
+fn audit(r: &mut Reader) -> Audit {
+    Audit {
+        log_dir: r.text("audit_log_hostpath"),
+        max_age_days: r.value("audit_log_maxage"),
+        max_backups: r.value("audit_log_maxbackups"),
+        max_size_mb: r.value("audit_log_maxsize"),
+        rules: r.shaped::<Vec<serde_json::Map<String, Value>>>("audit_policy_custom_rules").map(Value::from),
+    }
+}
+
+pub fn etcd(r: &mut Reader, members: &Membership, kubernetes: &Version) -> Etcd {
+    let listed = members.hosts.iter().any(|(_, roles)| roles.etcd);
+    let apart = listed && members.hosts.iter().any(|(_, roles)| roles.etcd != roles.control_plane);
+    let service = match r.opt::<String>("etcd_deployment_type") {
+        _ if r.flag("etcd_kubeadm_enabled") => false,
+        Some(kind) => kind != "kubeadm",
+        None => apart,
+    };
+    let mut extra_args = flags::fed_flags(r, Feed::Etcd);
+    extra_args.extend(flags::from_map(r, "etcd_extra_vars"));
+    Etcd {
+        mode: if service { EtcdMode::Service } else { EtcdMode::Stacked },
+        version: r.opt("etcd_version").unwrap_or_else(|| versions::etcd_for(kubernetes)),
+        image_tag: r.opt("etcd_image_tag"),
+        data_dir: r.text("etcd_data_dir"),
+        extra_args,
+    }
+}
+
+pub fn kube_proxy(r: &mut Reader, pod_network: &PodNetwork, announces_with_arp: bool) -> KubeProxy {
+    let replaced = matches!(pod_network, PodNetwork::Later(name) if name == "cilium") && {
+        let word = r.text("cilium_kube_proxy_replacement");
+        word == "strict" || truth(&word) == Some(true)
+    };
+    let mode = r.text("kube_proxy_mode");
+    let mut extra = flags::fed_fields(r, Feed::KubeProxy);
+    let gates = flags::feature_gates(r);
+    if !gates.is_empty() {
+        extra.insert("featureGates".to_owned(), gates.into());
+    }
+    KubeProxy {
+        enabled: !r.flag("kube_proxy_remove") && !replaced,
+        strict_arp: r.opt("kube_proxy_strict_arp").unwrap_or(mode == "ipvs" && announces_with_arp),
+        mode,
+        conntrack_max_per_core: r.opt("kube_proxy_conntrack_max_per_core"),
+        extra,
+    }
+}

@@ -1,0 +1,139 @@
+//! Reads each host: its roles, the way to it, and what is set on its node.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::Reader;
+use super::flags::{self, merge};
+use super::labels;
+use crate::secret::Secret;
+use crate::spec::groups::{self, Membership};
+use crate::spec::{Access, EtcdMode, Feed, Host, Roles};
+
+/// What the command line says about access. As in Ansible, the inventory outranks it.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub user: Option<String>,
+    pub private_key: Option<PathBuf>,
+    pub password: Option<Secret>,
+    pub become_password: Option<Secret>,
+}
+
+pub fn read<'a>(
+    r: &mut Reader<'a>,
+    members: &Membership<'a>,
+    etcd: EtcdMode,
+    given: &Overrides,
+) -> Vec<Host> {
+    let bastion = groups::bastion(r.inventory).map(|name| {
+        r.enter(name);
+        let access = access(r, name, given);
+        r.leave();
+        (name, access)
+    });
+    let shared_kubelet = flags::shared_kubelet_config(r);
+    let mut patterns = labels::Patterns::default();
+    let mut hosts = Vec::new();
+    for &(name, mut roles) in &members.hosts {
+        if etcd == EtcdMode::Stacked {
+            roles.etcd = roles.control_plane;
+        }
+        if roles == Roles::default() {
+            continue;
+        }
+        r.enter(name);
+        let mut host = Host { name: name.to_owned(), roles, place: r.host_place(name), ..Host::default() };
+        host.access = access(r, name, given);
+        if let Some((_, hop)) = bastion.as_ref().filter(|(hop, _)| *hop != name && !has_own_hop(&host.access))
+        {
+            host.access.bastion = Some(Box::new(hop.clone()));
+        }
+        host.ip = r.opt("ip");
+        host.access_ip = r.opt("access_ip");
+        host.node_name = node_name(r, name);
+        if roles.etcd {
+            host.etcd_member_name = r.opt("etcd_member_name");
+        }
+        if host.is_node() {
+            host.vip_interface = r.opt("kube_vip_interface");
+            labels::read(r, &mut host, &mut patterns);
+            host.kubelet_config = shared_kubelet.clone();
+            kubelet(r, &mut host);
+        }
+        host.places = r.leave();
+        hosts.push(host);
+    }
+    hosts
+}
+
+fn access(r: &mut Reader, name: &str, given: &Overrides) -> Access {
+    r.get("ansible_connection");
+    r.get("ansible_become_method");
+    let mut ssh_args = Vec::new();
+    for setting in ["ansible_ssh_common_args", "ansible_ssh_extra_args"] {
+        match r.opt::<String>(setting).map(|text| shlex::split(&text)) {
+            Some(Some(words)) if words.first().is_none_or(|word| word.starts_with('-')) => {
+                ssh_args.extend(words)
+            }
+            Some(Some(_)) => {
+                r.invalid(setting, "does not begin with an option", "write options as `-o Name=value`")
+            }
+            Some(None) => r.invalid(setting, "has a quote that is never closed", "close the quote"),
+            None => {}
+        }
+    }
+    let key = r.opt::<String>("ansible_ssh_private_key_file").map(|path| expand_home(&path));
+    Access {
+        address: r.opt("ansible_host").unwrap_or_else(|| name.to_owned()),
+        port: r.opt("ansible_port"),
+        user: r.opt("ansible_user").or_else(|| given.user.clone()),
+        private_key: key.or_else(|| given.private_key.clone()),
+        password: r.secret("ansible_password").or_else(|| given.password.clone()),
+        become_password: r.secret("ansible_become_password").or_else(|| given.become_password.clone()),
+        ssh_args,
+        ..Access::default()
+    }
+}
+
+/// In Kubespray the bastion is only the default of `ansible_ssh_common_args`.
+fn has_own_hop(access: &Access) -> bool {
+    access.ssh_args.iter().any(|word| {
+        let lower = word.to_ascii_lowercase();
+        word.starts_with("-J") || lower.contains("proxycommand") || lower.contains("proxyjump")
+    })
+}
+
+fn expand_home(path: &str) -> PathBuf {
+    match (path.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
+    }
+}
+
+fn node_name(r: &mut Reader, name: &str) -> Option<String> {
+    r.opt("kube_override_hostname").or_else(|| {
+        let own = r.viya || name.parse::<IpAddr>().is_ok() || !r.flag("override_system_hostname");
+        (!own).then(|| name.to_owned())
+    })
+}
+
+fn kubelet(r: &mut Reader, host: &mut Host) {
+    merge(&mut host.kubelet_config, flags::fed_fields(r, Feed::Kubelet));
+    merge(&mut host.kubelet_config, r.map("kubelet_config_extra_args"));
+    host.kubelet_args = flags::from_list(r, "kubelet_custom_flags");
+    if host.roles.worker {
+        merge(&mut host.kubelet_config, r.map("kubelet_node_config_extra_args"));
+        host.kubelet_args.extend(flags::from_list(r, "kubelet_node_custom_flags"));
+    }
+    // Quantities are strings there, even `1`.
+    for field in ["kubeReserved", "systemReserved", "evictionHard"] {
+        if let Some(Value::Object(levels)) = host.kubelet_config.get_mut(field) {
+            levels
+                .values_mut()
+                .filter(|level| level.is_number())
+                .for_each(|level| *level = level.to_string().into());
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! From the inventory to the typed cluster.
+
+mod control_plane;
+mod endpoint;
+mod flags;
+mod hosts;
+mod labels;
+mod lookup;
+mod network;
+mod pools;
+mod reader;
+mod supply;
+#[cfg(test)]
+mod tests;
+
+pub use hosts::Overrides;
+pub(super) use lookup::split;
+use reader::Reader;
+
+use super::groups::{Membership, Role};
+use super::{EtcdMode, FirewallPolicy, KubeProxy, Spec};
+use crate::finding::{self, Finding};
+use crate::inventory::Inventory;
+
+/// Always gives a spec, with the default in place of each value that it refuses, so that the wizard can
+/// draw while there are errors. Nothing may be run from a spec that came with an error.
+pub fn read(inventory: &Inventory, overrides: &Overrides) -> (Spec, Vec<Finding>) {
+    let members = Membership::of(inventory);
+    let r = &mut Reader::new(inventory, &members);
+    let version = r.kubernetes();
+    let name = r.text("cluster_name");
+    let etcd = control_plane::etcd(r, &members, &version);
+    let mut control_plane = control_plane::read(r);
+    let service_lb = pools::read(r);
+    let control_planes = members.with(Role::ControlPlane).count();
+    let mut spec = Spec {
+        hosts: hosts::read(r, &members, etcd.mode, overrides),
+        network: network::read(r, &name),
+        endpoint: endpoint::read(r, control_planes, &mut control_plane, &service_lb),
+        pod_network: network::pod_network(r, &version),
+        kube_proxy: KubeProxy::default(),
+        runtime: supply::runtime(r),
+        supply: supply::read(r, etcd.mode == EtcdMode::Service),
+        firewall: match r.text("keelwright_firewall").as_str() {
+            "configure" => FirewallPolicy::Configure,
+            "disable" => FirewallPolicy::Disable,
+            _ => FirewallPolicy::Leave,
+        },
+        ignore_preflight_errors: r.list("kubeadm_ignore_preflight_errors"),
+        waived: r.list("keelwright_waive").into_iter().collect(),
+        viya: r.viya,
+        set: Default::default(),
+        refused: Default::default(),
+        name,
+        version,
+        etcd,
+        control_plane,
+        service_lb,
+    };
+    spec.kube_proxy = control_plane::kube_proxy(r, &spec.pod_network, spec.announces_with_arp());
+    spec.set = r.set();
+    spec.refused = std::mem::take(&mut r.refused);
+    (spec, finding::group(std::mem::take(&mut r.findings)))
+}

@@ -1,0 +1,204 @@
+//! Reads the service load balancer and its pools of addresses.
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Reader;
+use crate::edit::Edit;
+use crate::secret::Secret;
+use crate::spec::kind::{self, Fault};
+use crate::spec::{AddressRange, BgpPeer, Kind, MetalLbPeer, Pool, ServiceLb};
+
+const ADDRESSES: &str = "kubernetes_loadbalancer_addresses";
+const CONFIG: &str = "metallb_config";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Config {
+    address_pools: IndexMap<String, PoolConfig>,
+    layer2: Option<Vec<String>>,
+    layer3: Option<Layer3>,
+}
+
+#[derive(Deserialize)]
+struct PoolConfig {
+    ip_range: Value,
+    auto_assign: Option<bool>,
+    avoid_buggy_ips: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Layer3 {
+    defaults: PeerDefaults,
+    metallb_peers: IndexMap<String, PeerConfig>,
+}
+
+#[derive(Default, Deserialize)]
+struct PeerDefaults {
+    peer_port: Option<u16>,
+}
+
+#[derive(Deserialize)]
+struct PeerConfig {
+    peer_address: String,
+    peer_asn: u32,
+    my_asn: u32,
+    peer_port: Option<u16>,
+    password: Option<Value>,
+    multihop: Option<bool>,
+    #[serde(default)]
+    address_pool: Vec<String>,
+}
+
+pub fn read(r: &mut Reader) -> ServiceLb {
+    let metallb = r.flag("metallb_enabled");
+    let provider = r.opt::<String>("kubernetes_loadbalancer");
+    if let Some(other) = provider.as_deref().filter(|provider| metallb && *provider != "metallb") {
+        let why = format!("is on while kubernetes_loadbalancer is {other}");
+        let finding = r.finding("metallb_enabled", "settings-contradict", why).fix("keep one of them");
+        r.report(finding.edit(Edit::set("metallb_enabled", false)));
+    }
+    let kube_vip = match provider.as_deref() {
+        Some("kube_vip") => true,
+        Some("metallb") => false,
+        None if metallb => false,
+        None if r.spelling(ADDRESSES) == ADDRESSES && r.has(ADDRESSES) => true,
+        _ => return ServiceLb::None,
+    };
+    if kube_vip {
+        let provider_version = r.version("kubernetes_kube_vip_cloud_provider_version");
+        return ServiceLb::KubeVip { provider_version, pools: kube_vip_pools(r) };
+    }
+    let config = r.shaped::<Config>(CONFIG).filter(|config| !config.address_pools.is_empty());
+    let (pools, peers) = match config {
+        Some(config) => from_config(r, config),
+        None => from_list(r),
+    };
+    ServiceLb::MetalLb { version: r.version("metallb_version"), pools, peers }
+}
+
+fn pool(name: &str, ranges: Vec<AddressRange>) -> Pool {
+    Pool { name: name.to_owned(), ranges, bgp: false, auto_assign: true, avoid_buggy_ips: false }
+}
+
+/// Items are `range-NAME: a-b,c-d`, `cidr-NAME: a/n`, or bare for `global`.
+fn listed(r: &mut Reader) -> IndexMap<String, Vec<AddressRange>> {
+    let mut pools: IndexMap<String, Vec<AddressRange>> = IndexMap::new();
+    for item in r.list(ADDRESSES) {
+        let scoped = item.strip_prefix("range-").or_else(|| item.strip_prefix("cidr-"));
+        let (scope, text) = scoped.and_then(|rest| rest.split_once(':')).unwrap_or(("global", &item));
+        let ranges = ranges(r, ADDRESSES, text.split(','));
+        pools.entry(scope.trim().to_owned()).or_default().extend(ranges);
+    }
+    pools
+}
+
+fn kube_vip_pools(r: &mut Reader) -> Vec<Pool> {
+    let mut pools: Vec<Pool> = listed(r).into_iter().map(|(scope, ranges)| pool(&scope, ranges)).collect();
+    // The provider lets any `cidr-` key hide every `range-` key, so a mixture is given to it as ranges alone.
+    let mixed =
+        pools.iter().flat_map(|pool| &pool.ranges).any(|range| matches!(range, AddressRange::Span(..)));
+    if mixed {
+        for range in pools.iter_mut().flat_map(|pool| &mut pool.ranges) {
+            *range = AddressRange::Span(range.first(), range.last());
+        }
+    }
+    pools
+}
+
+fn from_list(r: &mut Reader) -> (Vec<Pool>, Vec<MetalLbPeer>) {
+    let bgp = r.text("metallb_protocol") != "layer2";
+    let ranges: Vec<AddressRange> = listed(r).into_values().flatten().collect();
+    let pools = if ranges.is_empty() { Vec::new() } else { vec![Pool { bgp, ..pool("primary", ranges) }] };
+    let configs =
+        if bgp { r.shaped::<Vec<PeerConfig>>("metallb_peers").unwrap_or_default() } else { Vec::new() };
+    let numbered = configs.into_iter().zip(1..);
+    (
+        pools,
+        numbered
+            .filter_map(|(config, n)| peer(r, "metallb_peers", format!("peer{n}"), config, None))
+            .collect(),
+    )
+}
+
+fn from_config(r: &mut Reader, config: Config) -> (Vec<Pool>, Vec<MetalLbPeer>) {
+    let layer2 = config.layer2.unwrap_or_default();
+    let layer3 = config.layer3.unwrap_or_default();
+    let routed: Vec<&String> = layer3.metallb_peers.values().flat_map(|peer| &peer.address_pool).collect();
+    for name in layer2.iter().chain(routed.iter().copied()) {
+        if !config.address_pools.contains_key(name) {
+            let why = format!("announces the pool {name:?}, which is not among its address_pools");
+            r.refuse(CONFIG, "pool-unknown", why, "use the name of one of the pools");
+        }
+    }
+    let mut pools = Vec::new();
+    for (name, given) in &config.address_pools {
+        let texts: Vec<String> = match Kind::List.accept(&given.ip_range) {
+            Ok(list) => serde_json::from_value(list).unwrap_or_default(),
+            Err(fault) => {
+                r.refuse(CONFIG, fault.id, format!("has an ip_range that {}", fault.why), "list the ranges");
+                continue;
+            }
+        };
+        pools.push(Pool {
+            bgp: !layer2.contains(name) && !layer3.metallb_peers.is_empty(),
+            auto_assign: given.auto_assign.unwrap_or(true),
+            avoid_buggy_ips: given.avoid_buggy_ips.unwrap_or(false),
+            ..pool(name, ranges(r, CONFIG, texts.iter().map(String::as_str)))
+        });
+    }
+    let port = layer3.defaults.peer_port;
+    let peers = layer3.metallb_peers.into_iter();
+    (pools, peers.filter_map(|(name, config)| peer(r, CONFIG, name, config, port)).collect())
+}
+
+fn peer(
+    r: &mut Reader,
+    setting: &'static str,
+    name: String,
+    config: PeerConfig,
+    port: Option<u16>,
+) -> Option<MetalLbPeer> {
+    let password = config.password.as_ref().and_then(kind::scalar).map(Secret::new);
+    let address = r.part(setting, Kind::Address, &config.peer_address)?.parse().ok()?;
+    let peer =
+        BgpPeer { address, asn: config.peer_asn, password, multihop: config.multihop.unwrap_or(false) };
+    Some(MetalLbPeer { name, local_as: config.my_asn, port: config.peer_port.or(port), peer })
+}
+
+fn ranges<'t>(
+    r: &mut Reader,
+    setting: &'static str,
+    texts: impl Iterator<Item = &'t str>,
+) -> Vec<AddressRange> {
+    let mut ranges = Vec::new();
+    for text in texts.map(str::trim) {
+        match AddressRange::parse(text) {
+            Ok(range) => ranges.push(range),
+            Err(fault) => r.refuse(
+                setting,
+                fault.id,
+                format!("has {text:?}, which {}", fault.why),
+                "write a CIDR, or two whole addresses as `first-last`",
+            ),
+        }
+    }
+    ranges
+}
+
+impl AddressRange {
+    /// From a CIDR, `first-last` or one address.
+    pub fn parse(text: &str) -> Result<Self, Fault> {
+        if text.contains("::") {
+            return Err(Fault::ipv6());
+        }
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        match (text.trim().parse::<ipnet::IpNet>(), kind::address(first), kind::address(last)) {
+            (Ok(net), ..) => Ok(Self::Cidr(net.trunc())),
+            (_, Ok(first), Ok(last)) => Ok(Self::Span(first, last)),
+            _ => Err(Fault::invalid("is no range of addresses")),
+        }
+    }
+}

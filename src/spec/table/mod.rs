@@ -1,0 +1,191 @@
+//! The one table of settings. It drives reading, the wizard's forms and `docs/settings.md`.
+
+mod cluster;
+mod components;
+mod endpoint;
+mod hosts;
+mod network;
+mod supply;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use super::{Kind, Spec};
+
+/// The table, under the headings of the docs.
+pub const SECTIONS: &[(&str, &[Setting])] = &[
+    ("Hosts", hosts::HOSTS),
+    ("Access", hosts::ACCESS),
+    ("Cluster", cluster::CLUSTER),
+    ("Network", network::NETWORK),
+    ("API endpoint", endpoint::ENDPOINT),
+    ("Service load balancers", endpoint::SERVICES),
+    ("Control plane", cluster::CONTROL_PLANE),
+    ("etcd", cluster::ETCD),
+    ("kubelet", components::KUBELET),
+    ("kube-proxy", components::KUBE_PROXY),
+    ("Container runtime", supply::RUNTIME),
+    ("Downloads, images and proxies", supply::SOURCES),
+];
+
+pub fn settings() -> impl Iterator<Item = &'static Setting> {
+    SECTIONS.iter().flat_map(|(_, rows)| rows.iter())
+}
+
+/// The row for a variable, in any of its spellings.
+pub fn setting(name: &str) -> Option<&'static Setting> {
+    static BY_NAME: LazyLock<HashMap<&'static str, &'static Setting>> =
+        LazyLock::new(|| settings().flat_map(|row| row.spellings().map(move |name| (name, row))).collect());
+    BY_NAME.get(name).copied()
+}
+
+/// The steps of the wizard that have a form.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Step {
+    Hosts,
+    Access,
+    Network,
+    Endpoint,
+    LoadBalancers,
+}
+
+/// What it takes to change a setting on a running cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Live,
+    /// Restarts something, one host at a time.
+    Rolling,
+    InstallOnly,
+}
+
+/// The flag or field that a setting is handed to as it is, when it is set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feed {
+    ApiServer,
+    ControllerManager,
+    Etcd,
+    Kubelet,
+    KubeProxy,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Setting {
+    /// `a.b` stands for the key `b` of the map `a`.
+    pub name: &'static str,
+    /// Older spellings, Ansible's and Kubespray's.
+    pub old: &'static [&'static str],
+    /// The spelling of viya4-iac-k8s.
+    pub viya: Option<&'static str>,
+    pub kind: Kind,
+    /// Words that are understood beside the choices of `kind`, but not offered.
+    pub also: &'static [&'static str],
+    /// As it would be typed; empty where there is none, or where `derived` describes it.
+    pub default: &'static str,
+    /// In words, a default that depends on other settings.
+    pub derived: &'static str,
+    pub help: &'static str,
+    pub per_host: bool,
+    pub secret: bool,
+    pub step: Option<Step>,
+    /// The field's caption in the form of `step`.
+    pub label: &'static str,
+    /// Whether the field means anything for this cluster.
+    pub applies: fn(&Spec) -> bool,
+    pub change: Change,
+    pub feeds: Option<(Feed, &'static str)>,
+}
+
+const fn row(name: &'static str, kind: Kind, change: Change, help: &'static str) -> Setting {
+    Setting {
+        name,
+        old: &[],
+        viya: None,
+        kind,
+        also: &[],
+        default: "",
+        derived: "",
+        help,
+        per_host: false,
+        secret: false,
+        step: None,
+        label: name,
+        applies: |_| true,
+        change,
+        feeds: None,
+    }
+}
+
+const fn live(name: &'static str, kind: Kind, help: &'static str) -> Setting {
+    row(name, kind, Change::Live, help)
+}
+
+const fn rolling(name: &'static str, kind: Kind, help: &'static str) -> Setting {
+    row(name, kind, Change::Rolling, help)
+}
+
+const fn install(name: &'static str, kind: Kind, help: &'static str) -> Setting {
+    row(name, kind, Change::InstallOnly, help)
+}
+
+impl Setting {
+    /// Every spelling, the one that wins first.
+    pub fn spellings(&self) -> impl Iterator<Item = &'static str> + use<> {
+        // Ansible lets `ansible_ssh_user` outrank `ansible_user`, and so on.
+        let last = self.name.starts_with("ansible_") && !self.name.starts_with("ansible_ssh_");
+        let name = self.name;
+        (!last)
+            .then_some(name)
+            .into_iter()
+            .chain(self.old.iter().copied())
+            .chain(self.viya)
+            .chain(last.then_some(name))
+    }
+
+    const fn old(self, old: &'static [&'static str]) -> Self {
+        Self { old, ..self }
+    }
+
+    const fn viya(self, name: &'static str) -> Self {
+        Self { viya: Some(name), ..self }
+    }
+
+    const fn also(self, also: &'static [&'static str]) -> Self {
+        Self { also, ..self }
+    }
+
+    const fn or(self, default: &'static str) -> Self {
+        Self { default, ..self }
+    }
+
+    const fn derived(self, derived: &'static str) -> Self {
+        Self { derived, ..self }
+    }
+
+    const fn per_host(self) -> Self {
+        Self { per_host: true, ..self }
+    }
+
+    const fn secret(self) -> Self {
+        Self { secret: true, ..self }
+    }
+
+    const fn form(self, step: Step, label: &'static str) -> Self {
+        Self { step: Some(step), label, ..self }
+    }
+
+    const fn when(self, applies: fn(&Spec) -> bool) -> Self {
+        Self { applies, ..self }
+    }
+
+    const fn feeds(self, feed: Feed, name: &'static str) -> Self {
+        Self { feeds: Some((feed, name)), ..self }
+    }
+}
+
+impl PartialEq for Setting {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Setting {}
