@@ -63,6 +63,8 @@ pub struct HostFacts {
     pub digests: BTreeMap<String, String>,
     /// Has `/etc/hosts` as well.
     pub texts: BTreeMap<String, String>,
+    /// The settings, unit and certificates of etcd as a service, by path. Keys are listed without their text.
+    pub etcd_files: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -127,6 +129,9 @@ impl HostFacts {
             match (key, value.split_once('\t')) {
                 ("text", Some((path, line))) => {
                     push_line(facts.texts.entry(path.to_owned()).or_default(), line)
+                }
+                ("etcd_file", Some((path, line))) => {
+                    push_line(facts.etcd_files.entry(path.to_owned()).or_default(), line)
                 }
                 _ => drop(facts.take(key, text::inert(value.trim()))),
             }

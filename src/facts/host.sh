@@ -107,6 +107,13 @@ for dir in "$(manifest_flag etcd data-dir)" "$(sed -n 's/^ETCD_DATA_DIR=//p' /et
     break
 done
 
+for file in /etc/etcd.env /etc/systemd/system/etcd.service /etc/ssl/etcd/ssl/*.pem \
+    "$kube"/pki/{etcd/ca,apiserver-etcd-client}.crt; do
+    [[ -s $file && -d /etc/ssl/etcd/ssl ]] && printf '%s\0' "$file"
+done | xargs -0r awk '
+    FILENAME ~ /-key\.pem$/ || /PRIVATE KEY/ { print "etcd_file " FILENAME "\t"; nextfile }
+    { print "etcd_file " FILENAME "\t" $0 }'
+
 texts=(/etc/hosts)
 if [[ -s $state_dir/owned ]]; then
     each owned <"$state_dir/owned"

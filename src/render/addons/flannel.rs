@@ -22,6 +22,7 @@ pub fn fit(objects: &mut Objects, spec: &Spec, interface: Option<&str>) -> Resul
     let mut flanneld = objects
         .pod("DaemonSet", "kube-flannel-ds")?
         .restart_with(&configuration)
+        .tolerate(None)
         .container("kube-flannel")?;
     // Left alone it takes the default route's interface, and there perhaps a VIP, not the node's address.
     flanneld.set_env_from_field("NODE_IP", "status.hostIP");

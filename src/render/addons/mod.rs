@@ -8,7 +8,7 @@ mod objects;
 #[cfg(test)]
 mod tests;
 
-pub use objects::{DIGEST_ANNOTATION, Error, Key, Objects, PART_LABEL};
+pub use objects::{DIGEST_ANNOTATION, Error, Key, Objects, PART_LABEL, WORKLOAD_LABEL};
 
 use crate::spec::{PodNetwork, ServiceLb, Spec};
 

@@ -11,7 +11,10 @@ use crate::spec::Supply;
 
 /// Marks an object as part of an add-on that we installed.
 pub const PART_LABEL: &str = "keelwright/addon";
+/// On an add-on's pod, the name of its DaemonSet or Deployment.
+pub const WORKLOAD_LABEL: &str = "keelwright/workload";
 /// The digest of an object as we applied it, by which the next run knows that it would send the same.
+/// On a pod it is that of its template, and tells a new pod from one that is being replaced.
 pub const DIGEST_ANNOTATION: &str = "keelwright/digest";
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -126,15 +129,17 @@ impl Objects {
 
     pub(super) fn stamp(&mut self, part: Part) {
         for object in &mut self.0 {
+            let key = Key::of(object);
+            if key.is_workload() {
+                let template = &mut object["spec"]["template"];
+                template["metadata"]["annotations"][DIGEST_ANNOTATION] =
+                    sha256_hex(template.to_string().as_bytes()).into();
+                template["metadata"]["labels"][WORKLOAD_LABEL] = key.name.into();
+            }
             let digest = sha256_hex(object.to_string().as_bytes());
             object["metadata"]["labels"][PART_LABEL] = part.name().into();
             object["metadata"]["annotations"][DIGEST_ANNOTATION] = digest.into();
         }
-    }
-
-    /// One document for `kubectl`.
-    pub fn to_list(&self) -> Value {
-        json!({"apiVersion": "v1", "kind": "List", "items": self.0})
     }
 }
 
@@ -162,9 +167,9 @@ impl<'a> PodTemplate<'a> {
         found.map(Container).ok_or_else(|| Error::Lacks(format!("container {name}")))
     }
 
-    /// Tolerates the `NoSchedule` taint of that key, or of any key.
+    /// Tolerates the taint of that key, or every taint.
     pub fn tolerate(self, key: Option<&str>) -> Self {
-        let mut toleration = json!({"operator": "Exists", "effect": "NoSchedule"});
+        let mut toleration = json!({"operator": "Exists"});
         if let Some(key) = key {
             toleration["key"] = key.into();
         }
