@@ -179,3 +179,51 @@ impl Manifest {
 pub fn manifests(spec: &Spec) -> Vec<Artifact> {
     Manifest::of_pod_network(spec).into_iter().chain(Manifest::of_service_lb(spec)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::spec::fixture_with;
+
+    fn kubeadm(vars: &str) -> Artifact {
+        component(&fixture_with(1, 0, vars), Component::Kubeadm, Arch::Amd64, false)
+    }
+
+    #[test]
+    fn the_inventorys_digest_outranks_our_pin_and_upstream_vouches_for_the_rest() {
+        let own = "ab".repeat(32);
+        assert!(matches!(kubeadm("kube_version: 1.36.4").digest, Digest::Pinned(_)));
+        let given = kubeadm(&format!("kube_version: 1.36.4\nkubeadm_binary_checksum: sha256:{own}"));
+        assert_eq!(given.digest, Digest::Inventory(own));
+
+        let mirrored = kubeadm("kube_version: 1.31.4\ndl_k8s_io_url: http://mirror.example.com/k8s/");
+        assert_eq!(mirrored.url, "http://mirror.example.com/k8s/release/v1.31.4/bin/linux/amd64/kubeadm");
+        let url = "https://dl.k8s.io/release/v1.31.4/bin/linux/amd64/kubeadm.sha256".to_owned();
+        assert_eq!(mirrored.digest, Digest::Published { url, file: "kubeadm".to_owned() });
+    }
+
+    #[test]
+    fn every_default_is_pinned() {
+        use Component::*;
+        for vars in
+            ["metallb_enabled: true", "kube_network_plugin: flannel\nkubernetes_loadbalancer: kube_vip"]
+        {
+            let spec = fixture_with(1, 0, vars);
+            let mut all = manifests(&spec);
+            assert_eq!(all.len(), 2);
+            for each in [Kubeadm, Kubelet, Kubectl, Containerd, Runc, CniPlugins, Etcd] {
+                all.extend([
+                    component(&spec, each, Arch::Amd64, false),
+                    component(&spec, each, Arch::Arm64, true),
+                ]);
+            }
+            all.retain(|artifact| !matches!(artifact.digest, Digest::Pinned(_)));
+            assert_eq!(all, []);
+        }
+    }
+
+    #[test]
+    fn a_manifest_that_we_do_not_know_has_no_digest() {
+        assert_eq!(manifests(&fixture_with(1, 0, "calico_version: 3.99.0"))[0].digest, Digest::Unknown);
+    }
+}

@@ -80,3 +80,28 @@ pub fn required(spec: &Spec, addresses: impl Fn(&Host) -> Vec<IpAddr>) -> Vec<Wa
     }
     all
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::spec::{fixture, fixture_yaml};
+
+    fn stems(etcd_hosts: &str, vars: &str) -> Vec<String> {
+        let spec = fixture(&format!("{}etcd:\n  hosts: {etcd_hosts}\n", fixture_yaml(1, 2, vars)));
+        required(&spec, |_| Vec::new()).iter().map(Wanted::stem).collect()
+    }
+
+    #[test]
+    fn workers_need_a_certificate_only_where_the_pod_network_uses_etcd() {
+        assert_eq!(stems("{w1: }", "calico_datastore: kdd"), ["node-cp1", "member-w1", "admin-w1"]);
+        assert_eq!(
+            stems("{w1: }", "calico_datastore: etcd"),
+            ["node-cp1", "member-w1", "admin-w1", "node-w1", "node-w2"]
+        );
+    }
+
+    #[test]
+    fn stacked_etcd_is_kubeadms_to_certify() {
+        assert_eq!(stems("{cp1: }", "a: b"), [""; 0]);
+    }
+}

@@ -110,3 +110,33 @@ pub fn seed_of(environment: &str) -> Seed {
         joins: variables.get("ETCD_INITIAL_CLUSTER_STATE").is_some_and(|state| state == "existing"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::spec::fixture_with;
+
+    fn behind_nat() -> Member {
+        let (listen, advertise) = ([10, 0, 0, 1].into(), [192, 0, 2, 1].into());
+        Member { host: "e1".to_owned(), name: "one".to_owned(), listen, advertise }
+    }
+
+    #[test]
+    fn a_member_listens_on_its_own_address_and_its_seed_can_be_read_back() {
+        let seed = Seed { peers: vec![("one".to_owned(), peer_url(behind_nat().advertise))], joins: true };
+        let text = environment(&fixture_with(1, 0, "a: b"), &behind_nat(), &seed);
+        assert!(text.contains("\nETCD_LISTEN_CLIENT_URLS=https://10.0.0.1:2379,https://127.0.0.1:2379\n"));
+        assert!(text.contains("\nETCD_INITIAL_ADVERTISE_PEER_URLS=https://192.0.2.1:2380\n"));
+        assert_eq!((seed_of(&text).peers, seed_of(&text).joins), (seed.peers, true));
+    }
+
+    #[test]
+    fn the_operators_flags_arrive_as_text() {
+        let value = r#"a b "c" $(d) `e` \"#;
+        let mut spec = fixture_with(1, 0, "a: b");
+        spec.etcd.extra_args.insert("log-outputs".to_owned(), value.to_owned());
+        let script = environment(&spec, &behind_nat(), &Seed::default()) + "printf %s \"$ETCD_LOG_OUTPUTS\"";
+        let printed = std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
+        assert_eq!(String::from_utf8(printed).unwrap(), value);
+    }
+}

@@ -197,3 +197,7 @@ pub fn pod(spec: &Spec, placement: &Placement, credentials: Credentials) -> Pod 
         status: None,
     }
 }
+
+#[cfg(test)]
+#[path = "kube_vip_tests.rs"]
+mod tests;
