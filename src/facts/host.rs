@@ -21,6 +21,7 @@ pub struct HostFacts {
     /// As `uname -m` has it.
     pub machine: String,
     pub machine_id: String,
+    pub product_uuid: String,
     pub glibc: Option<Version>,
     pub cpus: u32,
     pub memory_mb: u64,
@@ -40,14 +41,19 @@ pub struct HostFacts {
     /// systemd-resolved keeps a list of the real name servers.
     pub resolved: bool,
     pub nameservers: Vec<String>,
-    /// Of `br_netfilter`, `overlay` and `ip_vs`, those that are built in or can be loaded.
+    /// Of `br_netfilter`, `overlay`, `ip_vs`, `ipip` and `vxlan`, those that are built in or can be loaded.
     pub capabilities: BTreeSet<String>,
     pub sysctls_on: BTreeSet<String>,
     pub addresses: Vec<(String, IpNet)>,
     pub mtus: BTreeMap<String, u32>,
+    pub macs: BTreeSet<String>,
     pub default_route: Option<Route>,
     pub listening: Vec<Listener>,
     pub commands: BTreeSet<String>,
+    /// Another process holds dpkg's lock.
+    pub package_lock: bool,
+    /// Package source files that name Kubernetes' retired repository.
+    pub retired_repositories: BTreeSet<String>,
     pub versions: BTreeMap<String, Version>,
     pub cni_plugins: BTreeSet<String>,
     pub cni_configs: Vec<String>,
@@ -152,6 +158,7 @@ impl HostFacts {
             "kernel" => self.kernel = value,
             "machine" => self.machine = value,
             "machine_id" => self.machine_id = value,
+            "product_uuid" => self.product_uuid = value,
             "glibc" => self.glibc = version_in(&value),
             "cpus" => self.cpus = value.parse().ok()?,
             "memory_kb" => self.memory_mb = value.parse::<u64>().ok()? / 1024,
@@ -198,6 +205,7 @@ impl HostFacts {
             "selinux-at-boot" => &mut self.selinux_at_boot,
             "ufw" => &mut self.ufw,
             "resolved" => &mut self.resolved,
+            "package-lock" => &mut self.package_lock,
             "cri" => &mut self.cri,
             "api-ready" => &mut self.kube.api_ready,
             "built-done" => &mut self.kube.built_by_us,
@@ -216,6 +224,8 @@ impl HostFacts {
             "cni_plugin" => &mut self.cni_plugins,
             "active" => &mut self.active,
             "enabled" => &mut self.enabled,
+            "mac" => &mut self.macs,
+            "retired_repository" => &mut self.retired_repositories,
             "image" => &mut self.images,
             "owned" => &mut self.owned,
             "manifest" => &mut self.kube.manifests,

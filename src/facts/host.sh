@@ -21,6 +21,7 @@ say hostname "$node_name"
 say kernel "$kernel"
 say machine "$machine"
 say machine_id "$(cat /etc/machine-id 2>/dev/null)"
+say product_uuid "$(cat /sys/class/dmi/id/product_uuid 2>/dev/null)"
 say glibc "$(getconf GNU_LIBC_VERSION 2>/dev/null)"
 say cpus "$(nproc)"
 awk '/^MemTotal/ { print "memory_kb", $2 }' /proc/meminfo
@@ -49,6 +50,8 @@ capable() {
 }
 capable br_netfilter /proc/sys/net/bridge/bridge-nf-call-iptables
 capable ip_vs /proc/net/ip_vs
+capable ipip /sys/module/ipip
+capable vxlan /sys/module/vxlan
 if grep -qw overlay /proc/filesystems; then say capability overlay; else capable overlay /sys/module/overlay; fi
 for key in net/ipv4/ip_forward net/bridge/bridge-nf-call-iptables; do
     grep -qsx 1 "/proc/sys/$key" && say sysctl_on "${key//\//.}"
@@ -56,6 +59,7 @@ done
 
 ip -o -4 addr show scope global | awk '{ print "address", $2, $4 }'
 ip -o link | awk '{ sub(/[@:].*/, "", $2); print "link", $2, $5 }'
+ip -o link | grep -oE 'link/ether [0-9a-f:]+' | sed 's,^link/ether,mac,'
 ip -4 route show default | head -n 1 | each default_route
 ss -Hlntup 2>/dev/null | awk '{ print "listening", $1, $5, $7 }'
 
@@ -63,6 +67,9 @@ for name in apt-get dnf yum conntrack iptables nft ipset ethtool tar gzip haprox
     kubeadm kubelet kubectl containerd ctr runc etcd etcdctl; do
     have "$name" && say command "$name"
 done
+inode=$(stat -c %i /var/lib/dpkg/lock-frontend 2>/dev/null) && grep -qs ":$inode " /proc/locks && say flag package-lock
+grep -lsE '^[^#]*(apt\.kubernetes\.io|kubernetes-xenial|packages\.cloud\.google\.com/yum/repos/kubernetes)' \
+    /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources} /etc/yum.repos.d/*.repo | each retired_repository
 have kubeadm && say version kubeadm "$(kubeadm version -o short 2>/dev/null)"
 have kubelet && say version kubelet "$(kubelet --version 2>/dev/null)"
 have kubectl && say version kubectl "$(kubectl version --client 2>/dev/null | head -n 1)"

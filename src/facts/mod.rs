@@ -1,9 +1,11 @@
 //! What is so now.
 
 pub mod evidence;
+pub mod probe;
 
 mod adopt;
 mod cluster;
+mod endpoint_name;
 mod host;
 mod layout;
 mod survey;

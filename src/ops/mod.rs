@@ -1,1 +1,3 @@
 //! The operations that both faces offer.
+
+pub mod probe;

@@ -137,7 +137,10 @@ impl Kind {
                 let name = lower.trim_end_matches('.');
                 match names::dns_fault(name) {
                     Some(why) => {
-                        return Err(Fault { id: "name-invalid", why: format!("{why}, so it is no DNS name") });
+                        return Err(Fault {
+                            id: "name-invalid",
+                            why: format!("{why}, so it is no DNS name"),
+                        });
                     }
                     None => Some(name.into()),
                 }

@@ -6,6 +6,7 @@ mod labels;
 mod pools;
 mod ports;
 mod ranges;
+mod ssh_options;
 mod versions;
 
 use std::net::IpAddr;
@@ -28,6 +29,7 @@ pub fn files(inventory: &Inventory, spec: &Spec) -> Vec<Finding> {
         pools::check,
         labels::check,
         components::check,
+        ssh_options::check,
     ] {
         check(&mut files);
     }

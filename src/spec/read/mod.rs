@@ -47,7 +47,8 @@ pub fn read(inventory: &Inventory, overrides: &Overrides) -> (Spec, Vec<Finding>
             _ => FirewallPolicy::Leave,
         },
         ignore_preflight_errors: r.list("kubeadm_ignore_preflight_errors"),
-        waived: r.list("keelwright_waive").into_iter().collect(),
+        // An inventory cannot consent to running its own commands.
+        waived: r.list("keelwright_waive").into_iter().filter(|id| id != "ssh-option-runs-command").collect(),
         viya: r.viya,
         set: Default::default(),
         refused: Default::default(),

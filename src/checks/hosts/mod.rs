@@ -1,0 +1,36 @@
+//! Checks on the hosts. Some need only facts; the others say what to probe and judge what came back.
+
+pub mod endpoint;
+pub mod needs;
+pub mod occupied;
+pub mod paths;
+pub mod registries;
+
+mod addresses;
+mod firewall;
+mod identity;
+mod machine;
+mod ports;
+mod scope;
+mod software;
+#[cfg(test)]
+mod tests;
+mod vip;
+
+pub use firewall::firewall_of;
+pub use scope::{Scope, Seen};
+
+use crate::finding::{self, Finding};
+
+/// Everything that the facts alone show.
+pub fn check(scope: &Scope) -> Vec<Finding> {
+    let each_host = [machine::check, addresses::check, ports::check, software::check, vip::check];
+    let mut findings: Vec<Finding> = Vec::new();
+    for seen in scope.hosts() {
+        let found = each_host.iter().flat_map(|check| check(scope, seen));
+        findings.extend(found.map(|finding| finding.host(&seen.host.name)));
+    }
+    findings.extend(identity::check(scope));
+    findings.extend(vip::check_pools(scope));
+    scope.weigh(finding::group(findings))
+}

@@ -1,0 +1,158 @@
+//! Many probes from one host at once, in one round trip.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use super::tls::{self, Certificate};
+use crate::ssh::{Error, Link, script};
+
+/// Outlasts two lost SYNs, and a resolver whose first server is dead.
+const PATIENCE_SECONDS: u64 = 6;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Question {
+    /// What the host's own resolver, hosts file included, makes of a name.
+    Name(String),
+    /// Whether the host has a route; nothing is sent.
+    Route(IpAddr),
+    Tcp(String, u16),
+    /// Sends many full-sized segments to one of our listeners, and reads them back.
+    Echo(IpAddr, u16),
+    /// Sends `token` in a small datagram and in one of `size` bytes. Only the listener knows what arrived.
+    Udp {
+        to: IpAddr,
+        port: u16,
+        token: String,
+        size: u32,
+    },
+    Tls(String, u16),
+    /// Sends a whole plain-text request, which may hold a login, and reads the status.
+    Http {
+        host: String,
+        port: u16,
+        request: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    Fine,
+    Addresses(Vec<IpAddr>),
+    /// The server's certificate, unless it speaks only TLS 1.3, which hides it.
+    Tls(Option<Certificate>),
+    Status(u16),
+    NoSuchName,
+    Refused,
+    TimedOut,
+    /// Connected, and then nothing came.
+    Stalled,
+    /// Connected, and then the other end hung up or spoke something else.
+    Garbled,
+    /// In the system's words, such as `no route to host`.
+    Failed(String),
+}
+
+impl Answer {
+    pub fn connected(&self) -> bool {
+        matches!(self, Self::Fine | Self::Tls(_) | Self::Status(_) | Self::Stalled | Self::Garbled)
+    }
+
+    fn parse(said: &str) -> Self {
+        let (word, rest) = said.split_once(' ').unwrap_or((said, ""));
+        match word {
+            "fine" => Self::Fine,
+            "connected" => Self::Stalled,
+            "garbled" => Self::Garbled,
+            "no-such-name" => Self::NoSuchName,
+            "addresses" => {
+                let mut addresses: Vec<IpAddr> =
+                    rest.split(' ').filter_map(|word| word.parse().ok()).collect();
+                addresses.sort_unstable();
+                addresses.dedup();
+                Self::Addresses(addresses)
+            }
+            "tls" => Self::Tls(hex::decode(rest).ok().and_then(|bytes| Certificate::in_handshake(&bytes))),
+            "status" => rest.parse().map_or(Self::Garbled, Self::Status),
+            _ if rest == "Connection refused" => Self::Refused,
+            _ if rest == "Connection timed out" => Self::TimedOut,
+            _ => Self::Failed(crate::text::inert(rest).to_lowercase()),
+        }
+    }
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fine | Self::Tls(_) => f.write_str("it answers"),
+            Self::Addresses(addresses) => {
+                f.write_str(&crate::text::list(addresses.iter().map(IpAddr::to_string)))
+            }
+            Self::Status(status) => write!(f, "it answers with status {status}"),
+            Self::NoSuchName => f.write_str("the name does not resolve"),
+            Self::Refused => f.write_str("connection refused"),
+            Self::TimedOut => f.write_str("timed out"),
+            Self::Stalled => f.write_str("it connects, and then nothing comes"),
+            Self::Garbled => f.write_str("it connects, and then hangs up or speaks another protocol"),
+            Self::Failed(why) => f.write_str(why),
+        }
+    }
+}
+
+impl Question {
+    /// Kind, host, port and payload.
+    fn words(&self) -> [String; 4] {
+        let words = |kind: &str, host: &dyn ToString, port: &u16, payload: String| {
+            [kind.to_owned(), host.to_string(), port.to_string(), payload]
+        };
+        match self {
+            Self::Name(name) => words("name", name, &0, String::new()),
+            Self::Route(to) => words("route", to, &0, String::new()),
+            Self::Tcp(host, port) => words("tcp", host, port, String::new()),
+            Self::Echo(to, port) => words("echo", to, port, String::new()),
+            Self::Udp { to, port, token, size } => words("udp", to, port, format!("{token} {size}")),
+            Self::Tls(host, port) => {
+                let hello = tls::client_hello(host).iter().map(|byte| format!("\\x{byte:02x}")).collect();
+                words("tls", host, port, hello)
+            }
+            Self::Http { host, port, request } => words("http", host, port, request.clone()),
+        }
+    }
+}
+
+/// One answer for each question, in their order.
+pub async fn ask(link: &Link, questions: &[Question]) -> Result<Vec<Answer>, Error> {
+    // Each question is a process on the host.
+    const AT_ONCE: usize = 128;
+    let mut answers = Vec::with_capacity(questions.len());
+    for some in questions.chunks(AT_ONCE) {
+        let script = script!("ask.sh").arg(PATIENCE_SECONDS).args(some.iter().flat_map(Question::words));
+        answers.extend(read_answers(&link.run(script).await?.stdout, some.len()));
+    }
+    Ok(answers)
+}
+
+/// A question's last line counts, and one with no line ran out of time.
+fn read_answers(output: &str, count: usize) -> Vec<Answer> {
+    let mut answers = vec![Answer::TimedOut; count];
+    for (number, said) in output.lines().filter_map(|line| line.split_once(' ')) {
+        if let Some(slot) = number.parse().ok().and_then(|number: usize| answers.get_mut(number)) {
+            *slot = Answer::parse(said);
+        }
+    }
+    answers
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn silence_before_and_after_connecting_are_told_apart() {
+        let output = "1 connected\n2 connected\n2 fine\n3 failed Connection refused\n4 failed No route to host\n9 fine\nnoise";
+        let no_route = Answer::Failed("no route to host".into());
+        assert_eq!(
+            read_answers(output, 5),
+            [Answer::TimedOut, Answer::Stalled, Answer::Fine, Answer::Refused, no_route]
+        );
+    }
+}

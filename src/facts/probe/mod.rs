@@ -1,0 +1,13 @@
+//! Live probes of names, addresses, ports and registries. None of them changes a host.
+
+mod ask;
+mod jump;
+mod listen;
+mod neighbours;
+mod tls;
+
+pub use ask::{Answer, Question, ask};
+pub use jump::{address_answers, resolve};
+pub use listen::{Heard, Listener, Port, Protocol};
+pub use neighbours::{Occupant, occupants};
+pub use tls::Certificate;
