@@ -1,5 +1,7 @@
 //! Variables of Kubespray, viya4-iac-k8s and Ansible that are not among our settings.
 
+use std::sync::LazyLock;
+
 use serde_json::Value;
 
 use super::kind::{is_blank, scalar, truth};
@@ -24,7 +26,7 @@ pub struct Unsupported {
     pub grave: bool,
     /// What happens instead.
     pub effect: &'static str,
-    /// The pod network that it belongs to, if it means nothing with another.
+    /// The add-on that it belongs to, if it means nothing without.
     pub plugin: Option<&'static str>,
 }
 
@@ -112,6 +114,7 @@ pub const UNSUPPORTED: &[Unsupported] = &[
     minor("kubernetes_cluster_dns", Set, "the service range's tenth address is used"),
     minor("searchdomains", Set, RESOLVER),
     minor("nameservers", Set, RESOLVER),
+    minor("ansible_ssh_args", Set, "ssh gets only ansible_ssh_common_args and ansible_ssh_extra_args"),
     minor("ntp_enabled", On, "clocks are checked, but no time service is installed"),
     minor("additional_sysctl", Set, "only the kernel settings that Kubernetes needs are made"),
     minor("https_proxy_cert_file", Set, "the hosts' own trust store is used"),
@@ -131,8 +134,11 @@ pub const UNSUPPORTED: &[Unsupported] = &[
     minor("containerd_snapshotter", Unless(&["overlayfs"]), "containerd uses overlayfs"),
     minor("crun_enabled", On, ONLY_RUNC),
     minor("youki_enabled", On, ONLY_RUNC),
-    minor("metallb_additional_address_pools", Set, "only the pools of metallb_config are made"),
-    minor("metallb_namespace", Unless(&["metallb-system"]), "MetalLB goes in metallb-system"),
+    of(
+        "metallb",
+        minor("metallb_additional_address_pools", Set, "only the pools of metallb_config are made"),
+    ),
+    of("metallb", minor("metallb_namespace", Unless(&["metallb-system"]), "MetalLB goes in metallb-system")),
     addon("argocd_enabled"),
     addon("aws_ebs_csi_enabled"),
     addon("azure_csi_enabled"),
@@ -186,8 +192,13 @@ pub fn is_harmless(name: &str) -> bool {
     harmless().any(|known| known.strip_suffix('*').map_or(known == name, |start| name.starts_with(start)))
 }
 
-pub fn harmless() -> impl Iterator<Item = &'static str> {
-    HARMLESS.split_whitespace()
+pub fn is_named_harmless(name: &str) -> bool {
+    harmless().any(|known| known == name)
+}
+
+fn harmless() -> impl Iterator<Item = &'static str> {
+    static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| HARMLESS.split_whitespace().collect());
+    NAMES.iter().copied()
 }
 
 pub fn unsupported(name: &str) -> Option<&'static Unsupported> {

@@ -2,11 +2,16 @@
 
 mod components;
 mod endpoint;
+mod etcd;
+mod groups;
+mod hosts;
 mod labels;
+mod mapping;
 mod pools;
 mod ports;
 mod ranges;
 mod ssh_options;
+mod variables;
 mod versions;
 
 use std::net::IpAddr;
@@ -21,6 +26,8 @@ use crate::spec::{self, Field, Host, Spec};
 /// What is wrong with the cluster that the files describe, beyond the findings of `spec::read`.
 pub fn files(inventory: &Inventory, spec: &Spec) -> Vec<Finding> {
     let mut files = Files { inventory, spec, findings: Vec::new() };
+    let false_hosts = groups::check(&mut files);
+    hosts::check(&mut files, &false_hosts);
     for check in [
         versions::check,
         ranges::check,
@@ -30,6 +37,7 @@ pub fn files(inventory: &Inventory, spec: &Spec) -> Vec<Finding> {
         labels::check,
         components::check,
         ssh_options::check,
+        variables::check,
     ] {
         check(&mut files);
     }
@@ -72,6 +80,10 @@ impl Files<'_> {
 
     fn replace(&self, setting: &str, old: &str, new: &str) -> Option<Edit> {
         self.field(setting)?.replace(old, new)
+    }
+
+    fn report(&mut self, finding: Finding) {
+        self.findings.push(finding);
     }
 
     /// Reports the finding at the setting's line, or else at the place that it came with.

@@ -1,0 +1,227 @@
+//! Nothing is silently ignored: each variable is honoured, harmless, unsupported, a slip, or unknown.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::Files;
+use crate::edit::{Edit, Scope};
+use crate::finding::{Finding, Severity};
+use crate::inventory::{Definition, Inventory};
+use crate::spec::foreign::{self, Unsupported};
+use crate::spec::{self, Arch, PodNetwork, ServiceLb, names};
+
+const BALANCER: &str = "loadbalancer_apiserver";
+
+/// Names that people write for a setting, too far from it to be found as a slip.
+const MISTAKEN: [(&str, &str); 6] = [
+    ("calico_ip_autodetection_method", "calico_ip_auto_method"),
+    ("ansible_ssh_private_key", "ansible_ssh_private_key_file"),
+    ("ansible_ssh_key_file", "ansible_ssh_private_key_file"),
+    ("ansible_pass", "ansible_password"),
+    ("kube_service_subnet", "kube_service_addresses"),
+    ("k8s_version", "kube_version"),
+];
+
+/// An unknown name that begins like this was meant for the cluster, and not for the user's own playbooks.
+const FAMILIES: [&str; 12] = [
+    "kube",
+    "keelwright_",
+    "etcd_",
+    "apiserver_",
+    "audit_",
+    "containerd_",
+    "coredns_",
+    "dns_",
+    "loadbalancer_",
+    "calico_",
+    "flannel_",
+    "metallb_",
+];
+
+pub fn check(files: &mut Files) {
+    if files.spec.hosts.is_empty() {
+        return;
+    }
+    let inventory = spec::with_defaults(files.inventory, &files.spec.version, Arch::default());
+    let hosts = inventory.host_set(files.spec.hosts.iter().map(|host| &host.name));
+    let switches = foreign::UNSUPPORTED.iter().filter(|row| inventory.is_defined(row.name));
+    for row in switches.filter(|row| row.plugin.is_none_or(|plugin| in_use(files.spec, plugin))) {
+        // Waiving one of these must not waive the next that somebody switches on.
+        if files.spec.waived.contains(&format!("setting-unsupported:{}", row.name)) {
+            continue;
+        }
+        let mut values =
+            inventory.var_across(&hosts, row.name).into_iter().filter_map(|reading| reading.value);
+        files.findings.extend(values.find_map(|value| match value {
+            Ok(located) => {
+                row.is_asked_by(&located.value).then(|| unsupported(row, located.scope).at(located.place))
+            }
+            Err(unevaluated) => row.grave.then_some(unevaluated),
+        }));
+    }
+    unknown(files);
+    unknown_keys(files, &inventory);
+}
+
+fn in_use(spec: &spec::Spec, addon: &str) -> bool {
+    match addon {
+        "calico" => matches!(spec.pod_network, PodNetwork::Calico(_)),
+        "flannel" => matches!(spec.pod_network, PodNetwork::Flannel { .. }),
+        "metallb" => matches!(spec.service_lb, ServiceLb::MetalLb { .. }),
+        _ => true,
+    }
+}
+
+fn unsupported(row: &Unsupported, scope: Scope) -> Finding {
+    let severity = if row.grave { Severity::Error } else { Severity::Warning };
+    let name = row.name.to_owned();
+    let finding =
+        Finding::new(severity, "setting-unsupported", format!("{name} is not supported: {}", row.effect));
+    let accept = format!("or add `setting-unsupported:{name}` to keelwright_waive");
+    match row.neutral() {
+        Some(value) => {
+            finding.fix(format!("set it to {value}, {accept}")).edit(Edit::SetVar { scope, name, value })
+        }
+        None => finding.fix(format!("remove it, {accept}")).edit(Edit::UnsetVar { scope, name }),
+    }
+}
+
+fn known() -> impl Iterator<Item = &'static str> {
+    let settings = spec::settings().flat_map(|row| row.spellings()).filter(|name| !name.contains('.'));
+    settings.chain([BALANCER]).chain(foreign::UNSUPPORTED.iter().map(|row| row.name))
+}
+
+fn unknown(files: &mut Files) {
+    let inventory = files.inventory;
+    let is_known = |name: &str| {
+        name == BALANCER
+            || spec::setting(name).is_some()
+            || foreign::unsupported(name).is_some()
+            || foreign::is_named_harmless(name)
+    };
+    let mut strangers: HashMap<&str, Option<&str>> = HashMap::new();
+    for name in inventory.names().filter(|name| !is_known(name)) {
+        let harmless = foreign::is_harmless(name);
+        let mistaken = MISTAKEN.iter().find(|(wrong, _)| *wrong == name).map(|(_, right)| *right);
+        // Of the harmless families, only Ansible's has members that we need.
+        let meant = mistaken.or_else(|| {
+            (!harmless || name.starts_with("ansible_")).then(|| names::nearest(name, known())).flatten()
+        });
+        if meant.is_some() || !harmless {
+            strangers.insert(name, meant);
+        }
+    }
+    if strangers.is_empty() {
+        return;
+    }
+    let (mut ours, mut others) = (Vec::new(), Vec::new());
+    for (name, definitions) in unreferenced(files, &strangers) {
+        if let Some(meant) = strangers.get(name).copied().flatten() {
+            files.report(misspelt(inventory, name, meant, &definitions));
+        } else if let Some(first) = definitions.into_iter().next() {
+            let family = FAMILIES.iter().find(|family| name.starts_with(*family));
+            match family.map(|family| in_use(files.spec, family.trim_end_matches('_'))) {
+                Some(true) => ours.push(first),
+                Some(false) => {}
+                None => others.push(first),
+            }
+        }
+    }
+    for (severity, definitions) in [(Severity::Warning, ours), (Severity::Note, others)] {
+        let Some(first) = definitions.first() else { continue };
+        let names: Vec<&str> = definitions.iter().map(|definition| definition.name).collect();
+        let message = format!("Keelwright does not use {}", names.join(", "));
+        let fix = "remove what nothing else needs; the manual's settings page lists what is honoured";
+        files.report(Finding::new(severity, "variable-unknown", message).fix(fix).at(first.place.clone()));
+    }
+}
+
+/// The definitions of these names that apply to the cluster's hosts, less those that some template uses.
+fn unreferenced<'a, T>(
+    files: &Files<'a>,
+    names: &HashMap<&str, T>,
+) -> BTreeMap<&'a str, Vec<Definition<'a>>> {
+    let inventory = files.inventory;
+    let members: HashSet<&str> = files.spec.hosts.iter().map(|host| host.name.as_str()).collect();
+    let mut reaches: HashMap<String, bool> = HashMap::new();
+    let mut found: BTreeMap<&str, Vec<Definition>> = BTreeMap::new();
+    let mut used = HashSet::new();
+    for definition in inventory.definitions() {
+        if definition.is_templated() {
+            let text = definition.raw().to_string();
+            let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+            used.extend(words.filter(|word| names.contains_key(word)).map(str::to_owned));
+        }
+        let applies = names.contains_key(definition.name)
+            && match &definition.scope {
+                Scope::Cluster => true,
+                Scope::Host(host) => members.contains(host.as_str()),
+                // A group that no file names is one that Kubespray derives from the cluster's.
+                Scope::Group(group) => *reaches.entry(group.clone()).or_insert_with(|| {
+                    let hosts = inventory.group_hosts(group);
+                    !inventory.has_group(group) || hosts.iter().any(|host| members.contains(host))
+                }),
+            };
+        if applies {
+            found.entry(definition.name).or_default().push(definition);
+        }
+    }
+    found.retain(|name, _| !used.contains(*name));
+    found
+}
+
+fn misspelt(inventory: &Inventory, name: &str, meant: &'static str, definitions: &[Definition]) -> Finding {
+    let mut finding =
+        Finding::warning("variable-misspelt", format!("{name} is ignored: did you mean {meant}?"))
+            .fix(format!("rename it to {meant}"))
+            .at(definitions.first().and_then(|first| first.place.clone()));
+    finding.setting = spec::setting(meant).map(|row| row.name);
+    let holders: HashSet<Scope> =
+        inventory.definitions().filter(|other| other.name == meant).map(|other| other.scope).collect();
+    // An edit would write a vault's content in the clear, or overwrite the right name's own value.
+    if definitions.iter().all(|definition| !definition.is_encrypted() && !holders.contains(&definition.scope))
+    {
+        for definition in definitions {
+            let scope = definition.scope.clone();
+            finding.edits.push(Edit::SetVar {
+                scope: scope.clone(),
+                name: meant.to_owned(),
+                value: definition.raw(),
+            });
+            finding.edits.push(Edit::UnsetVar { scope, name: name.to_owned() });
+        }
+    }
+    finding
+}
+
+fn unknown_keys(files: &mut Files, inventory: &Inventory) {
+    let Some(host) = files.spec.control_planes().next() else { return };
+    let maps: [(&str, &[&str], bool); 2] = [
+        (BALANCER, &["address", "port"], true),
+        ("metallb_config", &["address_pools", "layer2", "layer3"], in_use(files.spec, "metallb")),
+    ];
+    for (variable, keys, _) in maps.into_iter().filter(|(.., used)| *used) {
+        let Some(Ok(map)) = inventory.var(&host.name, variable) else { continue };
+        let mut unused = Vec::new();
+        for (key, part) in map.entries().into_iter().filter(|(key, _)| !keys.contains(&key.as_str())) {
+            match names::nearest(&key, keys.iter().copied()) {
+                Some(meant) => {
+                    let message = format!("{variable}.{key} is ignored: did you mean {meant}?");
+                    files.report(
+                        Finding::warning("variable-misspelt", message)
+                            .fix(format!("rename it to {meant}"))
+                            .at(part.place),
+                    );
+                }
+                None => unused.push((key, part.place)),
+            }
+        }
+        if let Some((_, place)) = unused.first() {
+            let message = format!(
+                "Keelwright does not use {} of {variable}",
+                crate::text::list(unused.iter().map(|(key, _)| key))
+            );
+            let fix = format!("keep to {}", keys.join(", "));
+            files.report(Finding::warning("variable-unknown", message).fix(fix).at(place.clone()));
+        }
+    }
+}
