@@ -1,3 +1,4 @@
 //! The operations that both faces offer.
 
+pub mod explain;
 pub mod probe;
