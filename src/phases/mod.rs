@@ -1,1 +1,67 @@
-//! The steps of each phase.
+//! The steps of each phase. Planning is pure: it compares the survey with the spec, and only the
+//! steps that it returns touch a host.
+
+pub mod addons;
+pub mod bootstrap;
+pub mod cleanup;
+pub mod endpoint;
+mod files;
+pub mod join;
+pub mod kubeadm;
+mod pods;
+pub mod prepare;
+pub mod reconfigure;
+mod run;
+pub mod token;
+pub mod verify;
+mod wait;
+
+pub use run::{Plan, Run, Scope};
+
+pub const PREFLIGHT: &str = "preflight";
+pub const PREPARE: &str = "prepare";
+pub const ETCD: &str = "etcd";
+pub const ENDPOINT: &str = "endpoint";
+pub const BOOTSTRAP: &str = "bootstrap";
+pub const TOKEN: &str = "token";
+pub const JOIN: &str = "join";
+pub const ADDONS: &str = "addons";
+pub const VERIFY: &str = "verify";
+
+pub const ORDER: [&str; 9] = [PREFLIGHT, PREPARE, ETCD, ENDPOINT, BOOTSTRAP, TOKEN, JOIN, ADDONS, VERIFY];
+
+/// The steps that other modules wait for.
+pub mod step {
+    /// Clears away half an init or join.
+    pub const CLEANUP: &str = "cleanup";
+    pub const PACKAGES: &str = "packages";
+    pub const SYSTEM: &str = "system";
+    pub const FIREWALL: &str = "firewall";
+    pub const BINARIES: &str = "binaries";
+    pub const RUNTIME: &str = "runtime";
+    /// The last of `prepare`: after it, kubeadm can run.
+    pub const IMAGES: &str = "images";
+    /// On a control plane: its client certificate for etcd as a service is in place.
+    pub const ETCD_CLIENT: &str = "etcd-client";
+    /// On an etcd host: its member is a healthy voter.
+    pub const ETCD_MEMBER: &str = "etcd-member";
+    pub const HOSTS_FILE: &str = "hosts-file";
+    /// What a host needs of the endpoint before kubeadm runs there.
+    pub const ENDPOINT: &str = "endpoint";
+    pub const INIT: &str = "init";
+    /// After init, and before anything relies on the endpoint: kube-vip's change of kubeconfig.
+    pub const HAND_OVER: &str = "hand-over";
+    pub const TOKEN: &str = "token";
+    pub const JOIN: &str = "join";
+    /// What a control plane gets of the endpoint once it has joined.
+    pub const ENDPOINT_AFTER_JOIN: &str = "endpoint-after-join";
+    pub const LABELS: &str = "labels";
+    /// A rolling change to a member.
+    pub const RECONFIGURE: &str = "reconfigure";
+    pub const POD_NETWORK: &str = "pod-network";
+    pub const DNS: &str = "dns";
+    pub const SERVICE_LB: &str = "service-lb";
+    pub const NODE_READY: &str = "node";
+    /// DNS and a Service work from a pod on this host.
+    pub const NETWORK: &str = "network";
+}

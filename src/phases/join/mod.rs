@@ -1,0 +1,86 @@
+//! Joins control planes and workers, and gives nodes their labels and taints.
+
+pub mod labels;
+mod mounts;
+
+use std::sync::Arc;
+
+use super::run::Target;
+use super::wait::{self, Poll};
+use super::{JOIN, Plan, Run, kubeadm, step};
+use crate::engine::{Done, Failure, Progress, Step};
+use crate::kube::{UNVERIFIED, etcd};
+use crate::render;
+use crate::spec::{EtcdMode, Taint};
+use crate::ssh::script;
+
+pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
+    let mut previous_plane: Option<&str> = None;
+    for target in run.new_nodes().filter(|target| target.name != run.first) {
+        let mut step = Step::new(target.name, JOIN, step::JOIN)
+            .needs(step::IMAGES)
+            .needs(step::HOSTS_FILE)
+            .needs(step::ENDPOINT)
+            .needs(step::ETCD_CLIENT)
+            .needs_on(&run.first, step::TOKEN);
+        if !target.node.roles.control_plane {
+            step = step.change(format!("join as worker {}", target.node.name));
+        } else {
+            step = step.change(format!("join as control plane {}", target.node.name));
+            // With data at stake, etcd's members change one at a time.
+            if let (true, Some(host)) = (run.in_service(), previous_plane.replace(target.name)) {
+                step = step.needs_on(host, step::JOIN);
+            }
+        }
+        let run = run.clone();
+        plan.add(step.run(|progress| async move { join(&run, &progress).await }));
+    }
+    labels::plan(run, plan);
+}
+
+async fn join(run: &Run, progress: &Progress) -> Result<Done, Failure> {
+    let (spec, target) = (run.spec(), run.target(&progress.id.host)?);
+    let credentials = run.credentials.get().ok_or_else(|| Failure::new("no token was made for this join"))?;
+    let plane = target.node.roles.control_plane;
+    let mut taints = target.host.labels_and_taints(&target.node.name).1;
+    if run.in_service() {
+        taints.push(Taint { key: UNVERIFIED.to_owned(), value: None, effect: "NoSchedule".to_owned() });
+    }
+    let mut files = Vec::from(render::kubeadm::join_files(spec, target.node, &run.layout().endpoint(), &taints, credentials));
+    if plane {
+        if run.in_service() && spec.etcd.mode == EtcdMode::Stacked {
+            guard_etcd(run, progress).await?;
+        }
+        mounts::copy(run, &target, progress).await?;
+        files.push(render::kubeadm::node_file(spec, target.node));
+    } else {
+        files.extend(render::kubeadm::patches(spec));
+    }
+    target.put(files).await?;
+    progress.doing("running kubeadm join");
+    let script = script!("join.sh").using(kubeadm::SHELL).arg(if run.is_ours() { "ours" } else { "theirs" });
+    kubeadm::run(run, &target, progress, &script.words()).await?;
+    await_node(run, &target, progress).await?;
+    Ok(Done::Changed(format!("joined as {}", if plane { "a control plane" } else { "a worker" })))
+}
+
+async fn guard_etcd(run: &Run, progress: &Progress) -> Result<(), Failure> {
+    let healthy = wait::until(progress, "every etcd member to be a healthy voter", 60, || async {
+        let members = run.etcd.members().await?;
+        let ailing: Vec<String> = members.iter().filter(|member| !member.healthy).map(etcd::Member::label).collect();
+        Ok(if ailing.is_empty() { Poll::Ready(()) } else { Poll::Not(format!("{} is not", ailing.join(", "))) })
+    });
+    healthy.await.map_err(|failure| failure.fix("bring that member back, or `keelwright remove` its host, before adding another"))?;
+    progress.doing("saving an etcd snapshot");
+    progress.log(&format!("snapshot saved at {}", run.etcd.snapshot().await?));
+    Ok(())
+}
+
+/// The Node may not exist yet when kubeadm returns.
+async fn await_node(run: &Run, target: &Target<'_>, progress: &Progress) -> Result<(), Failure> {
+    let registered = wait::until(progress, "the node to register", 90, || async {
+        let node = run.kube.node(&target.node.name).await?;
+        Ok(node.map_or_else(|| Poll::Not("kubelet has not registered it".to_owned()), |_| Poll::Ready(())))
+    });
+    kubeadm::or_diagnose(run, target, registered.await).await
+}

@@ -1,0 +1,31 @@
+//! Gives a joining control plane the files that the others' API servers and schedulers mount.
+//!
+//! kubeadm's own upload carries only certificates. Without the encryption key, the new API server
+//! would start, and fail to read every Secret.
+
+use serde_json::Value;
+
+use crate::engine::{Failure, Progress};
+use crate::phases::run::Target;
+use crate::phases::{Run, token};
+use crate::render::kubeadm;
+use crate::ssh::script;
+
+pub async fn copy(run: &Run, target: &Target<'_>, progress: &Progress) -> Result<(), Failure> {
+    let config = token::cluster_configuration(&run.kube).await?;
+    let archive = run.kube.script(script!("pack.sh").args(paths(&config))).await?;
+    target.act(progress, script!("unpack.sh").stdin(archive)).await.map(drop)
+}
+
+/// The settings that the running control planes have, not the inventory's: a join carries no drift.
+fn paths(config: &Value) -> Vec<&str> {
+    let mut paths = vec![kubeadm::CLUSTER, kubeadm::KUBE_PROXY, kubeadm::PATCHES];
+    for component in ["apiServer", "controllerManager", "scheduler"] {
+        let list = |key: &str| config[component][key].as_array().into_iter().flatten();
+        paths.extend(list("extraVolumes").filter(|volume| volume["readOnly"] == true).filter_map(|v| v["hostPath"].as_str()));
+        // Files named by a flag may lie in a folder that kubeadm mounts anyway, or in a writable volume.
+        let inputs = list("extraArgs").filter(|flag| !flag["name"].as_str().is_some_and(|name| name.contains("log-")));
+        paths.extend(inputs.filter_map(|flag| flag["value"].as_str()).filter(|value| value.starts_with("/etc/")));
+    }
+    paths
+}

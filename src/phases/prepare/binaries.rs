@@ -1,0 +1,90 @@
+//! containerd, runc, the CNI plugins and Kubernetes' own programs, pushed from the jump host's cache.
+
+use std::sync::Arc;
+
+use semver::Version;
+
+use crate::artifacts::{self, Artifact};
+use crate::engine::{Done, Failure, Progress, Step};
+use crate::facts::HostFacts;
+use crate::phases::run::Target;
+use crate::phases::{PREPARE, Plan, Run, step};
+use crate::spec::{Component, Roles, Spec};
+use crate::ssh::script;
+
+/// containerd's ordinary builds need this C library.
+const NEWEST_GLIBC_NEEDED: Version = Version::new(2, 34, 0);
+
+/// How a download goes onto a host.
+#[derive(Clone, Copy)]
+pub enum Install {
+    /// As this one program.
+    Program(&'static str),
+    /// Every program in the archive, into this folder.
+    Unpack(&'static str),
+    /// The same, but leaving alone those that the folder has.
+    Complete(&'static str),
+}
+
+pub fn missing(spec: &Spec, roles: Roles, facts: &HostFacts) -> Vec<(Component, Install)> {
+    let lacks = |name: &str, version: &Version| facts.versions.get(name) != Some(version);
+    let lacks_plugins = ["loopback", "bridge", "host-local", "portmap"].iter().any(|name| !facts.cni_plugins.contains(*name));
+    let lacks_containerd = lacks("containerd", &spec.runtime.containerd) || !facts.commands.contains("ctr");
+    let all = [
+        (Component::Containerd, Install::Unpack("/usr/local/bin"), lacks_containerd),
+        (Component::Runc, Install::Program("/usr/local/sbin/runc"), lacks("runc", &spec.runtime.runc)),
+        (Component::CniPlugins, Install::Complete("/opt/cni/bin"), lacks_plugins),
+        (Component::Kubeadm, Install::Program("/usr/local/bin/kubeadm"), lacks("kubeadm", &spec.version)),
+        (Component::Kubelet, Install::Program("/usr/local/bin/kubelet"), lacks("kubelet", &spec.version)),
+        (Component::Kubectl, Install::Program("/usr/local/bin/kubectl"), roles.control_plane && lacks("kubectl", &spec.version)),
+    ];
+    all.into_iter().filter(|(_, _, missing)| *missing).map(|(component, install, _)| (component, install)).collect()
+}
+
+pub fn needs_static_containerd(facts: &HostFacts) -> bool {
+    facts.glibc.as_ref().is_none_or(|glibc| *glibc < NEWEST_GLIBC_NEEDED)
+}
+
+pub fn plan(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
+    let artifact = |component| artifacts::component(run.spec(), component, target.node.arch, needs_static_containerd(target.facts));
+    let missing = missing(run.spec(), target.host.roles, target.facts);
+    let wanted: Vec<(Artifact, Install)> = missing.into_iter().map(|(component, how)| (artifact(component), how)).collect();
+    let mut step = Step::new(target.name, PREPARE, step::BINARIES).needs(step::CLEANUP);
+    if !["tar", "gzip"].iter().all(|name| target.facts.commands.contains(*name)) {
+        step = step.needs(step::PACKAGES);
+    }
+    for (artifact, _) in &wanted {
+        plan.download(target.name, artifact);
+        step = step.change(format!("install {}", artifact.name));
+    }
+    let run = run.clone();
+    plan.add(if wanted.is_empty() {
+        step
+    } else {
+        step.run(|progress| async move {
+            let target = run.target(&progress.id.host)?;
+            for (artifact, how) in &wanted {
+                push(&run, &target, &progress, artifact, *how).await?;
+            }
+            Ok(Done::Changed(format!("installed {}", crate::text::count(wanted.len(), "download"))))
+        })
+    });
+}
+
+/// The host checks the digest again before it puts anything in place.
+pub async fn push(run: &Run, target: &Target<'_>, progress: &Progress, artifact: &Artifact, how: Install) -> Result<(), Failure> {
+    if progress.stop.is_cancelled() {
+        return Err(Failure::interrupted());
+    }
+    let cached = run.cache.fetch(artifact, |_, _| {}).await?;
+    progress.doing(format!("pushing {} ({} MB)", artifact.name, cached.size >> 20));
+    let (kind, path) = match how {
+        Install::Program(path) => ("program", path),
+        Install::Unpack(folder) => ("unpack", folder),
+        Install::Complete(folder) => ("complete", folder),
+    };
+    // Allows for a link as slow as 100 kB/s; one that falls silent is noticed by ssh itself.
+    let deadline = 120 + cached.size / 100_000;
+    let script = script!("install.sh").args([kind, path, &cached.sha256]).stdin_file(&cached.path).deadline(deadline);
+    target.act(progress, script).await.map(drop)
+}

@@ -1,0 +1,33 @@
+//! containerd running and serving the CRI; kubelet ready for kubeadm to start.
+
+use std::sync::Arc;
+
+use crate::engine::{Done, Step};
+use crate::phases::files::Delta;
+use crate::phases::run::Target;
+use crate::phases::{PREPARE, Run, step};
+use crate::render::{containerd, kubelet};
+use crate::ssh::script;
+
+/// The shell function `cri_ready`.
+pub const SHELL: &str = include_str!("cri.sh");
+
+pub fn step(run: &Arc<Run>, target: &Target) -> Step {
+    let (spec, facts) = (run.spec(), target.facts);
+    let files = Delta::of(facts, containerd::service_files(spec, target.node, &spec.runtime.containerd))
+        .and(Delta::exactly(facts, containerd::registry_files(spec), containerd::REGISTRIES))
+        .and(Delta::of(facts, kubelet::files(target.host, facts.resolved)));
+    let step = Step::new(target.name, PREPARE, step::RUNTIME).needs(step::BINARIES).needs(step::SYSTEM);
+    let current = facts.versions.get("containerd") == Some(&spec.runtime.containerd);
+    if files.is_empty() && current && facts.cri && facts.runs("containerd") && facts.enabled.contains("kubelet") {
+        return step;
+    }
+    let run = run.clone();
+    step.changes(files.changes(facts)).change("start containerd, and enable kubelet").run(|progress| async move {
+        let target = run.target(&progress.id.host)?;
+        files.apply(&target).await?;
+        let script = script!("runtime.sh").using(SHELL).arg(&run.spec().runtime.storage_dir).deadline(150);
+        target.act(&progress, script).await?;
+        Ok(Done::Changed(format!("containerd {} serves the CRI", run.spec().runtime.containerd)))
+    })
+}

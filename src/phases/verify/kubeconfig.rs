@@ -1,0 +1,50 @@
+//! The administrator's kubeconfig, as it is usable from the jump host.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::engine::{Done, Failure, Step};
+use crate::phases::{Run, VERIFY, step};
+
+pub fn path(run: &Run) -> PathBuf {
+    run.scope.state_dir.join("kubeconfig")
+}
+
+/// Needs only a working API: installing a pod network by hand takes this file.
+pub fn step(run: &Arc<Run>) -> Step {
+    let step = Step::new(&run.first, VERIFY, "kubeconfig").needs(step::INIT);
+    let run = run.clone();
+    step.run(|_| async move {
+        let (text, path) = (fetch(&run).await?, path(&run));
+        let save = || -> std::io::Result<()> {
+            // A temporary file is private from the start.
+            let mut file = tempfile::NamedTempFile::new_in(&run.scope.state_dir)?;
+            file.write_all(text.as_bytes())?;
+            file.persist(&path).map(drop).map_err(|error| error.error)
+        };
+        save().map_err(|error| Failure::new(format!("cannot save {}: {error}", path.display())))?;
+        Ok(Done::Already(format!("saved {}", path.display())))
+    })
+}
+
+pub async fn fetch(run: &Run) -> Result<String, Failure> {
+    let first = run.target(&run.first)?;
+    let unreadable = || Failure::new(format!("{} has no readable /etc/kubernetes/admin.conf", first.name));
+    let text = first.link.read("/etc/kubernetes/admin.conf").await?.ok_or_else(unreadable)?;
+    let mut config: Value = serde_yaml::from_str(&text).map_err(|_| unreadable())?;
+    let (spec, layout) = (run.spec(), run.layout());
+    let server = if ["127.0.0.1", "localhost"].contains(&layout.endpoint_host.as_str()) {
+        format!("{}:{}", first.node.access_ip, spec.control_plane.api_port)
+    } else if let Some(line) = run.survey.hosts_line() {
+        // The name is only in the nodes' hosts files.
+        config["clusters"][0]["cluster"]["tls-server-name"] = layout.endpoint_host.clone().into();
+        format!("{}:{}", line.split(' ').next().unwrap_or_default(), layout.endpoint_port)
+    } else {
+        layout.endpoint()
+    };
+    *config.pointer_mut("/clusters/0/cluster/server").ok_or_else(unreadable)? = format!("https://{server}").into();
+    serde_yaml::to_string(&config).map_err(|_| unreadable())
+}

@@ -1,0 +1,121 @@
+//! containerd's configuration, registries and unit.
+
+use semver::Version;
+use serde_json::{Map, Value, json};
+
+use super::File;
+use crate::spec::{Node, Registry, Spec};
+
+pub const SOCKET: &str = "unix:///run/containerd/containerd.sock";
+pub const REGISTRIES: &str = "/etc/containerd/certs.d";
+const PROXY_FILE: &str = "/etc/keelwright/containerd.env";
+
+/// The files that containerd reads only when it starts.
+pub fn service_files(spec: &Spec, node: &Node, version: &Version) -> Vec<File> {
+    let config = File::config("/etc/containerd/config.toml", &toml_text(&config(spec, version)));
+    let variables: String = proxy_variables(spec, node)
+        .iter()
+        .map(|(name, value)| format!("{name}=\"{}\"\n", value.replace('\\', "\\\\").replace('"', "\\\"")))
+        .collect();
+    vec![
+        if spec.runtime.logins.is_empty() { config } else { config.private() },
+        File::config(PROXY_FILE, &variables).private(),
+        File::config("/etc/systemd/system/containerd.service", include_str!("containerd.service")),
+    ]
+}
+
+/// The pause image that kubeadm expects, which containerd would otherwise choose for itself.
+pub fn sandbox_image(spec: &Spec) -> String {
+    let tag = match spec.version.minor {
+        ..=33 => "3.10",
+        34 | 35 => "3.10.1",
+        _ => "3.10.2",
+    };
+    format!("{}/pause:{tag}", spec.supply.kube_image_repo)
+}
+
+fn config(spec: &Spec, version: &Version) -> Value {
+    let mut runtime = json!({
+        "containerd": { "runtimes": { "runc": {
+            "runtime_type": "io.containerd.runc.v2",
+            "options": { "SystemdCgroup": true },
+        }}},
+        "cni": { "conf_dir": "/etc/cni/net.d" },
+    });
+    if version >= &Version::new(2, 1, 0) {
+        runtime["cni"]["bin_dirs"] = json!(["/opt/cni/bin"]);
+    } else {
+        runtime["cni"]["bin_dir"] = json!("/opt/cni/bin");
+    }
+    super::merge(&mut runtime, &Value::Object(spec.runtime.extra_args.clone()));
+    let mut registry = json!({ "config_path": REGISTRIES });
+    for login in &spec.runtime.logins {
+        let auth = json!({ "username": login.username, "password": login.password.expose() });
+        registry["configs"][&login.registry] = json!({ "auth": auth });
+    }
+    let (format, plugins) = if version.major >= 2 {
+        let images = json!({ "pinned_images": { "sandbox": sandbox_image(spec) }, "registry": registry });
+        (3, json!({ "io.containerd.cri.v1.runtime": runtime, "io.containerd.cri.v1.images": images }))
+    } else {
+        super::merge(&mut runtime, &json!({ "sandbox_image": sandbox_image(spec), "registry": registry }));
+        (2, json!({ "io.containerd.grpc.v1.cri": runtime }))
+    };
+    json!({ "version": format, "root": spec.runtime.storage_dir, "plugins": plugins })
+}
+
+/// These are read at every pull, so changing them restarts nothing.
+pub fn registry_files(spec: &Spec) -> Vec<File> {
+    spec.runtime.registries.iter().map(registry_file).collect()
+}
+
+fn registry_file(registry: &Registry) -> File {
+    let mut hosts = Map::new();
+    for mirror in &registry.mirrors {
+        let headers: Map<String, Value> =
+            mirror.headers.iter().map(|(name, value)| (name.clone(), value.expose().into())).collect();
+        let options = [
+            ("capabilities", json!(mirror.capabilities), !mirror.capabilities.is_empty()),
+            ("skip_verify", json!(true), mirror.skip_verify),
+            ("override_path", json!(true), mirror.override_path),
+            ("ca", json!(mirror.ca), !mirror.ca.is_empty()),
+            ("client", json!(mirror.client), !mirror.client.is_empty()),
+            ("header", json!(headers), !headers.is_empty()),
+        ];
+        let options = options.into_iter().filter(|(_, _, set)| *set).map(|(name, value, _)| (name.to_owned(), value));
+        hosts.insert(mirror.url.clone(), Value::Object(options.collect()));
+    }
+    let text = toml_text(&json!({ "server": registry.server, "host": hosts }));
+    let file = File::config(format!("{REGISTRIES}/{}/hosts.toml", registry.prefix), &text);
+    let has_secret = registry.mirrors.iter().any(|mirror| !mirror.headers.is_empty() || mirror.url.contains('@'));
+    if has_secret { file.private() } else { file }
+}
+
+/// Names ranges rather than nodes, so that adding a node changes nothing on the others.
+pub fn proxy_variables(spec: &Spec, node: &Node) -> Vec<(&'static str, String)> {
+    let proxy = &spec.supply.proxy;
+    let mut variables: Vec<_> =
+        [("HTTP_PROXY", &proxy.http), ("HTTPS_PROXY", &proxy.https)].into_iter().filter_map(|(name, url)| Some((name, url.clone()?))).collect();
+    if !variables.is_empty() {
+        let mut direct: Vec<String> = ["localhost", "127.0.0.1", ".svc"].map(Into::into).into();
+        direct.push(format!(".{}", spec.network.dns_domain));
+        direct.extend([spec.network.pods, spec.network.services].iter().chain(&node.subnet).map(ToString::to_string));
+        direct.extend(spec.endpoint.address.iter().map(ToString::to_string).chain(spec.endpoint.name.clone()));
+        direct.extend(proxy.additional_no_proxy.iter().cloned());
+        variables.push(("NO_PROXY", proxy.no_proxy.clone().unwrap_or_else(|| direct.join(","))));
+    }
+    variables
+}
+
+fn toml_text(value: &Value) -> String {
+    fn without_nulls(value: &Value) -> Value {
+        match value {
+            Value::Object(map) => {
+                map.iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.clone(), without_nulls(value))).collect()
+            }
+            Value::Array(items) => items.iter().filter(|item| !item.is_null()).map(without_nulls).collect(),
+            other => other.clone(),
+        }
+    }
+    // Null is the only JSON value that TOML cannot hold.
+    toml::to_string(&without_nulls(value)).unwrap_or_default()
+}

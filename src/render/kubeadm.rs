@@ -1,0 +1,197 @@
+//! kubeadm's configuration, API v1beta4.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{File, api_server};
+use crate::secret::Secret;
+use crate::spec::{EtcdMode, Layout, Node, Spec, Taint};
+
+const API: &str = "kubeadm.k8s.io/v1beta4";
+pub const CLUSTER: &str = "/etc/keelwright/cluster.yaml";
+pub const KUBE_PROXY: &str = "/etc/keelwright/kube-proxy.yaml";
+pub const NODE: &str = "/etc/keelwright/node.yaml";
+pub const PATCHES: &str = "/etc/keelwright/patches";
+/// On a tmpfs, as it holds the token.
+pub const JOIN: &str = "/run/keelwright/join.yaml";
+const DISCOVERY: &str = "/run/keelwright/discovery.conf";
+/// Begins the description of every token of ours, so that a later run can sweep them.
+pub const TOKEN_MARK: &str = "keelwright:";
+
+/// What a node needs in order to join.
+#[derive(Clone, Debug)]
+pub struct Credentials {
+    pub token: Secret,
+    /// Present when control planes are joining.
+    pub certificate_key: Option<Secret>,
+    pub ca_pem: String,
+}
+
+/// What is the same on every control plane.
+pub fn shared_files(spec: &Spec, layout: &Layout) -> Vec<File> {
+    let mut files = vec![cluster_file(spec, layout), File::yaml(KUBE_PROXY, &[kube_proxy(spec)])];
+    files.extend(api_server::audit_policy(spec));
+    files.extend(patches(spec));
+    files
+}
+
+pub fn cluster_file(spec: &Spec, layout: &Layout) -> File {
+    let kubelet = json!({
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "cgroupDriver": "systemd",
+    });
+    File::yaml(CLUSTER, &[cluster(spec, layout), kubelet])
+}
+
+/// kubeadm applies patches in the order of their names.
+pub fn patches(spec: &Spec) -> Vec<File> {
+    let numbered = spec.control_plane.patches.iter().enumerate();
+    numbered
+        .map(|(n, patch)| {
+            File::new(format!("{PATCHES}/{}{n:03}+{}.json", patch.target, patch.kind), format!("{:#}\n", patch.body))
+        })
+        .collect()
+}
+
+fn cluster(spec: &Spec, layout: &Layout) -> Value {
+    let plane = &spec.control_plane;
+    let mut controller_args = BTreeMap::from([("node-cidr-mask-size".to_owned(), spec.network.node_prefix.to_string())]);
+    controller_args.extend(plane.controller_manager_args.clone());
+    let mut config = json!({
+        "apiVersion": API,
+        "kind": "ClusterConfiguration",
+        "clusterName": spec.name,
+        "kubernetesVersion": format!("v{}", spec.version),
+        "controlPlaneEndpoint": layout.endpoint(),
+        "imageRepository": spec.supply.kube_image_repo,
+        "networking": {
+            "podSubnet": spec.network.pods,
+            "serviceSubnet": spec.network.services,
+            "dnsDomain": spec.network.dns_domain,
+        },
+        "apiServer": {
+            "certSANs": api_server::names(spec, layout),
+            "extraArgs": arguments(&api_server::arguments(spec)),
+            "extraVolumes": api_server::volumes(spec),
+        },
+        "controllerManager": { "extraArgs": arguments(&controller_args) },
+        "scheduler": { "extraArgs": arguments(&plane.scheduler_args) },
+        // Under another registry kubeadm would drop the second `coredns` from the name; mirrors keep it.
+        "dns": { "imageRepository": format!("{}/coredns", spec.supply.kube_image_repo) },
+        "proxy": { "disabled": !spec.kube_proxy.enabled },
+        "etcd": etcd(spec, layout),
+    });
+    if let Some(tag) = &plane.coredns_image_tag {
+        config["dns"]["imageTag"] = json!(tag);
+    }
+    config
+}
+
+fn etcd(spec: &Spec, layout: &Layout) -> Value {
+    if spec.etcd.mode == EtcdMode::Service {
+        return json!({ "external": {
+            "endpoints": etcd_endpoints(layout),
+            "caFile": "/etc/kubernetes/pki/etcd/ca.crt",
+            "certFile": "/etc/kubernetes/pki/apiserver-etcd-client.crt",
+            "keyFile": "/etc/kubernetes/pki/apiserver-etcd-client.key",
+        }});
+    }
+    let mut local = json!({ "dataDir": spec.etcd.data_dir, "extraArgs": arguments(&spec.etcd.extra_args) });
+    if let Some(tag) = &spec.etcd.image_tag {
+        local["imageTag"] = json!(tag);
+    }
+    json!({ "local": local })
+}
+
+/// Sorted, so that reordering the inventory restarts nothing.
+pub fn etcd_endpoints(layout: &Layout) -> Vec<String> {
+    let mut addresses: Vec<_> = layout.etcd_members().map(|node| node.access_ip).collect();
+    addresses.sort();
+    addresses.iter().map(|address| format!("https://{address}:2379")).collect()
+}
+
+fn kube_proxy(spec: &Spec) -> Value {
+    let proxy = &spec.kube_proxy;
+    let mut config = json!({
+        "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
+        "kind": "KubeProxyConfiguration",
+        "mode": proxy.mode,
+    });
+    if proxy.mode == "ipvs" {
+        config["ipvs"] = json!({ "strictARP": proxy.strict_arp });
+    }
+    if let Some(max) = proxy.conntrack_max_per_core {
+        config["conntrack"] = json!({ "maxPerCore": max });
+    }
+    super::merge(&mut config, &Value::Object(proxy.extra.clone()));
+    config
+}
+
+/// A control plane's own part: with the shared files, enough for any `kubeadm init phase`.
+pub fn node_file(spec: &Spec, node: &Node) -> File {
+    let config = json!({
+        "apiVersion": API,
+        "kind": "InitConfiguration",
+        // Without this, init leaves a token that is good for a day.
+        "bootstrapTokens": [{ "description": format!("{TOKEN_MARK} init"), "ttl": "10m" }],
+        "localAPIEndpoint": api_endpoint(spec, node),
+        "nodeRegistration": registration(node, &own_taints(node), &[]),
+        "patches": { "directory": PATCHES },
+    });
+    File::yaml(NODE, &[config])
+}
+
+/// The cluster's CA is handed over with its address, so joining needs no anonymous access.
+pub fn join_files(spec: &Spec, node: &Node, server: &str, taints: &[Taint], credentials: &Credentials) -> [File; 2] {
+    let mut config = json!({
+        "apiVersion": API,
+        "kind": "JoinConfiguration",
+        "discovery": { "file": { "kubeConfigPath": DISCOVERY }, "tlsBootstrapToken": credentials.token.expose() },
+        "nodeRegistration": registration(node, &[&own_taints(node), taints].concat(), &spec.ignore_preflight_errors),
+        "patches": { "directory": PATCHES },
+    });
+    if let Some(key) = credentials.certificate_key.as_ref().filter(|_| node.roles.control_plane) {
+        config["controlPlane"] = json!({ "localAPIEndpoint": api_endpoint(spec, node), "certificateKey": key.expose() });
+    }
+    let cluster = json!({ "server": format!("https://{server}"), "certificate-authority-data": super::base64(&credentials.ca_pem) });
+    let discovery = json!({ "apiVersion": "v1", "kind": "Config", "clusters": [{ "name": "", "cluster": cluster }] });
+    [File::yaml(JOIN, &[config]).private(), File::yaml(DISCOVERY, &[discovery]).private()]
+}
+
+/// For `kubeadm init phase upload-certs`, which takes its key from a file only in this form.
+pub fn certificate_upload(live_config: &Value, key: &Secret) -> String {
+    // kubeadm looks for a default route unless it is given an address, which it does not use here.
+    let init = json!({
+        "apiVersion": API,
+        "kind": "InitConfiguration",
+        "certificateKey": key.expose(),
+        "localAPIEndpoint": { "advertiseAddress": "192.0.2.1" },
+        "nodeRegistration": { "name": "unused", "criSocket": super::containerd::SOCKET },
+    });
+    File::yaml("", &[&init, live_config]).content
+}
+
+fn own_taints(node: &Node) -> Vec<Taint> {
+    let reserved = Taint { key: "node-role.kubernetes.io/control-plane".into(), value: None, effect: "NoSchedule".into() };
+    if node.roles.worker { Vec::new() } else { vec![reserved] }
+}
+
+fn api_endpoint(spec: &Spec, node: &Node) -> Value {
+    json!({ "advertiseAddress": node.ip, "bindPort": spec.control_plane.api_port })
+}
+
+fn registration(node: &Node, taints: &[Taint], ignored: &[String]) -> Value {
+    json!({
+        "name": node.name,
+        "criSocket": super::containerd::SOCKET,
+        "taints": taints,
+        "ignorePreflightErrors": ignored,
+        "kubeletExtraArgs": [{ "name": "node-ip", "value": node.ip }],
+    })
+}
+
+fn arguments(flags: &BTreeMap<String, String>) -> Vec<Value> {
+    flags.iter().map(|(name, value)| json!({ "name": name, "value": value })).collect()
+}

@@ -1,0 +1,13 @@
+#!/bin/bash
+# Written by Keelwright. Renews this control plane's certificates and restarts what holds them in memory.
+set -euo pipefail
+export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+
+kubeadm certs renew all
+
+# etcd rereads its certificates by itself. kubelet starts the others again.
+for component in kube-controller-manager kube-scheduler kube-apiserver; do
+    for container in $(ctr -n k8s.io containers ls -q "labels.\"io.kubernetes.container.name\"==$component"); do
+        ctr -n k8s.io tasks kill "$container" 2>/dev/null || true
+    done
+done
