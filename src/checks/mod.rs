@@ -1,5 +1,6 @@
 //! Spec and facts in, findings out.
 
+pub mod cluster;
 pub mod hosts;
 
 mod files;

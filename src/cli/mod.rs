@@ -1,5 +1,64 @@
-//! The command line.
+//! The command line: a thin face on `ops`.
 
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::from(2)
+mod args;
+mod ask;
+mod commands;
+mod drive;
+mod findings;
+mod open;
+mod out;
+mod progress;
+mod tables;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::engine::Outcome;
+
+/// The exit statuses, which are a promise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Fine = 0,
+    Failed = 1,
+    Usage = 2,
+    Interrupted = 130,
+}
+
+impl From<Outcome> for Exit {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Succeeded => Self::Fine,
+            Outcome::Failed | Outcome::Declined => Self::Failed,
+            Outcome::Unanswered => Self::Usage,
+            Outcome::Interrupted => Self::Interrupted,
+        }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+pub fn main() -> ExitCode {
+    if let Some(status) = crate::ssh::answer_ssh_if_asked() {
+        return status;
+    }
+    let arguments = args::Arguments::parse();
+    // Before the wizard installs its own hook, so that the terminal is restored before a panic prints.
+    drop(color_eyre::install());
+    match tokio::runtime::Builder::new_multi_thread().enable_all().build() {
+        Ok(runtime) => {
+            let status = runtime.block_on(commands::run(arguments));
+            // A thread may still be waiting for a key or a resolver.
+            runtime.shutdown_background();
+            status
+        }
+        Err(error) => {
+            out::complain(&format!("cannot start: {error}"));
+            Exit::Failed.into()
+        }
+    }
 }

@@ -44,7 +44,7 @@ impl Change {
     }
 }
 
-pub(super) type Action = Box<dyn FnOnce(Progress) -> BoxFuture<'static, Result<Done, Failure>> + Send>;
+pub(super) type Action = Box<dyn FnOnce(Progress) -> BoxFuture<'static, Result<Done, Failure>> + Send + Sync>;
 
 /// Names steps by their name, on one host or on all. Naming none is no fault: a plan holds only
 /// the steps that its cluster calls for.
@@ -102,7 +102,7 @@ impl Step {
         self.edge(None, step, false)
     }
 
-    pub fn run<F>(mut self, action: impl FnOnce(Progress) -> F + Send + 'static) -> Self
+    pub fn run<F>(mut self, action: impl FnOnce(Progress) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Done, Failure>> + Send + 'static,
     {

@@ -82,6 +82,8 @@ pub struct KubeFacts {
     pub ca_pem: String,
     pub api_certificate_pem: String,
     pub api_ready: bool,
+    /// kubelet started so recently that its static pods may still be on their way.
+    pub kubelet_starting: bool,
     /// We made this host part of a cluster of ours that has this CA.
     pub built_by_us: bool,
     /// Our `kubeadm init` began here and did not finish.
@@ -208,6 +210,7 @@ impl HostFacts {
             "package-lock" => &mut self.package_lock,
             "cri" => &mut self.cri,
             "api-ready" => &mut self.kube.api_ready,
+            "kubelet-starting" => &mut self.kube.kubelet_starting,
             "built-done" => &mut self.kube.built_by_us,
             "built-pending" => &mut self.kube.init_unfinished,
             "etcd-held-a-cluster" => &mut self.kube.etcd_held_a_cluster,

@@ -100,6 +100,8 @@ sed -n 's/^ *server: */kubelet_server /p' "$kube/kubelet.conf" 2>/dev/null
 [[ -s $kube/pki/ca.crt ]] && each ca <"$kube/pki/ca.crt"
 [[ -s $kube/pki/apiserver.crt ]] && each api_certificate <"$kube/pki/apiserver.crt"
 api_ready && say flag api-ready
+started=$(systemctl show --property ActiveEnterTimestampMonotonic --value kubelet 2>/dev/null)
+awk -v started="${started:-0}" 'started > 0 && $1 - started / 1e6 < 90 { print "flag kubelet-starting" }' /proc/uptime
 if [[ -s $state_dir/cluster && -s $kube/pki/ca.crt ]]; then
     read -r stage digest <"$state_dir/cluster"
     [[ $(sha256sum <"$kube/pki/ca.crt") == "$digest "* ]] && say flag "built-$stage"

@@ -102,21 +102,6 @@ impl Survey {
         }
     }
 
-    /// The line that new nodes get in `/etc/hosts`: the one that the operator asks for, or else the one
-    /// through which the cluster's control planes know the endpoint's name.
-    pub fn hosts_line(&self) -> Option<String> {
-        let name = &self.layout.endpoint_host;
-        let inherited = || {
-            let texts = self.live()?.healthy.iter().filter_map(|host| self.facts.get(host)?.texts.get("/etc/hosts"));
-            texts.flat_map(|text| text.lines()).find_map(|line| {
-                let mut words = line.split('#').next()?.split_whitespace();
-                let address = words.next()?.parse::<std::net::IpAddr>().ok().filter(|ip| !ip.is_loopback())?;
-                words.any(|word| word == name).then(|| format!("{address} {name}"))
-            })
-        };
-        crate::render::system::hosts_line(&self.spec, &self.layout).or_else(inherited)
-    }
-
     /// A member, or a host that we cannot reach but that the cluster lists.
     pub fn is_member(&self, host: &str) -> bool {
         match self.standing(host) {

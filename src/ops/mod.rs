@@ -1,4 +1,21 @@
-//! The operations that both faces offer.
+//! The operations that both faces offer. Each speaks only through events and questions.
 
-pub mod explain;
+mod apply;
+mod conduct;
+mod job;
+mod lock;
+mod preflight;
 pub mod probe;
+mod reset;
+mod review;
+mod settle;
+mod status;
+mod survey;
+
+pub use apply::{Planned, PlannedChange, apply, plan};
+pub use job::{Job, Options, Session};
+pub use preflight::{Checked, check, tally};
+pub use reset::reset;
+pub use review::{Review, review};
+pub use status::{HostStatus, Report, kubeconfig, status};
+pub mod explain;

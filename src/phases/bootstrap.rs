@@ -23,7 +23,8 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     let unfinished = run.survey.facts.get(&run.first).is_some_and(|facts| facts.kube.init_unfinished);
     let (step, resume) = match run.survey.live() {
         None => {
-            let summary = format!("create cluster {} with Kubernetes {}", run.spec().name, run.spec().version);
+            let summary =
+                format!("create cluster {} with Kubernetes {}", run.spec().name, run.spec().version);
             (step.needs_all(step::ETCD_MEMBER).change(summary), false)
         }
         Some(_) if unfinished => (step.change("finish the kubeadm init that was cut short"), true),
@@ -42,7 +43,8 @@ async fn init(run: &Run, progress: &Progress, resume: bool) -> Result<Done, Fail
         let mut files = render::kubeadm::shared_files(spec, run.layout());
         files.push(render::kubeadm::node_file(spec, target.node));
         if let Some(provider) = &spec.control_plane.encryption {
-            files.push(api_server::encryption(provider, &Secret::new(render::base64(token::random::<32>()?))));
+            files
+                .push(api_server::encryption(provider, &Secret::new(render::base64(token::random::<32>()?))));
         }
         target.put(files).await?;
     }

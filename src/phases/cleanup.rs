@@ -18,7 +18,8 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     for target in run.new_nodes() {
         let stacked = run.spec().etcd.mode == EtcdMode::Stacked;
         let half_made = run.survey.standing(target.name) == Standing::HalfMade;
-        let old_data = target.facts.kube.etcd_data.clone().filter(|_| stacked && target.node.roles.control_plane);
+        let old_data =
+            target.facts.kube.etcd_data.clone().filter(|_| stacked && target.node.roles.control_plane);
         let members = run.survey.live().map_or(&[][..], |live| live.etcd_members());
         let member = members.iter().find(|member| stacked && member.is_at(target.node.ip)).cloned();
         let stale_node = run.survey.node_of(target.name).map(|node| node.name().to_owned());
@@ -26,15 +27,22 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
         let mut work = Vec::new();
         work.extend(member.iter().map(|member| format!("remove the dead etcd member {}", member.label())));
         work.extend(stale_node.iter().map(|name| format!("delete the stale Node {name}")));
-        work.extend(half_made.then(|| "clear away an unfinished kubeadm run, keeping a copy of its files".to_owned()));
-        work.extend(old_data.iter().map(|dir| format!("move the etcd data in {dir} to /var/backups/keelwright")));
+        work.extend(
+            half_made.then(|| "clear away an unfinished kubeadm run, keeping a copy of its files".to_owned()),
+        );
+        work.extend(
+            old_data.iter().map(|dir| format!("move the etcd data in {dir} to /var/backups/keelwright")),
+        );
         if work.is_empty() {
             continue;
         }
         let changes = work.into_iter().map(|summary| Change::new(summary).impact(Impact::Cleanup));
         let mut step = Step::new(target.name, PREPARE, step::CLEANUP).changes(changes);
         if member.is_some() {
-            step = previous.replace(target.name).into_iter().fold(step, |step, host| step.needs_on(host, step::CLEANUP));
+            step = previous
+                .replace(target.name)
+                .into_iter()
+                .fold(step, |step, host| step.needs_on(host, step::CLEANUP));
         }
         let run = run.clone();
         plan.add(step.run(move |progress| async move {
@@ -56,15 +64,23 @@ async fn remove_dead_member(run: &Run, progress: &Progress, planned: &Member) ->
     let members = run.etcd.members().await?;
     let Some(member) = members.iter().find(|member| member.id == planned.id) else { return Ok(()) };
     if member.healthy || !etcd::keeps_quorum(&members, |other| other.id == member.id) {
-        let cause = format!("etcd member {} is healthy, or etcd would lose quorum without it", member.label());
-        return Err(Failure::new(cause).id("etcd-quorum").fix("run apply again; if this stays, `remove` the host first"));
+        let cause =
+            format!("etcd member {} is healthy, or etcd would lose quorum without it", member.label());
+        return Err(Failure::new(cause)
+            .id("etcd-quorum")
+            .fix("run apply again; if this stays, `remove` the host first"));
     }
     progress.doing("saving an etcd snapshot");
     progress.log(&format!("snapshot saved at {}", run.etcd.snapshot().await?));
     Ok(run.etcd.remove(member).await?)
 }
 
-async fn clear(run: &Run, target: &Target<'_>, progress: &Progress, etcd_data: Option<&str>) -> Result<(), Failure> {
+async fn clear(
+    run: &Run,
+    target: &Target<'_>,
+    progress: &Progress,
+    etcd_data: Option<&str>,
+) -> Result<(), Failure> {
     let etcd = if run.spec().etcd.mode == EtcdMode::Stacked { "stacked" } else { "service" };
     let script = script!("cleanup.sh").using(SHELL).args([etcd, etcd_data.unwrap_or_default()]).deadline(300);
     target.act(progress, script).await.map(drop)

@@ -19,13 +19,15 @@ pub struct Delta {
 
 impl Delta {
     pub fn of(facts: &HostFacts, wanted: Vec<File>) -> Self {
-        let write = wanted.into_iter().filter(|file| facts.digests.get(&file.path) != Some(&file.sha256())).collect();
+        let write =
+            wanted.into_iter().filter(|file| facts.digests.get(&file.path) != Some(&file.sha256())).collect();
         Self { write, remove: Vec::new() }
     }
 
     /// Also removes our files whose paths begin with `prefix` and that are no longer wanted.
     pub fn exactly(facts: &HostFacts, wanted: Vec<File>, prefix: &str) -> Self {
-        let unwanted = |path: &&String| path.starts_with(prefix) && !wanted.iter().any(|file| file.path == **path);
+        let unwanted =
+            |path: &&String| path.starts_with(prefix) && !wanted.iter().any(|file| file.path == **path);
         let remove = facts.digests.keys().filter(unwanted).cloned().collect();
         Self { remove, ..Self::of(facts, wanted) }
     }
@@ -67,7 +69,10 @@ impl Delta {
     }
 
     fn script(&self, root: &str) -> Script {
-        let written = self.write.iter().map(|file| [file.path.clone(), format!("{:o}", file.mode), file.content.clone()]);
+        let written = self
+            .write
+            .iter()
+            .map(|file| [file.path.clone(), format!("{:o}", file.mode), file.content.clone()]);
         let removed = self.remove.iter().map(|path| [path.clone(), "absent".to_owned(), String::new()]);
         script!("files.sh").arg(root).args(written.chain(removed).flatten())
     }

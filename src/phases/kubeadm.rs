@@ -19,7 +19,12 @@ const FIRST_LOOK: Duration = Duration::from_secs(12);
 const LOOK_EVERY: Duration = Duration::from_secs(6);
 
 /// An empty `command` follows the job that an earlier run left running.
-pub async fn run(run: &Run, target: &Target<'_>, progress: &Progress, command: &[String]) -> Result<(), Failure> {
+pub async fn run(
+    run: &Run,
+    target: &Target<'_>,
+    progress: &Progress,
+    command: &[String],
+) -> Result<(), Failure> {
     let began = jiff::Timestamp::now().as_second();
     let said = std::sync::Mutex::new(String::new());
     let so_far = || said.lock().map(|said| said.clone()).unwrap_or_default();
@@ -75,7 +80,11 @@ pub(super) async fn mark_built(target: &Target<'_>) -> Result<(), Failure> {
 }
 
 /// Replaces a time-out with its cause, where the host shows one.
-pub(super) async fn or_diagnose<T>(run: &Run, target: &Target<'_>, result: Result<T, Failure>) -> Result<T, Failure> {
+pub(super) async fn or_diagnose<T>(
+    run: &Run,
+    target: &Target<'_>,
+    result: Result<T, Failure>,
+) -> Result<T, Failure> {
     match result {
         Err(failure) if failure.fix.is_empty() && !failure.is_interruption() => {
             let evidence = gather(run, target, jiff::Timestamp::now().as_second() - 120).await;

@@ -15,6 +15,7 @@ mod run;
 pub mod token;
 pub mod verify;
 mod wait;
+pub mod wipe;
 
 pub use run::{Plan, Run, Scope};
 

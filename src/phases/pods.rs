@@ -22,7 +22,8 @@ pub async fn ready(
     wanted: usize,
 ) -> Result<Vec<Pod>, Failure> {
     let result = wait::until(progress, what, 240, || async {
-        let settled = run.kube.wait(&["pods", "-n", namespace, "-l", selector, "--for=condition=Ready"], 4).await?;
+        let settled =
+            run.kube.wait(&["pods", "-n", namespace, "-l", selector, "--for=condition=Ready"], 4).await?;
         let pods = run.kube.pods(namespace, selector).await?;
         let ready = pods.iter().filter(|pod| pod.is_ready()).count();
         if ready >= wanted {
@@ -31,7 +32,10 @@ pub async fn ready(
         for pod in pods.iter().filter(|pod| !settled && !pod.is_ready()) {
             check(run, pod).await?;
         }
-        let unscheduled = pods.iter().flat_map(|pod| &pod.status.conditions).find(|c| c.kind == "PodScheduled" && c.status == "False");
+        let unscheduled = pods
+            .iter()
+            .flat_map(|pod| &pod.status.conditions)
+            .find(|c| c.kind == "PodScheduled" && c.status == "False");
         Ok(Poll::Not(unscheduled.map_or_else(|| format!("{ready} of {wanted} Ready"), |c| c.message.clone())))
     });
     result.await.map_err(|failure| match failure.fix.is_empty() {
@@ -59,7 +63,8 @@ pub async fn check(run: &Run, pod: &Pod) -> Result<(), Failure> {
     }
     if pod.status.phase == "Pending" && !node.is_empty() {
         let warnings = warnings(run, pod).await;
-        let sandbox: Vec<&String> = warnings.iter().filter(|line| line.contains("create pod sandbox")).collect();
+        let sandbox: Vec<&String> =
+            warnings.iter().filter(|line| line.contains("create pod sandbox")).collect();
         if let (true, Some(last)) = (sandbox.len() >= SANDBOX_FAILURES, sandbox.last()) {
             return Err(explained(&format!("{node} cannot give pod {name} a network"), last));
         }
@@ -69,7 +74,8 @@ pub async fn check(run: &Run, pod: &Pod) -> Result<(), Failure> {
 
 async fn warnings(run: &Run, pod: &Pod) -> Vec<String> {
     let fields = format!("--field-selector=type=Warning,involvedObject.name={}", pod.metadata.name);
-    let events: Vec<Value> = run.kube.list(&["events", "-n", &pod.metadata.namespace, &fields]).await.unwrap_or_default();
+    let events: Vec<Value> =
+        run.kube.list(&["events", "-n", &pod.metadata.namespace, &fields]).await.unwrap_or_default();
     let repeated = |event: &Value| {
         let times = event["count"].as_u64().unwrap_or(1).min(SANDBOX_FAILURES as u64) as usize;
         let message = event["message"].as_str().unwrap_or_default().to_owned();

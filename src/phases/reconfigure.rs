@@ -27,25 +27,36 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
         }
         if let Some(step) = rolling(run, target) {
             let before = previous.replace(target.name);
-            plan.add_for_member(run, before.into_iter().fold(step, |step, host| step.needs_on(host, step::RECONFIGURE)));
+            plan.add_for_member(
+                run,
+                before.into_iter().fold(step, |step, host| step.needs_on(host, step::RECONFIGURE)),
+            );
         }
     }
 }
 
 fn live_settings(run: &Arc<Run>, target: &Target) -> Step {
     let files = Delta::exactly(target.facts, containerd::registry_files(run.spec()), containerd::REGISTRIES);
-    let stopped: Vec<&str> = ["containerd", "kubelet"].into_iter().filter(|unit| !target.facts.runs(unit)).collect();
+    let stopped: Vec<&str> =
+        ["containerd", "kubelet"].into_iter().filter(|unit| !target.facts.runs(unit)).collect();
     let step = Step::new(target.name, PREPARE, step::RUNTIME).changes(files.changes(target.facts));
     if files.is_empty() && stopped.is_empty() {
         return step;
     }
     let run = run.clone();
-    stopped.iter().fold(step, |step, unit| step.change(format!("start and enable {unit}"))).run(|progress| async move {
-        let target = run.target(&progress.id.host)?;
-        files.apply(&target).await?;
-        target.act(&progress, Script::command(["systemctl", "enable", "--now", "--quiet", "containerd", "kubelet"])).await?;
-        Ok(Done::Changed("brought the runtime's settings up to date".to_owned()))
-    })
+    stopped.iter().fold(step, |step, unit| step.change(format!("start and enable {unit}"))).run(
+        |progress| async move {
+            let target = run.target(&progress.id.host)?;
+            files.apply(&target).await?;
+            target
+                .act(
+                    &progress,
+                    Script::command(["systemctl", "enable", "--now", "--quiet", "containerd", "kubelet"]),
+                )
+                .await?;
+            Ok(Done::Changed("brought the runtime's settings up to date".to_owned()))
+        },
+    )
 }
 
 fn renewal(run: &Arc<Run>, target: &Target) -> Step {
@@ -57,12 +68,19 @@ fn renewal(run: &Arc<Run>, target: &Target) -> Step {
     }
     let verb = if calendar.is_some() { "enable" } else { "disable" };
     let run = run.clone();
-    step.changes(files.changes(target.facts)).change(format!("{verb} certificate renewal")).run(move |progress| async move {
-        let target = run.target(&progress.id.host)?;
-        files.apply(&target).await?;
-        target.act(&progress, Script::command(["systemctl", verb, "--now", "--quiet", api_server::RENEWAL_TIMER])).await?;
-        Ok(Done::Changed(format!("{verb}d certificate renewal")))
-    })
+    step.changes(files.changes(target.facts)).change(format!("{verb} certificate renewal")).run(
+        move |progress| async move {
+            let target = run.target(&progress.id.host)?;
+            files.apply(&target).await?;
+            target
+                .act(
+                    &progress,
+                    Script::command(["systemctl", verb, "--now", "--quiet", api_server::RENEWAL_TIMER]),
+                )
+                .await?;
+            Ok(Done::Changed(format!("{verb}d certificate renewal")))
+        },
+    )
 }
 
 /// Has a step only where something must restart.
@@ -72,7 +90,11 @@ fn rolling(run: &Arc<Run>, target: &Target) -> Option<Step> {
     let runtime = Delta::of(facts, containerd::service_files(spec, target.node, installed));
     let kubelet = Delta::of(facts, kubelet::files(target.host, facts.resolved));
     let plane = target.node.roles.control_plane;
-    let shared = if plane { render::kubeadm::shared_files(spec, run.layout()) } else { render::kubeadm::patches(spec) };
+    let shared = if plane {
+        render::kubeadm::shared_files(spec, run.layout())
+    } else {
+        render::kubeadm::patches(spec)
+    };
     let mut shared = Delta::exactly(facts, shared, render::kubeadm::PATCHES);
     let kubelet_patches = format!("{}/kubeletconfiguration", render::kubeadm::PATCHES);
     if !plane && !shared.touches(&kubelet_patches) {
@@ -83,8 +105,16 @@ fn rolling(run: &Arc<Run>, target: &Target) -> Option<Step> {
         ("containerd", "restart containerd (containers keep running)", !runtime.is_empty()),
         ("kubelet-patches", "restart kubelet with its patches", shared.touches(&kubelet_patches)),
         ("kubelet", "restart kubelet", !kubelet.is_empty()),
-        ("control-plane", "restart the control plane's pods", plane && shared.write.len() + shared.remove.len() > usize::from(proxy)),
-        ("kube-proxy", "restart kube-proxy, node by node, if its settings change", proxy && spec.kube_proxy.enabled),
+        (
+            "control-plane",
+            "restart the control plane's pods",
+            plane && shared.write.len() + shared.remove.len() > usize::from(proxy),
+        ),
+        (
+            "kube-proxy",
+            "restart kube-proxy, node by node, if its settings change",
+            proxy && spec.kube_proxy.enabled,
+        ),
     ];
     let restarts: Vec<_> = restarts.into_iter().filter(|(_, _, due)| *due).collect();
     if restarts.is_empty() {
@@ -111,8 +141,11 @@ async fn restart(run: &Run, progress: &Progress, files: &Delta, tasks: &[&str]) 
     if tasks.contains(&"control-plane") && run.spec().etcd.mode == crate::spec::EtcdMode::Stacked {
         let members = run.etcd.members().await?;
         if let Some(other) = members.iter().find(|member| !member.healthy && !member.is_at(target.node.ip)) {
-            let cause = format!("etcd member {} is unhealthy, so this control plane must stay up", other.label());
-            return Err(Failure::new(cause).id("etcd-quorum").fix("bring that member back, then run apply again"));
+            let cause =
+                format!("etcd member {} is unhealthy, so this control plane must stay up", other.label());
+            return Err(Failure::new(cause)
+                .id("etcd-quorum")
+                .fix("bring that member back, then run apply again"));
         }
     }
     files.apply_under(&target, files::STAGE).await?;

@@ -73,9 +73,13 @@ impl Run {
         // Newcomers are left out: until its cleanup, one may run the API server of a failed attempt.
         planes.retain(|host| host.name == first || survey.standing(&host.name) == Standing::Member);
         let mut etcd_hosts: Vec<&Host> = reachable().filter(|host| host.roles.etcd).collect();
-        etcd_hosts.retain(|host| spec.etcd.mode == crate::spec::EtcdMode::Service || planes.iter().any(|p| p.name == host.name));
+        etcd_hosts.retain(|host| {
+            spec.etcd.mode == crate::spec::EtcdMode::Service || planes.iter().any(|p| p.name == host.name)
+        });
         etcd_hosts.sort_by_key(|host| (!survey.facts[&host.name].kube.etcd_held_a_cluster, !healthy(host)));
-        let linked = |hosts: Vec<&Host>| hosts.iter().map(|host| (host.name.clone(), links[&host.name].clone())).collect();
+        let linked = |hosts: Vec<&Host>| {
+            hosts.iter().map(|host| (host.name.clone(), links[&host.name].clone())).collect()
+        };
         Arc::new(Self {
             cache: Cache::open(&spec.supply.proxy),
             kube: Kube::new(linked(planes)),
@@ -115,12 +119,14 @@ impl Run {
 
     /// Targets that are nodes of a cluster of ours already. Those of another's are read-only.
     pub fn our_members(&self) -> impl Iterator<Item = Target<'_>> {
-        self.targets().filter(|target| self.is_ours() && target.host.is_node() && !self.newcomers.contains(target.name))
+        self.targets()
+            .filter(|target| self.is_ours() && target.host.is_node() && !self.newcomers.contains(target.name))
     }
 
     pub fn target(&self, name: &str) -> Result<Target<'_>, Failure> {
         let host = self.spec().host(name);
-        host.and_then(|host| self.describe(host)).ok_or_else(|| Failure::new(format!("{name} is not reachable")))
+        host.and_then(|host| self.describe(host))
+            .ok_or_else(|| Failure::new(format!("{name} is not reachable")))
     }
 
     /// We are building the cluster, or built it.
@@ -140,7 +146,13 @@ impl Run {
 
     fn describe<'a>(&'a self, host: &'a Host) -> Option<Target<'a>> {
         let name = host.name.as_str();
-        Some(Target { name, host, node: self.layout().node(name)?, facts: self.survey.facts.get(name)?, link: self.links.get(name)? })
+        Some(Target {
+            name,
+            host,
+            node: self.layout().node(name)?,
+            facts: self.survey.facts.get(name)?,
+            link: self.links.get(name)?,
+        })
     }
 }
 
@@ -161,7 +173,8 @@ pub fn succeeded(output: Output) -> Result<String, Failure> {
         return Ok(output.stdout);
     }
     let said = if output.stderr.trim().is_empty() { &output.stdout } else { &output.stderr };
-    let last = text::tail(said, 1).pop().unwrap_or_else(|| format!("a command ended with status {}", output.status));
+    let last =
+        text::tail(said, 1).pop().unwrap_or_else(|| format!("a command ended with status {}", output.status));
     Err(explained(&last, &format!("{}\n{}", output.stdout, output.stderr)))
 }
 
@@ -208,9 +221,12 @@ impl Plan {
             return self.add(step);
         }
         self.findings.extend(step.changes.iter().map(|change| {
-            Finding::warning("drift-deferred", format!("left for later, as hosts are joining: {}", change.summary))
-                .fix("run apply again once the new hosts have joined")
-                .host(&step.id.host)
+            Finding::warning(
+                "drift-deferred",
+                format!("left for later, as hosts are joining: {}", change.summary),
+            )
+            .fix("run apply again once the new hosts have joined")
+            .host(&step.id.host)
         }));
     }
 

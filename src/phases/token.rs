@@ -41,7 +41,8 @@ pub(super) fn random<const N: usize>() -> Result<[u8; N], Failure> {
 /// The token is made here and sent as a Secret, because kubeadm would take or print it in the open.
 async fn create(run: &Run, planes: bool) -> Result<Credentials, Failure> {
     const ALPHABET: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz234567";
-    let letters: String = random::<22>()?.iter().map(|byte| char::from(ALPHABET[usize::from(byte % 32)])).collect();
+    let letters: String =
+        random::<22>()?.iter().map(|byte| char::from(ALPHABET[usize::from(byte % 32)])).collect();
     let (id, secret) = (&letters[..6], Secret::new(&letters[6..]));
     let object = json!({
         "apiVersion": "v1",
@@ -79,10 +80,16 @@ pub async fn revoke(kube: &Kube) -> Result<usize, kube::Error> {
     // Names and descriptions only: other people's tokens never leave the host.
     let template = r#"{{range .items}}{{.metadata.name}} {{with .data.description}}{{base64decode .}}{{end}}{{"\n"}}{{end}}"#;
     let selector = "--field-selector=type=bootstrap.kubernetes.io/token";
-    let listed = kube.kubectl(&["get", "secrets", "-n", "kube-system", selector, "-o=go-template", "--template", template]).await?;
+    let listed = kube
+        .kubectl(&["get", "secrets", "-n", "kube-system", selector, "-o=go-template", "--template", template])
+        .await?;
     let (doomed, ours) = doomed(&listed);
     if ours > 0 {
-        kube.kubectl(&[&["delete", "secrets", "-n", "kube-system", "--ignore-not-found", "--wait=false"], &doomed[..]].concat()).await?;
+        kube.kubectl(
+            &[&["delete", "secrets", "-n", "kube-system", "--ignore-not-found", "--wait=false"], &doomed[..]]
+                .concat(),
+        )
+        .await?;
     }
     Ok(ours)
 }
@@ -90,11 +97,14 @@ pub async fn revoke(kube: &Kube) -> Result<usize, kube::Error> {
 /// Ours come last, so that a revocation that is cut short is taken up again.
 fn doomed(listed: &str) -> (Vec<&str>, usize) {
     let tokens = || listed.lines().filter_map(|line| line.split_once(' '));
-    let ours: Vec<(&str, &str)> = tokens().filter(|(_, description)| description.starts_with(TOKEN_MARK)).collect();
+    let ours: Vec<(&str, &str)> =
+        tokens().filter(|(_, description)| description.starts_with(TOKEN_MARK)).collect();
     let mut doomed = Vec::new();
     if ours.iter().any(|(_, description)| description.ends_with(WITH_CERTIFICATES)) {
         doomed.push("kubeadm-certs");
-        doomed.extend(tokens().filter(|(_, description)| description.contains("kubeadm-certs")).map(|(name, _)| name));
+        doomed.extend(
+            tokens().filter(|(_, description)| description.contains("kubeadm-certs")).map(|(name, _)| name),
+        );
     }
     doomed.extend(ours.iter().map(|(name, _)| *name));
     (doomed, ours.len())
@@ -109,6 +119,9 @@ mod tests {
         let theirs = "t-a autoscaler\nt-b \nt-c Proxy for managing TTL for the kubeadm-certs secret\n";
         assert_eq!(doomed(theirs), (vec![], 0));
         assert_eq!(doomed(&format!("{theirs}t-d keelwright: join workers\n")).0, ["t-d"]);
-        assert_eq!(doomed(&format!("t-d keelwright: join with certificates\n{theirs}")).0, ["kubeadm-certs", "t-c", "t-d"]);
+        assert_eq!(
+            doomed(&format!("t-d keelwright: join with certificates\n{theirs}")).0,
+            ["kubeadm-certs", "t-c", "t-d"]
+        );
     }
 }

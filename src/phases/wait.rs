@@ -11,7 +11,12 @@ pub enum Poll<T> {
 }
 
 /// Calls `probe` until it is ready. Waiting changes nothing, so the operator's stop ends it at once.
-pub async fn until<T, F>(progress: &Progress, what: &str, seconds: u64, probe: impl Fn() -> F) -> Result<T, Failure>
+pub async fn until<T, F>(
+    progress: &Progress,
+    what: &str,
+    seconds: u64,
+    probe: impl Fn() -> F,
+) -> Result<T, Failure>
 where
     F: Future<Output = Result<Poll<T>, Failure>>,
 {
@@ -23,7 +28,9 @@ where
         match poll {
             Poll::Ready(value) => return Ok(value),
             Poll::Not(reason) if began.elapsed().as_secs() >= seconds => {
-                return Err(Failure::new(format!("waited {seconds} s for {what}: {reason}")).id("wait-timed-out"));
+                return Err(
+                    Failure::new(format!("waited {seconds} s for {what}: {reason}")).id("wait-timed-out")
+                );
             }
             Poll::Not(reason) => {
                 if reason != last {
@@ -32,6 +39,7 @@ where
                 }
             }
         }
-        tokio::time::sleep((began.elapsed() / 10).clamp(Duration::from_millis(300), Duration::from_secs(2))).await;
+        tokio::time::sleep((began.elapsed() / 10).clamp(Duration::from_millis(300), Duration::from_secs(2)))
+            .await;
     }
 }

@@ -14,10 +14,15 @@ pub const RENEWAL_TIMER: &str = "keelwright-renew-certificates.timer";
 
 /// Beyond the names that kubeadm adds by itself: the node's own, and the `kubernetes` Service's.
 pub fn names(spec: &Spec, layout: &Layout) -> BTreeSet<String> {
-    let behind_nat = layout.control_planes().filter(|node| node.access_ip != node.ip).map(|node| node.access_ip);
+    let behind_nat =
+        layout.control_planes().filter(|node| node.access_ip != node.ip).map(|node| node.access_ip);
     let addresses = spec.endpoint.address.into_iter().chain(behind_nat).map(|address| address.to_string());
     let fixed = ["localhost".to_owned(), "127.0.0.1".to_owned(), layout.endpoint_host.clone()];
-    addresses.chain(fixed).chain(spec.endpoint.name.clone()).chain(spec.control_plane.extra_sans.clone()).collect()
+    addresses
+        .chain(fixed)
+        .chain(spec.endpoint.name.clone())
+        .chain(spec.control_plane.extra_sans.clone())
+        .collect()
 }
 
 pub fn arguments(spec: &Spec) -> BTreeMap<String, String> {
@@ -40,9 +45,7 @@ pub fn arguments(spec: &Spec) -> BTreeMap<String, String> {
 
 pub fn volumes(spec: &Spec) -> Vec<Value> {
     let plane = &spec.control_plane;
-    let folder = |name: &str, path: &str, read_only: bool| {
-        json!({ "name": name, "hostPath": path, "mountPath": path, "readOnly": read_only, "pathType": "DirectoryOrCreate" })
-    };
+    let folder = |name: &str, path: &str, read_only: bool| json!({ "name": name, "hostPath": path, "mountPath": path, "readOnly": read_only, "pathType": "DirectoryOrCreate" });
     let mut volumes = Vec::new();
     volumes.extend(plane.encryption.as_ref().map(|_| folder("encryption", ENCRYPTION_DIR, true)));
     if let Some(audit) = &plane.audit {

@@ -66,7 +66,8 @@ pub fn router_id(vip: IpAddr) -> u8 {
 pub fn keepalived_files(spec: &Spec, layout: &Layout, node: &Node, vip: IpAddr) -> Vec<File> {
     let interface = node.vip_interface.as_deref().unwrap_or_default();
     let router_id = spec.endpoint.router_id.unwrap_or_else(|| router_id(vip));
-    let mut peers: Vec<IpAddr> = layout.control_planes().map(|peer| peer.ip).filter(|ip| *ip != node.ip).collect();
+    let mut peers: Vec<IpAddr> =
+        layout.control_planes().map(|peer| peer.ip).filter(|ip| *ip != node.ip).collect();
     peers.sort();
     // With an empty list keepalived would fall back to multicast, so a lone host speaks to itself.
     if peers.is_empty() {
@@ -108,6 +109,9 @@ vrrp_instance kubernetes_api {{
     );
     vec![
         File::config("/etc/keelwright/keepalived.conf", &config),
-        File::config(format!("/etc/systemd/system/{KEEPALIVED_UNIT}.service"), include_str!("keepalived.service")),
+        File::config(
+            format!("/etc/systemd/system/{KEEPALIVED_UNIT}.service"),
+            include_str!("keepalived.service"),
+        ),
     ]
 }

@@ -81,25 +81,32 @@ fn registry_file(registry: &Registry) -> File {
             ("client", json!(mirror.client), !mirror.client.is_empty()),
             ("header", json!(headers), !headers.is_empty()),
         ];
-        let options = options.into_iter().filter(|(_, _, set)| *set).map(|(name, value, _)| (name.to_owned(), value));
+        let options =
+            options.into_iter().filter(|(_, _, set)| *set).map(|(name, value, _)| (name.to_owned(), value));
         hosts.insert(mirror.url.clone(), Value::Object(options.collect()));
     }
     let text = toml_text(&json!({ "server": registry.server, "host": hosts }));
     let file = File::config(format!("{REGISTRIES}/{}/hosts.toml", registry.prefix), &text);
-    let has_secret = registry.mirrors.iter().any(|mirror| !mirror.headers.is_empty() || mirror.url.contains('@'));
+    let has_secret =
+        registry.mirrors.iter().any(|mirror| !mirror.headers.is_empty() || mirror.url.contains('@'));
     if has_secret { file.private() } else { file }
 }
 
 /// Names ranges rather than nodes, so that adding a node changes nothing on the others.
 pub fn proxy_variables(spec: &Spec, node: &Node) -> Vec<(&'static str, String)> {
     let proxy = &spec.supply.proxy;
-    let mut variables: Vec<_> =
-        [("HTTP_PROXY", &proxy.http), ("HTTPS_PROXY", &proxy.https)].into_iter().filter_map(|(name, url)| Some((name, url.clone()?))).collect();
+    let mut variables: Vec<_> = [("HTTP_PROXY", &proxy.http), ("HTTPS_PROXY", &proxy.https)]
+        .into_iter()
+        .filter_map(|(name, url)| Some((name, url.clone()?)))
+        .collect();
     if !variables.is_empty() {
         let mut direct: Vec<String> = ["localhost", "127.0.0.1", ".svc"].map(Into::into).into();
         direct.push(format!(".{}", spec.network.dns_domain));
-        direct.extend([spec.network.pods, spec.network.services].iter().chain(&node.subnet).map(ToString::to_string));
-        direct.extend(spec.endpoint.address.iter().map(ToString::to_string).chain(spec.endpoint.name.clone()));
+        direct.extend(
+            [spec.network.pods, spec.network.services].iter().chain(&node.subnet).map(ToString::to_string),
+        );
+        direct
+            .extend(spec.endpoint.address.iter().map(ToString::to_string).chain(spec.endpoint.name.clone()));
         direct.extend(proxy.additional_no_proxy.iter().cloned());
         variables.push(("NO_PROXY", proxy.no_proxy.clone().unwrap_or_else(|| direct.join(","))));
     }
@@ -109,9 +116,11 @@ pub fn proxy_variables(spec: &Spec, node: &Node) -> Vec<(&'static str, String)> 
 fn toml_text(value: &Value) -> String {
     fn without_nulls(value: &Value) -> Value {
         match value {
-            Value::Object(map) => {
-                map.iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.clone(), without_nulls(value))).collect()
-            }
+            Value::Object(map) => map
+                .iter()
+                .filter(|(_, value)| !value.is_null())
+                .map(|(key, value)| (key.clone(), without_nulls(value)))
+                .collect(),
             Value::Array(items) => items.iter().filter(|item| !item.is_null()).map(without_nulls).collect(),
             other => other.clone(),
         }

@@ -71,7 +71,9 @@ fn has_ambiguous_text(value: &serde_json::Value) -> bool {
     match value {
         serde_json::Value::String(text) => ambiguous(text),
         serde_json::Value::Array(items) => items.iter().any(has_ambiguous_text),
-        serde_json::Value::Object(map) => map.iter().any(|(key, value)| ambiguous(key) || has_ambiguous_text(value)),
+        serde_json::Value::Object(map) => {
+            map.iter().any(|(key, value)| ambiguous(key) || has_ambiguous_text(value))
+        }
         _ => false,
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{File, api_server};
+use crate::pki;
 use crate::secret::Secret;
 use crate::spec::{EtcdMode, Layout, Node, Spec, Taint};
 
@@ -50,14 +51,18 @@ pub fn patches(spec: &Spec) -> Vec<File> {
     let numbered = spec.control_plane.patches.iter().enumerate();
     numbered
         .map(|(n, patch)| {
-            File::new(format!("{PATCHES}/{}{n:03}+{}.json", patch.target, patch.kind), format!("{:#}\n", patch.body))
+            File::new(
+                format!("{PATCHES}/{}{n:03}+{}.json", patch.target, patch.kind),
+                format!("{:#}\n", patch.body),
+            )
         })
         .collect()
 }
 
 fn cluster(spec: &Spec, layout: &Layout) -> Value {
     let plane = &spec.control_plane;
-    let mut controller_args = BTreeMap::from([("node-cidr-mask-size".to_owned(), spec.network.node_prefix.to_string())]);
+    let mut controller_args =
+        BTreeMap::from([("node-cidr-mask-size".to_owned(), spec.network.node_prefix.to_string())]);
     controller_args.extend(plane.controller_manager_args.clone());
     let mut config = json!({
         "apiVersion": API,
@@ -93,9 +98,9 @@ fn etcd(spec: &Spec, layout: &Layout) -> Value {
     if spec.etcd.mode == EtcdMode::Service {
         return json!({ "external": {
             "endpoints": etcd_endpoints(layout),
-            "caFile": "/etc/kubernetes/pki/etcd/ca.crt",
-            "certFile": "/etc/kubernetes/pki/apiserver-etcd-client.crt",
-            "keyFile": "/etc/kubernetes/pki/apiserver-etcd-client.key",
+            "caFile": pki::API_SERVER_CA,
+            "certFile": pki::API_SERVER_CERT,
+            "keyFile": pki::API_SERVER_KEY,
         }});
     }
     let mut local = json!({ "dataDir": spec.etcd.data_dir, "extraArgs": arguments(&spec.etcd.extra_args) });
@@ -109,7 +114,7 @@ fn etcd(spec: &Spec, layout: &Layout) -> Value {
 pub fn etcd_endpoints(layout: &Layout) -> Vec<String> {
     let mut addresses: Vec<_> = layout.etcd_members().map(|node| node.access_ip).collect();
     addresses.sort();
-    addresses.iter().map(|address| format!("https://{address}:2379")).collect()
+    addresses.into_iter().map(super::etcd::client_url).collect()
 }
 
 fn kube_proxy(spec: &Spec) -> Value {
@@ -144,7 +149,13 @@ pub fn node_file(spec: &Spec, node: &Node) -> File {
 }
 
 /// The cluster's CA is handed over with its address, so joining needs no anonymous access.
-pub fn join_files(spec: &Spec, node: &Node, server: &str, taints: &[Taint], credentials: &Credentials) -> [File; 2] {
+pub fn join_files(
+    spec: &Spec,
+    node: &Node,
+    server: &str,
+    taints: &[Taint],
+    credentials: &Credentials,
+) -> [File; 2] {
     let mut config = json!({
         "apiVersion": API,
         "kind": "JoinConfiguration",
@@ -153,10 +164,12 @@ pub fn join_files(spec: &Spec, node: &Node, server: &str, taints: &[Taint], cred
         "patches": { "directory": PATCHES },
     });
     if let Some(key) = credentials.certificate_key.as_ref().filter(|_| node.roles.control_plane) {
-        config["controlPlane"] = json!({ "localAPIEndpoint": api_endpoint(spec, node), "certificateKey": key.expose() });
+        config["controlPlane"] =
+            json!({ "localAPIEndpoint": api_endpoint(spec, node), "certificateKey": key.expose() });
     }
     let cluster = json!({ "server": format!("https://{server}"), "certificate-authority-data": super::base64(&credentials.ca_pem) });
-    let discovery = json!({ "apiVersion": "v1", "kind": "Config", "clusters": [{ "name": "", "cluster": cluster }] });
+    let discovery =
+        json!({ "apiVersion": "v1", "kind": "Config", "clusters": [{ "name": "", "cluster": cluster }] });
     [File::yaml(JOIN, &[config]).private(), File::yaml(DISCOVERY, &[discovery]).private()]
 }
 
@@ -174,7 +187,11 @@ pub fn certificate_upload(live_config: &Value, key: &Secret) -> String {
 }
 
 fn own_taints(node: &Node) -> Vec<Taint> {
-    let reserved = Taint { key: "node-role.kubernetes.io/control-plane".into(), value: None, effect: "NoSchedule".into() };
+    let reserved = Taint {
+        key: "node-role.kubernetes.io/control-plane".into(),
+        value: None,
+        effect: "NoSchedule".into(),
+    };
     if node.roles.worker { Vec::new() } else { vec![reserved] }
 }
 

@@ -17,8 +17,11 @@ pub fn files(host: &Host, resolved: bool) -> Vec<File> {
         "resolvConf": if resolved { "/run/systemd/resolve/resolv.conf" } else { "/etc/resolv.conf" },
     });
     super::merge(&mut config, &Value::Object(host.kubelet_config.clone()));
-    let flags: String =
-        host.kubelet_args.iter().map(|(name, value)| format!(" {}", unit_word(&format!("--{name}={value}")))).collect();
+    let flags: String = host
+        .kubelet_args
+        .iter()
+        .map(|(name, value)| format!(" {}", unit_word(&format!("--{name}={value}"))))
+        .collect();
     let unit = format!(
         "[Unit]\n\
          Description=kubelet, the Kubernetes node agent\n\

@@ -1,13 +1,15 @@
 //! Kernel and network settings that must come back after a reboot.
 
 use super::File;
-use crate::spec::{Layout, Spec};
+use crate::spec::Spec;
 
 pub const SYSCTLS: [&str; 2] = ["net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables"];
 
 pub fn files(spec: &Spec, network_manager: bool) -> Vec<File> {
-    let ipvs = ["ip_vs", "ip_vs_rr", "ip_vs_wrr", "ip_vs_sh"].into_iter().filter(|_| spec.kube_proxy.mode == "ipvs");
-    let modules: String = ["overlay", "br_netfilter"].into_iter().chain(ipvs).map(|name| format!("{name}\n")).collect();
+    let ipvs =
+        ["ip_vs", "ip_vs_rr", "ip_vs_wrr", "ip_vs_sh"].into_iter().filter(|_| spec.kube_proxy.mode == "ipvs");
+    let modules: String =
+        ["overlay", "br_netfilter"].into_iter().chain(ipvs).map(|name| format!("{name}\n")).collect();
     let sysctls: String = SYSCTLS.iter().map(|key| format!("{key} = 1\n")).collect();
     let mut files = vec![
         File::config("/etc/modules-load.d/keelwright.conf", &modules),
@@ -21,11 +23,4 @@ pub fn files(spec: &Spec, network_manager: bool) -> Vec<File> {
         files.push(File::config("/etc/NetworkManager/conf.d/keelwright.conf", &text));
     }
     files
-}
-
-/// The line for our block of `/etc/hosts`, where the operator wants one.
-pub fn hosts_line(spec: &Spec, layout: &Layout) -> Option<String> {
-    let name = spec.endpoint.name.as_ref().filter(|_| spec.endpoint.write_hosts_file)?;
-    let address = spec.endpoint.address.or(layout.control_planes().next().map(|node| node.access_ip))?;
-    Some(format!("{address} {name}"))
 }

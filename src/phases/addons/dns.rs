@@ -25,20 +25,24 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     }
     let summary = format!("forward CoreDNS to {}", if servers.is_empty() { NODES_OWN } else { &servers });
     let shared = run.clone();
-    let step = step.change(summary).run(|progress| async move { forward(&shared, &progress, &servers).await });
+    let step =
+        step.change(summary).run(|progress| async move { forward(&shared, &progress, &servers).await });
     plan.add_for_member(run, step);
 }
 
 async fn forward(run: &Run, progress: &Progress, servers: &str) -> Result<Done, Failure> {
     let object = ["-n", "kube-system", "configmap/coredns"];
-    let corefile = run.kube.kubectl(&[&["get"], &object[..], &["-o=jsonpath={.data.Corefile}"]].concat()).await?;
+    let corefile =
+        run.kube.kubectl(&[&["get"], &object[..], &["-o=jsonpath={.data.Corefile}"]].concat()).await?;
     let patch = json!({ "data": { "Corefile": forwarding_to(&corefile, servers) } });
     let args = [&["patch"], &object[..], &["--type=merge", "--patch-file=/dev/stdin"]].concat();
     run.kube.kubectl_with(&args, patch.to_string()).await?;
     if run.in_service() {
         progress.log("CoreDNS rereads its configuration within two minutes, without a restart");
     } else {
-        run.kube.kubectl(&["delete", "pods", "-n", "kube-system", "-l", "k8s-app=kube-dns", "--wait=false"]).await?;
+        run.kube
+            .kubectl(&["delete", "pods", "-n", "kube-system", "-l", "k8s-app=kube-dns", "--wait=false"])
+            .await?;
     }
     Ok(Done::Changed("set CoreDNS's upstream servers".to_owned()))
 }
@@ -53,7 +57,10 @@ fn forwarding_to(corefile: &str, servers: &str) -> String {
         }
         match line.split_once("forward . ") {
             Some((indent, rest)) if in_root_zone && indent.trim().is_empty() => {
-                format!("{indent}forward . {servers}{}\n", if rest.trim_end().ends_with('{') { " {" } else { "" })
+                format!(
+                    "{indent}forward . {servers}{}\n",
+                    if rest.trim_end().ends_with('{') { " {" } else { "" }
+                )
             }
             _ => line.to_owned(),
         }
@@ -65,7 +72,11 @@ fn forwarding_to(corefile: &str, servers: &str) -> String {
 mod tests {
     #[test]
     fn only_the_root_zone_is_forwarded_elsewhere() {
-        let corefile = ".:53 {\n    forward . /etc/resolv.conf {\n    }\n}\ncorp:53 {\n    forward . 192.0.2.9\n}\n";
-        assert_eq!(super::forwarding_to(corefile, "192.0.2.1 192.0.2.2"), corefile.replace("/etc/resolv.conf", "192.0.2.1 192.0.2.2"));
+        let corefile =
+            ".:53 {\n    forward . /etc/resolv.conf {\n    }\n}\ncorp:53 {\n    forward . 192.0.2.9\n}\n";
+        assert_eq!(
+            super::forwarding_to(corefile, "192.0.2.1 192.0.2.2"),
+            corefile.replace("/etc/resolv.conf", "192.0.2.1 192.0.2.2")
+        );
     }
 }

@@ -16,12 +16,16 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     // Members must learn of a new control plane whatever `--limit` says, and before it starts
     // keepalived: one that hears no holder takes the VIP as well.
     let in_scope = |target: &Target| planes_join || run.scope.hosts.contains(target.name);
-    let members: Vec<Target> = run.reachable().filter(|t| runs_it(t) && run.survey.is_member(t.name) && in_scope(t)).collect();
+    let members: Vec<Target> =
+        run.reachable().filter(|t| runs_it(t) && run.survey.is_member(t.name) && in_scope(t)).collect();
     let mut previous: Option<&str> = None;
     for target in &members {
         let mut step = set_up(run, target);
         if with_vip {
-            step = previous.replace(target.name).into_iter().fold(step, |step, host| step.needs_on(host, step::ENDPOINT));
+            step = previous
+                .replace(target.name)
+                .into_iter()
+                .fold(step, |step, host| step.needs_on(host, step::ENDPOINT));
         }
         if planes_join { plan.add(step) } else { plan.add_for_member(run, step) }
     }

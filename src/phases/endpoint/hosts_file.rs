@@ -9,7 +9,8 @@ use crate::ssh::script;
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     // A line is never taken away here: a running node may depend on it.
-    let Some(line) = run.survey.hosts_line() else { return };
+    let Some((name, address)) = run.survey.hosts_file_entry() else { return };
+    let line = format!("{address} {name}");
     for target in run.new_nodes() {
         plan.add(write(run, &target, &line));
     }

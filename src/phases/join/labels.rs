@@ -28,7 +28,10 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
         let mut fresh = kube::Node::default();
         fresh.metadata.name.clone_from(&target.node.name);
         if target.node.roles.control_plane {
-            fresh.metadata.labels.extend([CONTROL_PLANE, NO_LOAD_BALANCERS].map(|key| (key.to_owned(), String::new())));
+            fresh
+                .metadata
+                .labels
+                .extend([CONTROL_PLANE, NO_LOAD_BALANCERS].map(|key| (key.to_owned(), String::new())));
             fresh.spec.taints.extend((!target.node.roles.worker).then(|| json!(reserved())));
         }
         plan.add(step(run, &target, &fresh));
@@ -59,12 +62,15 @@ fn step(run: &Arc<Run>, target: &Target, expected: &kube::Node) -> Step {
 pub async fn patch(run: &Run, name: &str, make: impl Fn(&kube::Node) -> Value) -> Result<(), Failure> {
     let mut attempts = 0;
     loop {
-        let node = run.kube.node(name).await?.ok_or_else(|| Failure::new(format!("the Node {name} is gone")))?;
+        let node =
+            run.kube.node(name).await?.ok_or_else(|| Failure::new(format!("the Node {name} is gone")))?;
         let mut patch = make(&node);
         patch["metadata"]["resourceVersion"] = json!(node.metadata.resource_version);
         let args = ["patch", &format!("node/{name}"), "--type=merge", "--patch-file=/dev/stdin"];
         match run.kube.kubectl_with(&args, patch.to_string()).await {
-            Err(kube::Error::Failed(said)) if said.contains("has been modified") && attempts < 8 => attempts += 1,
+            Err(kube::Error::Failed(said)) if said.contains("has been modified") && attempts < 8 => {
+                attempts += 1
+            }
             result => return Ok(result.map(drop)?),
         }
     }
@@ -78,8 +84,14 @@ fn reserved() -> Taint {
 fn difference(host: &Host, node: &kube::Node) -> (Vec<String>, Value) {
     let slot = |taint: &Taint| format!("{}:{}", taint.key, taint.effect);
     let (mut labels, mut taints) = host.labels_and_taints(node.name());
-    let managed = Managed { labels: labels.keys().cloned().collect(), taints: taints.iter().map(slot).collect() };
-    let mut before: Managed = node.metadata.annotations.get(MANAGED).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let managed =
+        Managed { labels: labels.keys().cloned().collect(), taints: taints.iter().map(slot).collect() };
+    let mut before: Managed = node
+        .metadata
+        .annotations
+        .get(MANAGED)
+        .and_then(|text| serde_json::from_str(text).ok())
+        .unwrap_or_default();
     if host.roles.control_plane {
         // A join that is cut short at the very end leaves these two unset.
         labels.insert(CONTROL_PLANE.to_owned(), String::new());
@@ -95,7 +107,11 @@ fn difference(host: &Host, node: &kube::Node) -> (Vec<String>, Value) {
         words.push(format!("label {key}={value}"));
         label_patch.insert(key.clone(), json!(value));
     }
-    for key in before.labels.iter().filter(|key| !labels.contains_key(*key) && node.metadata.labels.contains_key(*key)) {
+    for key in before
+        .labels
+        .iter()
+        .filter(|key| !labels.contains_key(*key) && node.metadata.labels.contains_key(*key))
+    {
         words.push(format!("remove label {key}"));
         label_patch.insert(key.clone(), Value::Null);
     }
@@ -117,7 +133,10 @@ fn difference(host: &Host, node: &kube::Node) -> (Vec<String>, Value) {
         kept.push(json!(taint));
     }
     let annotations = json!({ MANAGED: json!(managed).to_string() });
-    (words, json!({ "metadata": { "labels": label_patch, "annotations": annotations }, "spec": { "taints": kept } }))
+    (
+        words,
+        json!({ "metadata": { "labels": label_patch, "annotations": annotations }, "spec": { "taints": kept } }),
+    )
 }
 
 #[cfg(test)]
@@ -142,6 +161,9 @@ mod tests {
         let (words, patch) = difference(&host, &node);
         assert_eq!(words, ["label zone=b", "remove label old", "remove taint old:NoSchedule"]);
         assert_eq!(patch["metadata"]["labels"], json!({ "zone": "b", "old": null }));
-        assert_eq!(patch["spec"]["taints"], json!([{ "key": "theirs", "effect": "NoExecute", "timeAdded": "then" }]));
+        assert_eq!(
+            patch["spec"]["taints"],
+            json!([{ "key": "theirs", "effect": "NoExecute", "timeAdded": "then" }])
+        );
     }
 }

@@ -46,7 +46,13 @@ async fn join(run: &Run, progress: &Progress) -> Result<Done, Failure> {
     if run.in_service() {
         taints.push(Taint { key: UNVERIFIED.to_owned(), value: None, effect: "NoSchedule".to_owned() });
     }
-    let mut files = Vec::from(render::kubeadm::join_files(spec, target.node, &run.layout().endpoint(), &taints, credentials));
+    let mut files = Vec::from(render::kubeadm::join_files(
+        spec,
+        target.node,
+        &run.layout().endpoint(),
+        &taints,
+        credentials,
+    ));
     if plane {
         if run.in_service() && spec.etcd.mode == EtcdMode::Stacked {
             guard_etcd(run, progress).await?;
@@ -67,10 +73,17 @@ async fn join(run: &Run, progress: &Progress) -> Result<Done, Failure> {
 async fn guard_etcd(run: &Run, progress: &Progress) -> Result<(), Failure> {
     let healthy = wait::until(progress, "every etcd member to be a healthy voter", 60, || async {
         let members = run.etcd.members().await?;
-        let ailing: Vec<String> = members.iter().filter(|member| !member.healthy).map(etcd::Member::label).collect();
-        Ok(if ailing.is_empty() { Poll::Ready(()) } else { Poll::Not(format!("{} is not", ailing.join(", "))) })
+        let ailing: Vec<String> =
+            members.iter().filter(|member| !member.healthy).map(etcd::Member::label).collect();
+        Ok(if ailing.is_empty() {
+            Poll::Ready(())
+        } else {
+            Poll::Not(format!("{} is not", ailing.join(", ")))
+        })
     });
-    healthy.await.map_err(|failure| failure.fix("bring that member back, or `keelwright remove` its host, before adding another"))?;
+    healthy.await.map_err(|failure| {
+        failure.fix("bring that member back, or `keelwright remove` its host, before adding another")
+    })?;
     progress.doing("saving an etcd snapshot");
     progress.log(&format!("snapshot saved at {}", run.etcd.snapshot().await?));
     Ok(())

@@ -22,10 +22,17 @@ fn paths(config: &Value) -> Vec<&str> {
     let mut paths = vec![kubeadm::CLUSTER, kubeadm::KUBE_PROXY, kubeadm::PATCHES];
     for component in ["apiServer", "controllerManager", "scheduler"] {
         let list = |key: &str| config[component][key].as_array().into_iter().flatten();
-        paths.extend(list("extraVolumes").filter(|volume| volume["readOnly"] == true).filter_map(|v| v["hostPath"].as_str()));
+        paths.extend(
+            list("extraVolumes")
+                .filter(|volume| volume["readOnly"] == true)
+                .filter_map(|v| v["hostPath"].as_str()),
+        );
         // Files named by a flag may lie in a folder that kubeadm mounts anyway, or in a writable volume.
-        let inputs = list("extraArgs").filter(|flag| !flag["name"].as_str().is_some_and(|name| name.contains("log-")));
-        paths.extend(inputs.filter_map(|flag| flag["value"].as_str()).filter(|value| value.starts_with("/etc/")));
+        let inputs =
+            list("extraArgs").filter(|flag| !flag["name"].as_str().is_some_and(|name| name.contains("log-")));
+        paths.extend(
+            inputs.filter_map(|flag| flag["value"].as_str()).filter(|value| value.starts_with("/etc/")),
+        );
     }
     paths
 }

@@ -28,7 +28,8 @@ pub enum Install {
 
 pub fn missing(spec: &Spec, roles: Roles, facts: &HostFacts) -> Vec<(Component, Install)> {
     let lacks = |name: &str, version: &Version| facts.versions.get(name) != Some(version);
-    let lacks_plugins = ["loopback", "bridge", "host-local", "portmap"].iter().any(|name| !facts.cni_plugins.contains(*name));
+    let lacks_plugins =
+        ["loopback", "bridge", "host-local", "portmap"].iter().any(|name| !facts.cni_plugins.contains(*name));
     let lacks_containerd = lacks("containerd", &spec.runtime.containerd) || !facts.commands.contains("ctr");
     let all = [
         (Component::Containerd, Install::Unpack("/usr/local/bin"), lacks_containerd),
@@ -36,9 +37,16 @@ pub fn missing(spec: &Spec, roles: Roles, facts: &HostFacts) -> Vec<(Component, 
         (Component::CniPlugins, Install::Complete("/opt/cni/bin"), lacks_plugins),
         (Component::Kubeadm, Install::Program("/usr/local/bin/kubeadm"), lacks("kubeadm", &spec.version)),
         (Component::Kubelet, Install::Program("/usr/local/bin/kubelet"), lacks("kubelet", &spec.version)),
-        (Component::Kubectl, Install::Program("/usr/local/bin/kubectl"), roles.control_plane && lacks("kubectl", &spec.version)),
+        (
+            Component::Kubectl,
+            Install::Program("/usr/local/bin/kubectl"),
+            roles.control_plane && lacks("kubectl", &spec.version),
+        ),
     ];
-    all.into_iter().filter(|(_, _, missing)| *missing).map(|(component, install, _)| (component, install)).collect()
+    all.into_iter()
+        .filter(|(_, _, missing)| *missing)
+        .map(|(component, install, _)| (component, install))
+        .collect()
 }
 
 pub fn needs_static_containerd(facts: &HostFacts) -> bool {
@@ -46,9 +54,12 @@ pub fn needs_static_containerd(facts: &HostFacts) -> bool {
 }
 
 pub fn plan(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
-    let artifact = |component| artifacts::component(run.spec(), component, target.node.arch, needs_static_containerd(target.facts));
+    let artifact = |component| {
+        artifacts::component(run.spec(), component, target.node.arch, needs_static_containerd(target.facts))
+    };
     let missing = missing(run.spec(), target.host.roles, target.facts);
-    let wanted: Vec<(Artifact, Install)> = missing.into_iter().map(|(component, how)| (artifact(component), how)).collect();
+    let wanted: Vec<(Artifact, Install)> =
+        missing.into_iter().map(|(component, how)| (artifact(component), how)).collect();
     let mut step = Step::new(target.name, PREPARE, step::BINARIES).needs(step::CLEANUP);
     if !["tar", "gzip"].iter().all(|name| target.facts.commands.contains(*name)) {
         step = step.needs(step::PACKAGES);
@@ -72,7 +83,13 @@ pub fn plan(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
 }
 
 /// The host checks the digest again before it puts anything in place.
-pub async fn push(run: &Run, target: &Target<'_>, progress: &Progress, artifact: &Artifact, how: Install) -> Result<(), Failure> {
+pub async fn push(
+    run: &Run,
+    target: &Target<'_>,
+    progress: &Progress,
+    artifact: &Artifact,
+    how: Install,
+) -> Result<(), Failure> {
     if progress.stop.is_cancelled() {
         return Err(Failure::interrupted());
     }
@@ -85,6 +102,7 @@ pub async fn push(run: &Run, target: &Target<'_>, progress: &Progress, artifact:
     };
     // Allows for a link as slow as 100 kB/s; one that falls silent is noticed by ssh itself.
     let deadline = 120 + cached.size / 100_000;
-    let script = script!("install.sh").args([kind, path, &cached.sha256]).stdin_file(&cached.path).deadline(deadline);
+    let script =
+        script!("install.sh").args([kind, path, &cached.sha256]).stdin_file(&cached.path).deadline(deadline);
     target.act(progress, script).await.map(drop)
 }

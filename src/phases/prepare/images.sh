@@ -1,9 +1,11 @@
 # shellcheck shell=bash
-# images.sh control-plane|worker ctr|kubeadm SANDBOX_IMAGE VERIFY_IMAGE [PROXY_VARIABLE=VALUE]...
+# images.sh control-plane|worker ctr|kubeadm [IMAGE | PROXY_VARIABLE=VALUE]...
 # Standard input is kubeadm's ClusterConfiguration.
 role=$1 tool=$2
-images=("$3" "$4")
-for variable in "${@:5}"; do export "${variable?}"; done
+images=()
+for word in "${@:3}"; do
+    if [[ $word == *=* ]]; then export "${word?}"; else images+=("$word"); fi
+done
 
 mkdir -p /run/keelwright
 config=/run/keelwright/images.yaml

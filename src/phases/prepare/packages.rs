@@ -26,7 +26,8 @@ pub fn missing(spec: &Spec, roles: Roles, facts: &HostFacts) -> Vec<(&'static st
         ("haproxy", "haproxy", holds_vip || (node && spec.endpoint.mode == EndpointMode::Localhost)),
         ("keepalived", "keepalived", holds_vip),
     ];
-    let missing = needs.into_iter().filter(|(command, _, needed)| *needed && !facts.commands.contains(*command));
+    let missing =
+        needs.into_iter().filter(|(command, _, needed)| *needed && !facts.commands.contains(*command));
     missing.map(|(command, package, _)| (command, package)).collect()
 }
 
@@ -43,15 +44,20 @@ pub fn step(run: &Arc<Run>, target: &Target) -> Step {
         progress.doing(format!("installing {names}"));
         // The proxy's address may hold a password, so it travels in a private file.
         let variables = crate::render::containerd::proxy_variables(run.spec(), target.node);
-        let variables: String = variables.iter().map(|(name, value)| format!("{}={value}\n", name.to_lowercase())).collect();
+        let variables: String =
+            variables.iter().map(|(name, value)| format!("{}={value}\n", name.to_lowercase())).collect();
         if !variables.is_empty() {
             target.put([crate::render::File::new("/run/keelwright/proxy", variables).private()]).await?;
         }
         // Detached, as a package manager that is cut off half way leaves the host in need of repair.
-        let script = script!("packages.sh").args(missing.iter().map(|(command, package)| format!("{command}={package}")));
+        let script = script!("packages.sh")
+            .args(missing.iter().map(|(command, package)| format!("{command}={package}")));
         let output = target.link.job("packages", &script.words(), 900, &|line| progress.log(line)).await?;
         if !output.ok() {
-            return Err(crate::phases::run::explained(&format!("cannot install {names}"), &(output.stdout + &output.stderr)));
+            return Err(crate::phases::run::explained(
+                &format!("cannot install {names}"),
+                &(output.stdout + &output.stderr),
+            ));
         }
         Ok(Done::Changed(format!("installed {names}")))
     })

@@ -19,15 +19,23 @@ pub fn step(run: &Arc<Run>, target: &Target) -> Step {
         .and(Delta::of(facts, kubelet::files(target.host, facts.resolved)));
     let step = Step::new(target.name, PREPARE, step::RUNTIME).needs(step::BINARIES).needs(step::SYSTEM);
     let current = facts.versions.get("containerd") == Some(&spec.runtime.containerd);
-    if files.is_empty() && current && facts.cri && facts.runs("containerd") && facts.enabled.contains("kubelet") {
+    if files.is_empty()
+        && current
+        && facts.cri
+        && facts.runs("containerd")
+        && facts.enabled.contains("kubelet")
+    {
         return step;
     }
     let run = run.clone();
-    step.changes(files.changes(facts)).change("start containerd, and enable kubelet").run(|progress| async move {
-        let target = run.target(&progress.id.host)?;
-        files.apply(&target).await?;
-        let script = script!("runtime.sh").using(SHELL).arg(&run.spec().runtime.storage_dir).deadline(150);
-        target.act(&progress, script).await?;
-        Ok(Done::Changed(format!("containerd {} serves the CRI", run.spec().runtime.containerd)))
-    })
+    step.changes(files.changes(facts)).change("start containerd, and enable kubelet").run(
+        |progress| async move {
+            let target = run.target(&progress.id.host)?;
+            files.apply(&target).await?;
+            let script =
+                script!("runtime.sh").using(SHELL).arg(&run.spec().runtime.storage_dir).deadline(150);
+            target.act(&progress, script).await?;
+            Ok(Done::Changed(format!("containerd {} serves the CRI", run.spec().runtime.containerd)))
+        },
+    )
 }

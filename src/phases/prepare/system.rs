@@ -16,10 +16,26 @@ pub fn tasks(host: &Host, facts: &HostFacts, files: &Delta) -> Vec<(&'static str
     let keeps_swap = host.kubelet_config.get("failSwapOn") == Some(&false.into());
     let kernel_unset = render::system::SYSCTLS.iter().any(|key| !facts.sysctls_on.contains(*key));
     let tasks = [
-        ("kernel", "turn on IP forwarding and bridge filtering", kernel_unset || files.touches("/etc/modules-load.d")),
-        ("swap", "turn swap off, also at boot", !keeps_swap && (!facts.swap.is_empty() || facts.swap_at_boot)),
-        ("selinux", "make SELinux permissive, also at boot", facts.selinux_enforcing || facts.selinux_at_boot),
-        ("network-manager", "keep NetworkManager off the pods' interfaces", files.touches("/etc/NetworkManager")),
+        (
+            "kernel",
+            "turn on IP forwarding and bridge filtering",
+            kernel_unset || files.touches("/etc/modules-load.d"),
+        ),
+        (
+            "swap",
+            "turn swap off, also at boot",
+            !keeps_swap && (!facts.swap.is_empty() || facts.swap_at_boot),
+        ),
+        (
+            "selinux",
+            "make SELinux permissive, also at boot",
+            facts.selinux_enforcing || facts.selinux_at_boot,
+        ),
+        (
+            "network-manager",
+            "keep NetworkManager off the pods' interfaces",
+            files.touches("/etc/NetworkManager"),
+        ),
     ];
     tasks.into_iter().filter(|(_, _, due)| *due).map(|(task, summary, _)| (task, summary)).collect()
 }
@@ -41,6 +57,10 @@ pub fn step(run: &Arc<Run>, target: &Target) -> Step {
         let names: Vec<&str> = tasks.iter().map(|(task, _)| *task).collect();
         // Emptying a full swap device takes minutes.
         target.act(&progress, script!("system.sh").args(&names).deadline(600)).await?;
-        Ok(Done::Changed(if names.is_empty() { "wrote settings".into() } else { format!("set up {}", names.join(", ")) }))
+        Ok(Done::Changed(if names.is_empty() {
+            "wrote settings".into()
+        } else {
+            format!("set up {}", names.join(", "))
+        }))
     })
 }

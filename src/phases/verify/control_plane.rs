@@ -12,9 +12,14 @@ use crate::{kube, text};
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     let settled = |name| {
-        let step = Step::new(&run.first, VERIFY, name).needs(step::INIT).after_all(step::RECONFIGURE).needs_all(step::ETCD_MEMBER);
+        let step = Step::new(&run.first, VERIFY, name)
+            .needs(step::INIT)
+            .after_all(step::RECONFIGURE)
+            .needs_all(step::ETCD_MEMBER);
         let planes = run.new_nodes().filter(|target| target.node.roles.control_plane);
-        planes.fold(step, |step, plane| step.needs_on(plane.name, step::JOIN).needs_on(plane.name, step::ENDPOINT_AFTER_JOIN))
+        planes.fold(step, |step, plane| {
+            step.needs_on(plane.name, step::JOIN).needs_on(plane.name, step::ENDPOINT_AFTER_JOIN)
+        })
     };
     // Another's etcd may be out of our reach, and a worker's join does not depend on seeing it.
     if run.is_ours() || run.survey.live().is_some_and(|live| live.etcd.is_ok()) {
@@ -23,7 +28,11 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     }
     if let Some(vip) = run.spec().endpoint.vip().filter(|_| run.is_ours()) {
         let run = run.clone();
-        plan.add(settled("vip").needs(step::HAND_OVER).run(move |progress| async move { holder(&run, &progress, vip).await }));
+        plan.add(
+            settled("vip")
+                .needs(step::HAND_OVER)
+                .run(move |progress| async move { holder(&run, &progress, vip).await }),
+        );
     }
 }
 
@@ -39,14 +48,19 @@ async fn etcd(run: &Run, progress: &Progress) -> Result<Done, Failure> {
             Ok(members) => members,
             Err(error) => return Ok(Poll::Not(error.to_string())),
         };
-        let is_healthy = |ips: [IpAddr; 2]| members.iter().any(|m| m.healthy && ips.iter().any(|ip| m.is_at(*ip)));
+        let is_healthy =
+            |ips: [IpAddr; 2]| members.iter().any(|m| m.healthy && ips.iter().any(|ip| m.is_at(*ip)));
         Ok(match expected.iter().find(|target| !is_healthy([target.node.ip, target.node.access_ip])) {
             Some(target) => Poll::Not(format!("{} is not a healthy voter", target.name)),
-            None if !kube::etcd::keeps_quorum(&members, |_| false) => Poll::Not("there is no quorum".to_owned()),
+            None if !kube::etcd::keeps_quorum(&members, |_| false) => {
+                Poll::Not("there is no quorum".to_owned())
+            }
             None => Poll::Ready((members.iter().filter(|member| member.healthy).count(), members.len())),
         })
     });
-    let (healthy, all) = healthy.await.map_err(|failure| failure.fix("read etcd's log on that host; `keelwright report` collects it"))?;
+    let (healthy, all) = healthy
+        .await
+        .map_err(|failure| failure.fix("read etcd's log on that host; `keelwright report` collects it"))?;
     Ok(Done::Already(format!("{healthy} of {} healthy", text::count(all, "etcd member"))))
 }
 
@@ -56,11 +70,17 @@ async fn holder(run: &Run, progress: &Progress, vip: IpAddr) -> Result<Done, Fai
     let shared = spec.endpoint.mode == EndpointMode::KubeVip && spec.endpoint.kube_vip.bgp.is_some();
     let planes: Vec<_> = run.reachable().filter(|target| target.node.roles.control_plane).collect();
     let unseen = spec.control_planes().count() > planes.len();
-    let held = wait::until(progress, &format!("one holder of {vip}"), 45, || async {
+    let what = format!("one holder of {vip}");
+    let held = wait::until(progress, &what, 45, || async {
         let look = Script::command(["ip", "-o", "addr", "show", "to", &vip.to_string()]);
-        let answers = futures::future::try_join_all(planes.iter().map(|plane| plane.ask(look.clone()))).await?;
-        let holders: Vec<&str> =
-            planes.iter().zip(&answers).filter(|(_, answer)| !answer.is_empty()).map(|(plane, _)| plane.name).collect();
+        let answers =
+            futures::future::try_join_all(planes.iter().map(|plane| plane.ask(look.clone()))).await?;
+        let holders: Vec<&str> = planes
+            .iter()
+            .zip(&answers)
+            .filter(|(_, answer)| !answer.is_empty())
+            .map(|(plane, _)| plane.name)
+            .collect();
         Ok(match holders.len() {
             0 if unseen => Poll::Ready("no host that we can reach".to_owned()),
             0 => Poll::Not("no control plane holds it".to_owned()),

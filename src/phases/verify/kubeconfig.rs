@@ -38,13 +38,14 @@ pub async fn fetch(run: &Run) -> Result<String, Failure> {
     let (spec, layout) = (run.spec(), run.layout());
     let server = if ["127.0.0.1", "localhost"].contains(&layout.endpoint_host.as_str()) {
         format!("{}:{}", first.node.access_ip, spec.control_plane.api_port)
-    } else if let Some(line) = run.survey.hosts_line() {
+    } else if let Some((_, address)) = run.survey.hosts_file_entry() {
         // The name is only in the nodes' hosts files.
         config["clusters"][0]["cluster"]["tls-server-name"] = layout.endpoint_host.clone().into();
-        format!("{}:{}", line.split(' ').next().unwrap_or_default(), layout.endpoint_port)
+        format!("{address}:{}", layout.endpoint_port)
     } else {
         layout.endpoint()
     };
-    *config.pointer_mut("/clusters/0/cluster/server").ok_or_else(unreadable)? = format!("https://{server}").into();
+    *config.pointer_mut("/clusters/0/cluster/server").ok_or_else(unreadable)? =
+        format!("https://{server}").into();
     serde_yaml::to_string(&config).map_err(|_| unreadable())
 }

@@ -22,7 +22,14 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
 /// While hosts join a cluster in service, an old node's trouble is a finding, and fails nothing.
 fn nodes(run: &Run) -> impl Iterator<Item = Target<'_>> {
     run.targets().filter(|target| {
-        let awaits_its_test = run.survey.node_of(target.name).is_none_or(|node| node.has_taint(crate::kube::UNVERIFIED));
-        target.host.is_node() && (!run.is_scale_out() || run.newcomers.contains(target.name) || awaits_its_test)
+        let awaits_its_test =
+            run.survey.node_of(target.name).is_none_or(|node| node.has_taint(crate::kube::UNVERIFIED));
+        target.host.is_node()
+            && (!run.is_scale_out() || run.newcomers.contains(target.name) || awaits_its_test)
     })
+}
+
+/// Succeeds on a host from which an API server answers at that address.
+pub fn answers_as_api(host: &str, port: u16) -> crate::ssh::Script {
+    crate::ssh::script!("endpoint.sh").using(crate::kube::SHELL).arg(host).arg(port)
 }

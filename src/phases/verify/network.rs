@@ -20,12 +20,20 @@ const ANCHOR: &str = "test-pod";
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     let tested: Vec<Target> = super::nodes(run).filter(|target| is_due(run, plan, target)).collect();
     let Some(anchor) = anchor(run).filter(|_| !tested.is_empty()) else { return };
-    let step = Step::new(anchor.name, VERIFY, ANCHOR).needs(step::NODE_READY).needs_all(step::DNS).needs_all(step::POD_NETWORK);
+    let step = Step::new(anchor.name, VERIFY, ANCHOR)
+        .needs(step::NODE_READY)
+        .needs_all(step::DNS)
+        .needs_all(step::POD_NETWORK);
     let shared = run.clone();
-    plan.add(step.after_all(step::RECONFIGURE).run(|progress| async move { start_anchor(&shared, &progress).await }));
+    plan.add(
+        step.after_all(step::RECONFIGURE)
+            .run(|progress| async move { start_anchor(&shared, &progress).await }),
+    );
 
     for target in tested {
-        let mut step = Step::new(target.name, VERIFY, step::NETWORK).needs(step::NODE_READY).needs_on(anchor.name, ANCHOR);
+        let mut step = Step::new(target.name, VERIFY, step::NETWORK)
+            .needs(step::NODE_READY)
+            .needs_on(anchor.name, ANCHOR);
         if target.name == anchor.name {
             // By then it is known which other node has a pod that works.
             step = step.after_all(step::NETWORK);
@@ -36,9 +44,13 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
 }
 
 fn is_due(run: &Run, plan: &Plan, target: &Target) -> bool {
-    let Some(node) = run.survey.node_of(target.name).filter(|_| !run.newcomers.contains(target.name)) else { return true };
+    let Some(node) = run.survey.node_of(target.name).filter(|_| !run.newcomers.contains(target.name)) else {
+        return true;
+    };
     let changed = plan.graph.changes().any(|(id, _)| {
-        id.step == step::POD_NETWORK || (id.host == target.name && [step::RECONFIGURE, step::RUNTIME, step::SYSTEM].contains(&&*id.step))
+        id.step == step::POD_NETWORK
+            || (id.host == target.name
+                && [step::RECONFIGURE, step::RUNTIME, step::SYSTEM].contains(&&*id.step))
     });
     changed || run.scope.verify_all || node.has_taint(UNVERIFIED) || (run.is_ours() && !node.is_verified())
 }
@@ -47,7 +59,9 @@ fn is_due(run: &Run, plan: &Plan, target: &Target) -> bool {
 fn anchor(run: &Run) -> Option<Target<'_>> {
     let works = |target: &Target| {
         let node = run.survey.node_of(target.name).filter(|_| !run.newcomers.contains(target.name));
-        node.is_some_and(|node| node.is_ready() && (node.is_verified() || !run.is_ours()) && !node.has_taint(UNVERIFIED))
+        node.is_some_and(|node| {
+            node.is_ready() && (node.is_verified() || !run.is_ours()) && !node.has_taint(UNVERIFIED)
+        })
     };
     run.reachable().find(works).or_else(|| run.target(&run.first).ok())
 }
@@ -79,7 +93,9 @@ async fn start_anchor(run: &Run, progress: &Progress) -> Result<Done, Failure> {
 async fn start_pod(run: &Run, target: &Target<'_>, progress: &Progress) -> Result<(), Failure> {
     let (namespace, name) = (namespace(run), name_for(run, target.name));
     run.kube.apply(&objects(run, &namespace, &name, &target.node.name)).await?;
-    pods::ready(run, progress, "the test pod", (&namespace, &format!("{TEST_LABEL}={name}")), 1).await.map(drop)
+    pods::ready(run, progress, "the test pod", (&namespace, &format!("{TEST_LABEL}={name}")), 1)
+        .await
+        .map(drop)
 }
 
 async fn test(run: &Run, progress: &Progress, anchor: &str) -> Result<Done, Failure> {
@@ -93,7 +109,8 @@ async fn test(run: &Run, progress: &Progress, anchor: &str) -> Result<Done, Fail
     };
     let service = format!("{peer}.{namespace}.svc.{}", run.spec().network.dns_domain);
     let answered = wait::until(progress, "DNS and a Service to work from a pod", 60, || async {
-        let args = ["exec", "-n", &namespace, &own, "--", "sh", "-c", include_str!("probe.sh"), "probe", &service];
+        let args =
+            ["exec", "-n", &namespace, &own, "--", "sh", "-c", include_str!("probe.sh"), "probe", &service];
         Ok(match run.kube.kubectl(&args).await {
             Ok(answer) if answer.trim() == peer => Poll::Ready(()),
             Ok(answer) => Poll::Not(text::tail(&answer, 1).concat()),
@@ -109,7 +126,8 @@ async fn test(run: &Run, progress: &Progress, anchor: &str) -> Result<Done, Fail
         )),
     })?;
     labels::patch(run, &target.node.name, |node| {
-        let taints: Vec<&Value> = node.spec.taints.iter().filter(|taint| taint["key"] != UNVERIFIED).collect();
+        let taints: Vec<&Value> =
+            node.spec.taints.iter().filter(|taint| taint["key"] != UNVERIFIED).collect();
         let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
         json!({ "metadata": { "annotations": { VERIFIED: now } }, "spec": { "taints": taints } })
     })
@@ -124,9 +142,14 @@ async fn test(run: &Run, progress: &Progress, anchor: &str) -> Result<Done, Fail
 async fn working_peer(run: &Run, target: &Target<'_>) -> Result<(String, String), Failure> {
     let nodes = run.kube.nodes().await?;
     let pods = run.kube.pods(&namespace(run), TEST_LABEL).await?;
-    let passed = |name: &str| name != target.node.name && nodes.iter().any(|node| node.name() == name && node.is_verified());
+    let passed = |name: &str| {
+        name != target.node.name && nodes.iter().any(|node| node.name() == name && node.is_verified())
+    };
     let peer = pods.into_iter().find(|pod| passed(&pod.spec.node_name));
-    Ok(peer.map_or_else(|| (name_for(run, target.name), target.node.name.clone()), |pod| (pod.metadata.name, pod.spec.node_name)))
+    Ok(peer.map_or_else(
+        || (name_for(run, target.name), target.node.name.clone()),
+        |pod| (pod.metadata.name, pod.spec.node_name),
+    ))
 }
 
 /// Every CoreDNS pod of a new cluster lands on the first node, which would take DNS down with it.

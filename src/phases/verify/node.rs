@@ -7,7 +7,6 @@ use crate::phases::run::Target;
 use crate::phases::wait::{self, Poll};
 use crate::phases::{Run, VERIFY, kubeadm, step};
 use crate::spec::PodNetwork;
-use crate::ssh::script;
 use crate::text;
 
 pub fn step(run: &Arc<Run>, target: &Target) -> Step {
@@ -24,7 +23,10 @@ pub fn step(run: &Arc<Run>, target: &Target) -> Step {
     let run = run.clone();
     step.run(|progress| async move {
         let target = run.target(&progress.id.host)?;
-        let result = async { ready(&run, &target, &progress).await?; reaches_endpoint(&run, &target, &progress).await };
+        let result = async {
+            ready(&run, &target, &progress).await?;
+            reaches_endpoint(&run, &target, &progress).await
+        };
         kubeadm::or_diagnose(&run, &target, result.await).await?;
         Ok(Done::Already(format!("Ready, and reaches {}", run.layout().endpoint())))
     })
@@ -32,13 +34,17 @@ pub fn step(run: &Arc<Run>, target: &Target) -> Step {
 
 async fn ready(run: &Run, target: &Target<'_>, progress: &Progress) -> Result<(), Failure> {
     // The survey is moments old, and a node that was Ready then has been restarted only under watch.
-    if !run.newcomers.contains(target.name) && run.survey.node_of(target.name).is_some_and(|node| node.is_ready()) {
+    if !run.newcomers.contains(target.name)
+        && run.survey.node_of(target.name).is_some_and(|node| node.is_ready())
+    {
         return Ok(());
     }
     let name = &target.node.name;
     wait::until(progress, "the node to be Ready", 180, || async {
         let awaits_operator = awaits_operator(run, target).await?;
-        if awaits_operator.is_none() && run.kube.wait(&[&format!("node/{name}"), "--for=condition=Ready"], 10).await? {
+        if awaits_operator.is_none()
+            && run.kube.wait(&[&format!("node/{name}"), "--for=condition=Ready"], 10).await?
+        {
             return Ok(Poll::Ready(()));
         }
         match (run.kube.node(name).await?.unwrap_or_default(), awaits_operator) {
@@ -54,7 +60,9 @@ async fn ready(run: &Run, target: &Target<'_>, progress: &Progress) -> Result<()
 async fn awaits_operator(run: &Run, target: &Target<'_>) -> Result<Option<Failure>, Failure> {
     let install = match &run.spec().pod_network {
         PodNetwork::Own => "put its configuration in /etc/cni/net.d on every node".to_owned(),
-        PodNetwork::Later(name) if name == "cilium" => "run `cilium install --set ipam.mode=kubernetes`".to_owned(),
+        PodNetwork::Later(name) if name == "cilium" => {
+            "run `cilium install --set ipam.mode=kubernetes`".to_owned()
+        }
         PodNetwork::Later(name) => format!("install {name} with the pod range {}", run.spec().network.pods),
         _ => return Ok(None),
     };
@@ -70,14 +78,17 @@ async fn awaits_operator(run: &Run, target: &Target<'_>) -> Result<Option<Failur
     Ok(Some(
         Failure::new("the cluster is installed, but does not work yet: it has no pod network")
             .id("pod-network-missing")
-            .fix(format!("with KUBECONFIG={}, {install}; then run apply again to verify", kubeconfig.display())),
+            .fix(format!(
+                "with KUBECONFIG={}, {install}; then run apply again to verify",
+                kubeconfig.display()
+            )),
     ))
 }
 
 async fn reaches_endpoint(run: &Run, target: &Target<'_>, progress: &Progress) -> Result<(), Failure> {
     let layout = run.layout();
     wait::until(progress, &format!("{} to answer", layout.endpoint()), 45, || async {
-        let script = script!("endpoint.sh").using(crate::kube::SHELL).arg(&layout.endpoint_host).arg(layout.endpoint_port);
+        let script = super::answers_as_api(&layout.endpoint_host, layout.endpoint_port);
         let output = target.link.run(script).await?;
         Ok(if output.ok() { Poll::Ready(()) } else { Poll::Not(text::tail(&output.stderr, 1).concat()) })
     })

@@ -1,0 +1,115 @@
+//! Where the inventory and a running cluster disagree in ways that no run changes.
+
+use serde_json::Value;
+
+use crate::edit::Edit;
+use crate::facts::{Mismatch, Standing, Survey};
+use crate::finding::Finding;
+use crate::spec::{EndpointMode, Spec};
+
+/// Certificates that end sooner than this get a warning.
+const EXPIRY_WARNING_DAYS: i64 = 30;
+
+pub fn drift(survey: &Survey) -> Vec<Finding> {
+    let Some(live) = survey.live() else { return Vec::new() };
+    let spec = &survey.spec;
+    let mut findings: Vec<Finding> =
+        survey.mismatches.iter().map(|mismatch| install_only(spec, mismatch)).collect();
+
+    let unlisted = survey.unlisted_nodes();
+    if !unlisted.is_empty() {
+        findings.push(
+            Finding::warning(
+                "node-not-in-inventory",
+                "the cluster has nodes that the inventory does not list; they are left alone",
+            )
+            .fix("add them to the inventory, or take them out with `keelwright remove`")
+            .hosts(unlisted.iter().map(|node| node.name())),
+        );
+    }
+    for member in live.etcd_members().iter().filter(|member| !member.healthy && !member.learner) {
+        findings.push(
+            Finding::warning("etcd-member-unhealthy", format!("etcd member {} is unhealthy", member.label()))
+                .fix("bring its host back, or take it out with `keelwright remove`"),
+        );
+    }
+    if live.ours && spec.endpoint.mode == EndpointMode::Direct && spec.control_planes().count() > 1 {
+        let message = format!(
+            "the cluster's endpoint is one control plane, {}, and fails with it",
+            survey.layout.endpoint()
+        );
+        findings.push(
+            Finding::warning("endpoint-single-host", message)
+                .fix("only a new cluster can have another endpoint; give it a VIP from the start"),
+        );
+    }
+    for host in spec.nodes().filter(|host| survey.standing(&host.name) == Standing::Member) {
+        let (Some(facts), Some(layout)) = (survey.facts.get(&host.name), survey.layout.node(&host.name))
+        else {
+            continue;
+        };
+        let mut report = |finding: Finding| findings.push(finding.host(&host.name));
+        if let Some(node) = survey.node_of(&host.name).filter(|node| !node.is_ready() && node.is_verified()) {
+            let message = format!("the node is not Ready: {}", node.complaint());
+            report(Finding::warning("node-not-ready", message).fix("read `journalctl -u kubelet` there"));
+        }
+        if let Some(wanted) = host.ip.filter(|ip| *ip != layout.ip) {
+            let message =
+                format!("the node joined with the address {}, but the inventory says {wanted}", layout.ip);
+            let fix =
+                "correct the inventory; to change the address, `keelwright remove` the host and add it again";
+            report(Finding::warning("node-address-differs", message).fix(fix).at(host.place_of("ip")));
+        }
+        let installed =
+            facts.versions.get("containerd").filter(|version| **version != spec.runtime.containerd);
+        if let (Some(installed), true) = (installed, spec.is_set("containerd_version")) {
+            let message = format!(
+                "the node runs containerd {installed}; {} goes only on new hosts",
+                spec.runtime.containerd
+            );
+            let fix = "to upgrade a node, `keelwright remove` it and add it again";
+            report(
+                Finding::note("runtime-version-differs", message)
+                    .fix(fix)
+                    .at(spec.place("containerd_version")),
+            );
+        }
+        let days = facts
+            .kube
+            .api_certificate_expiry()
+            .map(|end| (end.as_second() - jiff::Timestamp::now().as_second()) / 86_400);
+        if let Some(days) = days.filter(|days| *days < EXPIRY_WARNING_DAYS) {
+            let fix = "run `kubeadm certs renew all` there and restart the control plane, or set auto_renew_certificates";
+            report(
+                Finding::warning(
+                    "certificate-expiring",
+                    format!("the API server's certificate ends in {days} days"),
+                )
+                .fix(fix),
+            );
+        }
+    }
+    findings
+}
+
+/// If this is waived, the cluster's value is the one that is used.
+fn install_only(spec: &Spec, Mismatch { setting, inventory, cluster }: &Mismatch) -> Finding {
+    let shown = |value: &Value| match value {
+        Value::Null => "none".to_owned(),
+        value => value.as_str().map_or_else(|| value.to_string(), str::to_owned),
+    };
+    let message =
+        format!("{setting} gives {}, but the running cluster has {}", shown(inventory), shown(cluster));
+    let why = if *setting == "kube_version" {
+        "upgrades are done with kubeadm"
+    } else {
+        "this is fixed at install"
+    };
+    let finding = Finding::error("setting-install-only", message)
+        .fix(format!("make the inventory say {}: {why}", shown(cluster)))
+        .setting(setting)
+        .at(spec.place(setting));
+    let plain =
+        !cluster.is_null() && !["loadbalancer_apiserver", "kube_vip_controlplane_enabled"].contains(setting);
+    if plain { finding.edit(Edit::set(setting, cluster.clone())) } else { finding }
+}

@@ -1,0 +1,9 @@
+//! The inventory against the cluster that is there, or is not.
+
+mod drift;
+mod guards;
+#[cfg(test)]
+mod tests;
+
+pub use drift::drift;
+pub use guards::{existence, guards};

@@ -1,0 +1,173 @@
+//! Commands and flags. Where Ansible has a flag, ours is the same.
+
+use std::path::PathBuf;
+
+use clap::builder::PossibleValuesParser;
+use clap::{Args, Parser, Subcommand};
+
+use crate::phases;
+
+#[derive(Parser)]
+#[command(
+    name = "keelwright",
+    version,
+    about = "Installs and scales kubeadm clusters over SSH from an Ansible-style inventory",
+    long_about = "Installs and scales kubeadm clusters over SSH from an Ansible-style inventory.\n\n\
+                  Without a command it opens the wizard; without an inventory, that is a guided first install.",
+    after_help = "Exit status: 0 fine; 1 an error finding or a failed run; 2 wrong usage, input that does not \
+                  parse, or a question with nobody to answer; 130 interrupted.",
+    args_conflicts_with_subcommands = true
+)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub cluster: Cluster,
+    /// The wizard's colours: dark, light, high-contrast, monochrome, or a TOML file
+    #[arg(long, value_name = "NAME|FILE")]
+    pub theme: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Find faults in the files and on the hosts, changing nothing
+    Check {
+        #[command(flatten)]
+        cluster: Cluster,
+        /// Check the files only, and use no network at all
+        #[arg(long)]
+        offline: bool,
+        /// Print the findings as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the JSON of `ansible-inventory --list`
+    Inventory {
+        #[command(flatten)]
+        files: Files,
+    },
+    /// Show what apply would change, host by host
+    Plan {
+        #[command(flatten)]
+        cluster: Cluster,
+        /// Show how each file would change
+        #[arg(short = 'D', long)]
+        diff: bool,
+        /// Print the findings and changes as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Install the cluster, add hosts to it, or carry on after a failure
+    Apply {
+        #[command(flatten)]
+        cluster: Cluster,
+        #[command(flatten)]
+        running: Running,
+        /// Start at this phase, after confirming that the earlier ones are done
+        #[arg(long, value_name = "PHASE", value_parser = PossibleValuesParser::new(phases::ORDER))]
+        from: Option<String>,
+    },
+    /// Show the cluster's nodes, etcd and VIP; exit with 1 unless all is healthy
+    Status {
+        #[command(flatten)]
+        cluster: Cluster,
+        /// Print the status as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the administrator's kubeconfig
+    Kubeconfig {
+        #[command(flatten)]
+        cluster: Cluster,
+    },
+    /// Destroy a cluster that Keelwright built
+    Reset {
+        #[command(flatten)]
+        cluster: Cluster,
+        #[command(flatten)]
+        running: Running,
+    },
+    /// Print an HAProxy configuration for an external load balancer in front of the API
+    HaproxyConfig {
+        #[command(flatten)]
+        files: Files,
+    },
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Inventory")]
+pub struct Files {
+    /// An inventory file or folder; may be repeated [default: the one in this folder]
+    #[arg(short, long, value_name = "INVENTORY")]
+    pub inventory: Vec<PathBuf>,
+    /// Extra variables, which outrank all others: key=value, JSON or @file
+    #[arg(short, long, value_name = "VARS")]
+    pub extra_vars: Vec<String>,
+    /// A file that holds a vault password; may be repeated
+    #[arg(long, value_name = "FILE", alias = "vault-pass-file")]
+    pub vault_password_file: Vec<PathBuf>,
+    /// Ask for the vault password
+    #[arg(short = 'J', long, alias = "ask-vault-password")]
+    pub ask_vault_pass: bool,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Cluster {
+    #[command(flatten)]
+    pub files: Files,
+    /// Change only the hosts that match this pattern
+    #[arg(short, long, value_name = "HOSTS")]
+    pub limit: Option<String>,
+    /// Turn the findings with this id into notes; may be repeated
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    pub waive: Vec<String>,
+    /// The SSH user, where the inventory names none
+    #[arg(short, long, help_heading = "Connection")]
+    pub user: Option<String>,
+    /// The SSH key, where the inventory names none
+    #[arg(long, value_name = "FILE", alias = "key-file", help_heading = "Connection")]
+    pub private_key: Option<PathBuf>,
+    /// Accepted as by Ansible; sudo is always used unless the login is root
+    #[arg(short = 'b', long = "become", help_heading = "Connection")]
+    pub use_sudo: bool,
+    /// Ask for the SSH password
+    #[arg(short = 'k', long, help_heading = "Connection")]
+    pub ask_pass: bool,
+    /// Ask for the sudo password
+    #[arg(short = 'K', long, help_heading = "Connection")]
+    pub ask_become_pass: bool,
+    /// Trust host keys that are not known yet; a changed key is always refused
+    #[arg(long, help_heading = "Connection")]
+    pub accept_host_keys: bool,
+    /// How many steps run at once [default: 50]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..), help_heading = "Connection")]
+    pub forks: Option<u16>,
+}
+
+#[derive(Args, Clone, Copy, Default)]
+#[command(next_help_heading = "Run")]
+pub struct Running {
+    /// Confirm without being asked
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Print one JSON event a line
+    #[arg(long)]
+    pub json: bool,
+    /// Also print what commands on the hosts print
+    #[arg(short, long)]
+    pub verbose: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_two_flags_clash() {
+        super::Arguments::command().debug_assert();
+    }
+}

@@ -1,0 +1,186 @@
+//! One short function a command.
+
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+
+use super::args::{Arguments, Cluster, Command, Files, Running};
+use super::drive::drive;
+use super::progress::Style;
+use super::{Exit, findings, open, out, tables};
+use crate::engine::{Event, Outcome, What};
+use crate::finding::{self, Finding};
+use crate::inventory::Workspace;
+use crate::ops::{self, Job};
+use crate::render::balancer;
+
+pub async fn run(arguments: Arguments) -> ExitCode {
+    let result = match arguments.command {
+        None => return wizard(&arguments.cluster, arguments.theme).await.unwrap_or_else(Into::into),
+        Some(Command::Check { cluster, offline, json }) => check(&cluster, offline, json).await,
+        Some(Command::Inventory { files }) => inventory(&files),
+        Some(Command::Plan { cluster, diff, json }) => plan(&cluster, diff, json).await,
+        Some(Command::Apply { cluster, running, from }) => {
+            change(&cluster, running, from, |job| async move { ops::apply(&job).await }).await
+        }
+        Some(Command::Reset { cluster, running }) => {
+            change(&cluster, running, None, |job| async move { ops::reset(&job).await }).await
+        }
+        Some(Command::Status { cluster, json }) => status(&cluster, json).await,
+        Some(Command::Kubeconfig { cluster }) => kubeconfig(&cluster).await,
+        Some(Command::HaproxyConfig { files }) => haproxy_config(&files),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "keelwright", &mut script);
+            out::print(&String::from_utf8_lossy(&script));
+            Ok(Exit::Fine)
+        }
+        Some(Command::Man) => clap_mangen::Man::new(Arguments::command())
+            .render(&mut std::io::stdout())
+            .map(|()| Exit::Fine)
+            .or(Err(Exit::Failed)),
+    };
+    let (Ok(exit) | Err(exit)) = result;
+    exit.into()
+}
+
+async fn wizard(cluster: &Cluster, theme: Option<String>) -> Result<ExitCode, Exit> {
+    Ok(crate::tui::run(open::sources(&cluster.files)?, open::options(cluster)?, theme).await)
+}
+
+/// Shows findings in the form that was asked for.
+fn reporter(json: bool) -> impl Fn(&[Finding], Option<&Workspace>) {
+    move |found, workspace| if json { findings::print_json(found) } else { findings::print(found, workspace) }
+}
+
+async fn check(cluster: &Cluster, offline: bool, json: bool) -> Result<Exit, Exit> {
+    let (workspace, options) = (open::workspace(&cluster.files, reporter(json))?, open::options(cluster)?);
+    if offline {
+        let found = ops::review(&workspace, &options).findings;
+        reporter(json)(&found, Some(&workspace));
+        if !json {
+            out::print(&format!("{}\n", ops::tally(&found).message));
+        }
+        return Ok(if finding::any_error(&found) { Exit::Failed } else { Exit::Fine });
+    }
+    let style = if json { Style::Quiet } else { Style::Findings };
+    let checked =
+        drive(&workspace, options, style, false, |job| async move { ops::check(&job).await }).await?;
+    if json {
+        findings::print_json(&checked.findings);
+    }
+    Ok(checked.outcome.into())
+}
+
+fn inventory(files: &Files) -> Result<Exit, Exit> {
+    let workspace = open::workspace(files, findings::complain)?;
+    let inventory = workspace.inventory().or(Err(Exit::Usage))?;
+    findings::complain(inventory.warnings(), Some(&workspace));
+    out::print_json(&inventory.list_json());
+    Ok(Exit::Fine)
+}
+
+async fn plan(cluster: &Cluster, diff: bool, json: bool) -> Result<Exit, Exit> {
+    let (workspace, options) = (open::workspace(&cluster.files, reporter(json))?, open::options(cluster)?);
+    let planned =
+        drive(&workspace, options, Style::Quiet, false, |job| async move { ops::plan(&job).await }).await?;
+    if json {
+        out::print_json(
+            &serde_json::json!({ "findings": findings::redacted(&planned.findings), "changes": planned.changes }),
+        );
+    } else {
+        findings::print(&planned.findings, Some(&workspace));
+        match planned.outcome {
+            Outcome::Succeeded => out::print(&tables::plan(&planned.changes, diff)),
+            _ => out::print(&format!("no plan: {}\n", ops::tally(&planned.findings).message)),
+        }
+    }
+    Ok(planned.outcome.into())
+}
+
+/// An operation that changes hosts.
+async fn change<F>(
+    cluster: &Cluster,
+    running: Running,
+    from: Option<String>,
+    operation: impl FnOnce(Job) -> F,
+) -> Result<Exit, Exit>
+where
+    F: Future<Output = Outcome> + Send + 'static,
+{
+    let unparsed = |found: &[Finding], workspace: Option<&Workspace>| {
+        if !running.json {
+            return findings::print(found, workspace);
+        }
+        let last = What::Finished {
+            status: Outcome::Failed,
+            message: "the inventory cannot be read".to_owned(),
+            next: Vec::new(),
+        };
+        for what in findings::redacted(found).into_iter().map(What::Finding).chain([last]) {
+            out::print(&format!("{}\n", serde_json::json!(Event { time: jiff::Timestamp::now(), what })));
+        }
+    };
+    let workspace = open::workspace(&cluster.files, unparsed)?;
+    let options = ops::Options { from, ..open::options(cluster)? };
+    let style = match (running.json, running.verbose) {
+        (true, _) => Style::Json,
+        (_, true) => Style::StepsAndLogs,
+        _ => Style::Steps,
+    };
+    drive(&workspace, options, style, running.yes, operation).await.map(Into::into)
+}
+
+async fn status(cluster: &Cluster, json: bool) -> Result<Exit, Exit> {
+    let (workspace, options) = (open::workspace(&cluster.files, reporter(json))?, open::options(cluster)?);
+    let (outcome, report) =
+        drive(&workspace, options, Style::Quiet, false, |job| async move { ops::status(&job).await }).await?;
+    if json {
+        out::print_json(&ops::Report { findings: findings::redacted(&report.findings), ..report });
+    } else {
+        out::print(&tables::status(&report));
+        findings::print(&report.findings, Some(&workspace));
+    }
+    Ok(outcome.into())
+}
+
+async fn kubeconfig(cluster: &Cluster) -> Result<Exit, Exit> {
+    let (workspace, options) =
+        (open::workspace(&cluster.files, findings::complain)?, open::options(cluster)?);
+    match drive(&workspace, options, Style::Quiet, false, |job| async move { ops::kubeconfig(&job).await })
+        .await?
+    {
+        Ok(text) => out::print(&text),
+        Err((outcome, found)) => {
+            findings::complain(&found, Some(&workspace));
+            return Err(outcome.into());
+        }
+    }
+    Ok(Exit::Fine)
+}
+
+/// From the files alone, as the load balancer has to exist before the hosts are ready.
+fn haproxy_config(files: &Files) -> Result<Exit, Exit> {
+    let workspace = open::workspace(files, findings::complain)?;
+    let review = ops::review(&workspace, &ops::Options::default());
+    let mut errors: Vec<Finding> = review.findings.into_iter().filter(Finding::is_error).collect();
+    let spec = review.spec.ok_or(Exit::Usage)?;
+    let mut servers = Vec::new();
+    for host in spec.control_planes() {
+        match host.access_ip.or(host.ip).or(host.access.address.parse().ok()) {
+            Some(address) => servers.push(address),
+            None => errors.push(
+                Finding::error("address-unknown", "the files give this control plane no address")
+                    .fix("set its `ip`")
+                    .host(&host.name)
+                    .at(host.place.clone()),
+            ),
+        }
+    }
+    if !errors.is_empty() {
+        findings::complain(&finding::group(errors), Some(&workspace));
+        return Err(Exit::Failed);
+    }
+    out::print(&balancer::haproxy_config(&spec, &servers, &format!(":{}", spec.endpoint.port)));
+    Ok(Exit::Fine)
+}

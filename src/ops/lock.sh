@@ -1,0 +1,24 @@
+# shellcheck shell=bash
+# lock.sh take|renew|release ID DESCRIPTION SECONDS
+# `take` and `renew` print `ours`, or when the lease ends and who holds it.
+verb=$1 id=$2 description=$3 seconds=$4
+lease=/run/keelwright/lock
+
+[[ -d /run/keelwright ]] || install -d -m 700 /run/keelwright
+exec 9>>"$lease"
+flock 9
+# Uptime, unlike the clock, never jumps.
+IFS=. read -r now _ </proc/uptime
+read -r holder until who <"$lease" || true
+
+if [[ $verb == release ]]; then
+    # A renewal of ours may still be on its way, and must not bring the lease back.
+    if [[ ${holder:-} == "$id" ]]; then echo "$id 0 released" >"$lease"; fi
+elif [[ -n ${holder:-} && $holder != "$id" ]] && ((until > now)); then
+    printf '%s %s\n' "$until" "$who"
+elif [[ $verb == renew && ${holder:-} == "$id" && $until == 0 ]]; then
+    echo ours
+else
+    printf '%s %s %s\n' "$id" "$((now + seconds))" "$description" >"$lease"
+    echo ours
+fi

@@ -1,0 +1,57 @@
+//! Everything that the files alone show. Uses no network.
+
+use std::collections::BTreeSet;
+
+use super::Options;
+use crate::checks;
+use crate::finding::{self, Finding, Severity};
+use crate::inventory::{Inventory, Workspace};
+use crate::spec::{self, Spec};
+
+pub struct Review {
+    /// Both are absent if the files do not parse.
+    pub inventory: Option<Inventory>,
+    pub spec: Option<Spec>,
+    /// The hosts of the cluster that `--limit` leaves.
+    pub scope: BTreeSet<String>,
+    pub findings: Vec<Finding>,
+}
+
+pub fn review(workspace: &Workspace, options: &Options) -> Review {
+    let inventory = match workspace.inventory() {
+        Ok(inventory) => inventory,
+        Err(findings) => return Review { inventory: None, spec: None, scope: BTreeSet::new(), findings },
+    };
+    let (spec, mut findings) = spec::read(&inventory, &options.overrides);
+    findings.extend(inventory.warnings().iter().cloned());
+    findings.extend(checks::files(&inventory, &spec));
+    let mut findings = waive(findings, &spec, options);
+
+    let mut scope: BTreeSet<String> = spec.hosts.iter().map(|host| host.name.clone()).collect();
+    match options.limit.as_deref().map(|pattern| (pattern, inventory.select(pattern))) {
+        None => {}
+        Some((_, Err(finding))) => findings.push(finding),
+        Some((pattern, Ok(chosen))) => {
+            scope = chosen.into_iter().filter(|host| scope.contains(host)).collect();
+            if scope.is_empty() {
+                let message = format!("--limit {pattern} leaves no host of the cluster");
+                findings
+                    .push(Finding::error("limit-empty", message).fix("name hosts or groups of the cluster"));
+            }
+        }
+    }
+    Review { inventory: Some(inventory), spec: Some(spec), scope, findings: finding::group(findings) }
+}
+
+/// A waived finding stays in sight, as a note.
+pub(super) fn waive(mut findings: Vec<Finding>, spec: &Spec, options: &Options) -> Vec<Finding> {
+    for finding in &mut findings {
+        if finding.severity != Severity::Note
+            && (spec.waived.contains(&finding.id) || options.waive.contains(&finding.id))
+        {
+            finding.severity = Severity::Note;
+            finding.message.push_str(" (waived)");
+        }
+    }
+    findings
+}
