@@ -24,9 +24,10 @@ impl File {
         Self::new(path, format!("{BANNER}{body}"))
     }
 
-    /// YAML documents under the banner.
+    /// YAML documents. The banner is inside the first, as kubeadm takes a lone comment for a document.
     pub fn yaml<T: Serialize>(path: impl Into<String>, documents: &[T]) -> Self {
-        Self::config(path, &documents.iter().map(yaml_document).collect::<String>())
+        let text: String = documents.iter().map(yaml_document).collect();
+        Self::new(path, text.replacen("---\n", &format!("---\n{BANNER}"), 1))
     }
 
     /// Readable by root alone, and never shown in a diff.
@@ -93,7 +94,7 @@ mod tests {
     #[test]
     fn a_text_that_yaml_1_1_would_retype_stays_a_text() {
         assert!(File::yaml("f", &[json!({"value": "on"})]).content.contains("\"value\": \"on\""));
-        assert!(File::yaml("f", &[json!({"value": "plain"})]).content.ends_with("---\nvalue: plain\n"));
+        assert!(File::yaml("f", &[json!({"value": "plain"})]).content.ends_with("\nvalue: plain\n"));
     }
 
     #[test]
