@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::document::Statement;
 use super::fault::{Fault, quoted};
-use super::model::{ALL, Group, GroupId, Host, Inventory, Layer, Model, Origin, UNGROUPED};
+use super::model::{ALL, Group, GroupId, Host, Inventory, Layer, Model, Origin, Reach, UNGROUPED};
 use super::node::{Entry, Kind, Map, Name, Node};
 use super::sources::Source;
 use super::workspace::Workspace;
@@ -17,7 +17,7 @@ use crate::finding::{Finding, Place};
 const PRIORITY: &str = "ansible_group_priority";
 
 pub fn build(workspace: &Workspace) -> Result<Inventory, Vec<Finding>> {
-    let mut model = Model { passwords: workspace.passwords.clone(), ..Model::default() };
+    let mut model = Model { keyring: workspace.keyring.clone(), ..Model::default() };
     for name in ["all", "ungrouped"] {
         model.groups.insert(name.into(), Group { priority: 1, ..Group::default() });
     }
@@ -59,7 +59,7 @@ fn skipped(fault: &Fault, path: &Arc<Path>) -> Finding {
 
 fn read_file(model: &mut Model, workspace: &Workspace, path: &Arc<Path>) -> Result<(), Fault> {
     let Some(file) = workspace.files.get(path) else { return Ok(()) };
-    let parsed = file.as_inventory(path, &workspace.passwords).map_err(Fault::clone)?;
+    let parsed = file.as_inventory(path, &workspace.keyring.passwords).map_err(Fault::clone)?;
     model.warnings.extend(parsed.warnings.iter().map(|warning| warning.warning(path)));
     Reader::new(model, path, file.is_encrypted()).read(&parsed.content)
 }
@@ -86,12 +86,12 @@ fn link(model: &mut Model, parent: GroupId, child: GroupId, place: Option<Place>
     }
 }
 
-/// Notes that these variables exist, and whether a host has them for its own.
-pub fn index(model: &mut Model, vars: &Map, per_host: bool) {
+/// Notes that these variables exist.
+pub fn index(model: &mut Model, vars: &Map, reach: Reach) {
     for name in vars.keys() {
         match model.names.get_mut(name) {
-            Some(known) => *known |= per_host,
-            None => drop(model.names.insert(name.clone(), per_host)),
+            Some(known) => *known = reach.max(*known),
+            None => drop(model.names.insert(name.clone(), reach)),
         }
     }
 }
@@ -126,7 +126,7 @@ impl<'a> Reader<'a> {
                 Statement::Hosts { group, names, port, vars, line } => {
                     let group = self.id(group);
                     self.about_to_fill(group);
-                    index(self.model, vars, true);
+                    index(self.model, vars, Reach::Host);
                     names.iter().try_for_each(|name| self.host(group, name, *port, vars, *line))?;
                 }
             }
@@ -210,7 +210,7 @@ impl<'a> Reader<'a> {
             })?;
             Arc::make_mut(&mut vars).shift_remove(PRIORITY);
         }
-        index(self.model, &vars, false);
+        index(self.model, &vars, Reach::of_group(group));
         let layer = self.layer(vars);
         self.model.groups[group].inline.push(layer);
         Ok(())
@@ -235,7 +235,7 @@ impl<'a> Reader<'a> {
             if let Some(port) = port {
                 let vars =
                     Map::from([("ansible_port".into(), Entry::new(Node::from_json(&port.into(), line)))]);
-                index(self.model, &vars, true);
+                index(self.model, &vars, Reach::Host);
                 layers.push(self.layer(Arc::new(vars)));
             }
             self.model

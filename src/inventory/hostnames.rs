@@ -47,6 +47,43 @@ pub fn expand(pattern: &str, line: usize) -> Result<(Vec<Name>, Option<u64>), Fa
     Ok((names.into_iter().map(|name| (name + rest).into()).collect(), port))
 }
 
+/// Patterns for the same hosts in the same order, one of which stands for `host` alone.
+pub fn isolate(pattern: &str, host: &str) -> Option<Vec<String>> {
+    let (name, port) = split_port(pattern);
+    let Some((head, tail)) = name.split_once('[') else { return Some(vec![pattern.to_owned()]) };
+    let (range, tail) = tail.split_once(']')?;
+    let items = range_items(range).ok()?;
+    let step = range.split(':').nth(2).map(|step| format!(":{step}")).unwrap_or_default();
+    let with = |middle: &str| match port {
+        Some(port) if pattern.starts_with('[') && name.len() + 2 == pattern.rfind(':').unwrap_or(0) => {
+            format!("[{head}{middle}{tail}]:{port}")
+        }
+        Some(port) => format!("{head}{middle}{tail}:{port}"),
+        None => format!("{head}{middle}{tail}"),
+    };
+    let joined = |items: &[String]| match items {
+        [] => None,
+        [only] => Some(with(only)),
+        [first, .., last] => Some(with(&format!("[{first}:{last}{step}]"))),
+    };
+    let at = items.iter().position(|item| covers(&with(item), host))?;
+    let middle = isolate(&with(&items[at]), host)?;
+    Some(joined(&items[..at]).into_iter().chain(middle).chain(joined(&items[at + 1..])).collect())
+}
+
+pub fn covers(pattern: &str, host: &str) -> bool {
+    pattern == host || expand(pattern, 1).is_ok_and(|(names, _)| names.iter().any(|name| **name == *host))
+}
+
+/// The pattern of a single host under another name, with its port.
+pub fn renamed(pattern: &str, name: &str) -> String {
+    match split_port(pattern).1 {
+        Some(port) if name.contains(':') => format!("[{name}]:{port}"),
+        Some(port) => format!("{name}:{port}"),
+        None => name.to_owned(),
+    }
+}
+
 /// Stops one past the limit on hosts.
 fn range_items(range: &str) -> Result<Vec<String>, &'static str> {
     let (first, last, step) = match range.split(':').collect::<Vec<_>>()[..] {

@@ -20,10 +20,12 @@ pub const WARNINGS: usize = 50;
 
 /// Variables that refer to one another in a row.
 pub const TEMPLATE_DEPTH: usize = 24;
-/// Jinja instructions for one variable, with all that it refers to.
+/// Jinja instructions for one template.
 pub const TEMPLATE_STEPS: u64 = 1_000_000;
+/// Jinja instructions for all templates together: so many, and so many more for each host.
+pub const ALL_TEMPLATE_STEPS: (u64, u64) = (8_000_000, 5_000);
 /// A template's text, and its result.
-pub const TEMPLATE_BYTES: usize = 2 << 20;
+pub const TEMPLATE_BYTES: usize = 1 << 20;
 
 /// Refuses a file that has grown to too many values, or too much text, by `line`.
 pub fn check_expansion(values: usize, bytes: usize, line: usize) -> Result<(), Fault> {

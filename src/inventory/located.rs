@@ -107,7 +107,7 @@ impl<'a> Definition<'a> {
     pub fn raw(&self) -> Value {
         let value = self.entry.node.to_json();
         if self.layer.encrypted {
-            conceal(&value);
+            self.entry.node.for_each_text(&|text| drop(Secret::new(text.trim())));
         }
         value
     }
@@ -131,16 +131,5 @@ impl<'a> Definition<'a> {
             node: Some(entry.node.clone()),
             has_lines: !layer.encrypted,
         }
-    }
-}
-
-/// Has every text in the value redacted wherever it is shown from now on.
-pub fn conceal(value: &Value) {
-    match value {
-        // The second is for a value encrypted with a final newline, which is then used without it.
-        Value::String(text) => drop((Secret::new(text), Secret::new(text.trim()))),
-        Value::Array(items) => items.iter().for_each(conceal),
-        Value::Object(map) => map.values().for_each(conceal),
-        _ => {}
     }
 }

@@ -21,6 +21,8 @@ mod pattern;
 mod save;
 mod sources;
 mod template;
+#[cfg(test)]
+mod tests;
 mod variables;
 mod vars_files;
 mod vault;

@@ -8,8 +8,8 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::node::{Map, Name};
 use super::template::Templates;
+use super::vault::Keyring;
 use crate::finding::{Finding, Place};
-use crate::secret::Secret;
 
 pub type HostId = usize;
 pub type GroupId = usize;
@@ -28,6 +28,21 @@ pub enum Origin {
     Viya,
     /// `-e`, which outranks everything.
     Extra,
+}
+
+/// How far a value is bound to be the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Reach {
+    #[default]
+    Everyone,
+    Lineage,
+    Host,
+}
+
+impl Reach {
+    pub fn of_group(group: GroupId) -> Self {
+        if group == ALL { Self::Everyone } else { Self::Lineage }
+    }
 }
 
 /// Variables that are written together.
@@ -94,10 +109,10 @@ pub struct Model {
     pub lineages: Vec<Lineage>,
     /// Weakest first.
     pub extra: Vec<Layer>,
-    /// Every variable that is defined, and whether some host has a definition of its own.
-    pub names: HashMap<Name, bool>,
+    /// Every variable that is defined, and the narrowest reach of its definitions.
+    pub names: HashMap<Name, Reach>,
     pub warnings: Vec<Finding>,
-    pub passwords: Arc<[Secret]>,
+    pub keyring: Keyring,
 }
 
 /// Ids are positions in these maps, which never shrink, so there is always a key.

@@ -124,12 +124,22 @@ impl Node {
         }
     }
 
-    fn any(&self, test: &impl Fn(&Kind) -> bool) -> bool {
+    /// Whether any scalar in it passes the test.
+    pub fn any(&self, test: &impl Fn(&Kind) -> bool) -> bool {
         match &self.kind {
             Kind::List(items) => items.iter().any(|item| item.any(test)),
             Kind::Map(map) => map.values().any(|entry| entry.node.any(test)),
             scalar => test(scalar),
         }
+    }
+
+    pub fn for_each_text(&self, visit: &impl Fn(&str)) {
+        self.any(&|kind| {
+            if let Kind::Text(text) | Kind::Verbatim(text) = kind {
+                visit(text);
+            }
+            false
+        });
     }
 
     pub fn has_template(&self) -> bool {

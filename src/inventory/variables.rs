@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::located::{Definition, Located};
-use super::model::{GroupId, HostId, Inventory, Layer, Lineage, Model};
+use super::model::{GroupId, HostId, Inventory, Layer, Lineage, Model, Reach};
 use super::template::{self, Templates};
 use crate::edit::Scope;
 use crate::finding::Finding;
@@ -53,7 +53,7 @@ impl Lineage {
 impl Model {
     /// With no host, only what applies to all of them counts.
     pub fn winner(&self, host: Option<HostId>, name: &str) -> Option<Definition<'_>> {
-        let per_host = *self.names.get(name)?;
+        let per_host = *self.names.get(name)? == Reach::Host;
         if let Some(extra) = self.extra.iter().rev().find_map(|layer| defined(layer, name, || Scope::Cluster))
         {
             return Some(extra);
@@ -123,9 +123,8 @@ impl Inventory {
         let mut readings = Vec::new();
         for kin in &hosts.0 {
             for (at, host) in kin.iter().enumerate() {
-                let (value, per_host) =
-                    template::evaluate(self, self.model.hosts.get_index_of(&**host), name);
-                let shared = at == 0 && !per_host;
+                let (value, reach) = template::evaluate(self, self.model.hosts.get_index_of(&**host), name);
+                let shared = at == 0 && reach < Reach::Host;
                 readings.push(Reading { hosts: if shared { kin } else { &kin[at..=at] }, value });
                 if shared {
                     break;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::build::index;
 use super::fault::{Fault, quoted};
-use super::model::{Layer, Model, Origin};
+use super::model::{Layer, Model, Origin, Reach};
 use super::sources::{Extra, GROUP_VARS, HOST_VARS};
 use super::workspace::Workspace;
 use crate::finding::Finding;
@@ -44,13 +44,13 @@ pub fn attach(model: &mut Model, workspace: &Workspace) -> Result<(), Vec<Findin
     for (position, base) in workspace.layout.bases.iter().enumerate() {
         let folder = Folder::new(workspace, &base.join(GROUP_VARS));
         for id in 0..reader.model.groups.len() {
-            let layers = reader.owned_by(&folder, &reader.model.group_name(id).clone(), false);
+            let layers = reader.owned_by(&folder, &reader.model.group_name(id).clone(), Reach::of_group(id));
             reader.model.groups[id].files.extend(layers.into_iter().map(|layer| (position, layer)));
         }
         reader.warn_of_misspelt(&folder);
         let folder = Folder::new(workspace, &base.join(HOST_VARS));
         for id in 0..reader.model.hosts.len() {
-            let layers = reader.owned_by(&folder, &reader.model.host_name(id).clone(), true);
+            let layers = reader.owned_by(&folder, &reader.model.host_name(id).clone(), Reach::Host);
             reader.model.hosts[id].layers.extend(layers);
         }
     }
@@ -65,14 +65,14 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn owned_by(&mut self, folder: &Folder<'_>, owner: &str, per_host: bool) -> Vec<Layer> {
+    fn owned_by(&mut self, folder: &Folder<'_>, owner: &str, reach: Reach) -> Vec<Layer> {
         let mut entries = folder.entries(owner);
         let Some((ending, paths)) = entries.next() else { return Vec::new() };
         for path in entries.flat_map(|(_, hidden)| hidden) {
             let message = format!("this file is never read, because `{owner}{ending}` beside it comes first");
             self.ignored(path, message, "move its variables there");
         }
-        paths.iter().filter_map(|path| self.layer(path, Origin::VarsFile, per_host)).collect()
+        paths.iter().filter_map(|path| self.layer(path, Origin::VarsFile, reach)).collect()
     }
 
     /// Variables of a group that this inventory lacks are normal, unless the name is nearly a group's.
@@ -104,14 +104,14 @@ impl Reader<'_> {
         let is_viya = self.model.groups.contains_key("k8s_control_plane")
             || self.workspace.source_files().any(|path| path.ends_with("inventory"));
         if let Some(path) = self.workspace.layout.viya_vars.as_ref().filter(|_| is_viya) {
-            let layer = self.layer(path, Origin::Viya, false);
+            let layer = self.layer(path, Origin::Viya, Reach::Everyone);
             self.model.extra.extend(layer);
         }
         for extra in &self.workspace.layout.extra {
             let layer = match extra {
-                Extra::File(path) => self.layer(path, Origin::Extra, false),
+                Extra::File(path) => self.layer(path, Origin::Extra, Reach::Everyone),
                 Extra::Given(vars) => {
-                    index(self.model, vars, false);
+                    index(self.model, vars, Reach::Everyone);
                     Some(Layer { file: None, origin: Origin::Extra, encrypted: false, vars: vars.clone() })
                 }
             };
@@ -119,14 +119,14 @@ impl Reader<'_> {
         }
     }
 
-    fn layer(&mut self, path: &Arc<Path>, origin: Origin, per_host: bool) -> Option<Layer> {
+    fn layer(&mut self, path: &Arc<Path>, origin: Origin, reach: Reach) -> Option<Layer> {
         let file = self.workspace.files.get(path)?;
         let parsed = file
-            .as_vars(&self.workspace.passwords)
+            .as_vars(&self.workspace.keyring.passwords)
             .map_err(|fault| self.errors.push(fault.error(path)))
             .ok()?;
         self.model.warnings.extend(parsed.warnings.iter().map(|warning| warning.warning(path)));
-        index(self.model, &parsed.content, per_host);
+        index(self.model, &parsed.content, reach);
         Some(Layer {
             file: Some(path.clone()),
             origin,

@@ -1,15 +1,17 @@
 //! Ansible Vault 1.1 and 1.2.
 
+use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU32;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use aws_lc_rs::cipher::{AES_256, DecryptingKey, DecryptionContext, UnboundCipherKey};
 use aws_lc_rs::{hmac, pbkdf2, rand};
 
 use super::fault::Fault;
+use super::node::Name;
 use crate::secret::Secret;
 
 const MAGIC: &str = "$ANSIBLE_VAULT;";
-const HEADER: &str = "$ANSIBLE_VAULT;1.1;AES256";
 const ROUNDS: NonZeroU32 = NonZeroU32::MIN.saturating_add(9_999);
 const BLOCK: usize = 16;
 const LINE_WIDTH: usize = 80;
@@ -27,7 +29,60 @@ pub struct Opened {
 
 impl Opened {
     pub fn seal(&self, text: &str) -> Option<String> {
-        encrypt_with_header(&self.header, text, &self.password)
+        encrypt(&self.header, text, &self.password)
+    }
+}
+
+/// The passwords, and what they have opened. Clones share the latter.
+#[derive(Clone, Default)]
+pub struct Keyring {
+    pub passwords: Vec<Secret>,
+    memory: Arc<Mutex<Memory>>,
+}
+
+#[derive(Default)]
+struct Memory {
+    /// By ciphertext, because deriving a key takes milliseconds.
+    opened: HashMap<Name, Arc<Opened>>,
+    revealed: HashSet<String>,
+}
+
+impl Keyring {
+    pub fn new(passwords: &[Secret]) -> Self {
+        Self { passwords: passwords.to_vec(), memory: Arc::default() }
+    }
+
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Opens an inline value.
+    pub fn open(&self, ciphertext: &Name, line: usize) -> Result<Arc<Opened>, Fault> {
+        if let Some(opened) = self.memory().opened.get(ciphertext) {
+            return Ok(opened.clone());
+        }
+        let opened = Arc::new(decrypt(ciphertext, &self.passwords, line)?);
+        self.conceal(&opened.text);
+        self.memory().opened.insert(ciphertext.clone(), opened.clone());
+        Ok(opened)
+    }
+
+    /// Has text that came out of a vault redacted wherever it is shown, and kept out of plain files.
+    pub fn conceal(&self, text: &str) {
+        if self.memory().revealed.insert(text.trim().to_owned()) {
+            Secret::new(text.trim());
+        }
+    }
+
+    /// Whether the text has, as a word of its own, something that came out of a vault.
+    pub fn gives_away(&self, text: &str) -> bool {
+        const SHORTEST: usize = 4;
+        self.memory().revealed.iter().filter(|secret| secret.len() >= SHORTEST).any(|secret| {
+            text.match_indices(secret.as_str()).any(|(at, _)| {
+                !text[..at].ends_with(char::is_alphanumeric)
+                    && !text[at + secret.len()..].starts_with(char::is_alphanumeric)
+            })
+        })
     }
 }
 
@@ -110,11 +165,7 @@ fn envelope(text: &str) -> Option<(&str, [Vec<u8>; 3])> {
     Some((header.trim_end(), parts.try_into().ok()?))
 }
 
-pub fn encrypt(text: &str, password: &Secret) -> Option<String> {
-    encrypt_with_header(HEADER, text, password)
-}
-
-fn encrypt_with_header(header: &str, text: &str, password: &Secret) -> Option<String> {
+pub fn encrypt(header: &str, text: &str, password: &Secret) -> Option<String> {
     let mut salt = [0; 32];
     rand::fill(&mut salt).ok()?;
     let keys = Keys::derive(password, &salt)?;

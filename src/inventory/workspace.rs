@@ -7,6 +7,7 @@ use super::document::File;
 use super::encoding::Encoding;
 use super::model::Inventory;
 use super::sources::{self, Files, GROUP_VARS, Layout, Source, Sources};
+use super::vault::Keyring;
 use super::{build, edit};
 use crate::edit::Edit;
 use crate::finding::Finding;
@@ -34,7 +35,7 @@ const NEW_VARS: &str = "# Settings for the whole cluster.\n";
 pub struct Workspace {
     pub(super) layout: Arc<Layout>,
     pub(super) files: Arc<Files>,
-    pub(super) passwords: Arc<[Secret]>,
+    pub(super) keyring: Keyring,
     /// The files as last read or saved. Clones share it, so that undoing past a save makes them dirty.
     pub(super) on_disk: Arc<Mutex<Files>>,
     built: Arc<OnceLock<Result<Inventory, Vec<Finding>>>>,
@@ -93,7 +94,7 @@ impl Workspace {
             layout: Arc::new(layout),
             on_disk: Arc::new(Mutex::new(files.clone())),
             files: Arc::new(files),
-            passwords: passwords.into(),
+            keyring: Keyring::new(passwords),
             built: Arc::default(),
         }
     }
@@ -142,7 +143,7 @@ impl Workspace {
 
     /// For a password that was asked for after `vault-password-needed` or `vault-password-wrong`.
     pub fn add_vault_password(&mut self, password: Secret) {
-        self.passwords = self.passwords.iter().cloned().chain([password]).collect();
+        self.keyring.passwords.push(password);
         for file in self.files_mut().values_mut().filter(|file| file.is_encrypted()) {
             *file = File::new(file.text.clone(), file.encoding);
         }
