@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::Run;
-use super::run::{Target, explained};
+use super::run::{Target, complaint, explained};
+use crate::diagnose;
 use crate::engine::{Failure, Progress};
 use crate::facts::evidence;
 use crate::ssh::Script;
-use crate::{diagnose, text};
 
 /// Shell functions for scripts that run kubeadm.
 pub const SHELL: &str = include_str!("kubeadm.sh");
@@ -53,8 +53,8 @@ pub async fn run(
                 return Ok(());
             }
             let said = output.stdout + &output.stderr;
-            let complaint = said.lines().rev().find(|line| line.starts_with("error") || line.contains("[ERROR"));
-            let symptom = complaint.map_or_else(|| text::tail(&said, 1).concat(), |line| line.trim().to_owned());
+            let errors = said.rfind("\nerror").map_or(&*said, |at| &said[at..]);
+            let symptom = complaint(errors).unwrap_or_else(|| "kubeadm failed".to_owned());
             let evidence = format!("{said}\n{}", gather(run, target, began).await);
             Err(match diagnose::diagnose(&evidence) {
                 Some(_) => explained(&symptom, &evidence),

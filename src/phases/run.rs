@@ -173,9 +173,15 @@ pub fn succeeded(output: Output) -> Result<String, Failure> {
         return Ok(output.stdout);
     }
     let said = if output.stderr.trim().is_empty() { &output.stdout } else { &output.stderr };
-    let last =
-        text::tail(said, 1).pop().unwrap_or_else(|| format!("a command ended with status {}", output.status));
+    let last = complaint(said).unwrap_or_else(|| format!("a command ended with status {}", output.status));
     Err(explained(&last, &format!("{}\n{}", output.stdout, output.stderr)))
+}
+
+/// The last line that says what went wrong; kubeadm ends every error with advice about stack traces.
+pub fn complaint(said: &str) -> Option<String> {
+    let lines =
+        || said.lines().rev().map(str::trim).filter(|line| !line.is_empty() && !line.contains("--v=5"));
+    lines().find(|line| line.starts_with("[ERROR")).or_else(|| lines().next()).map(str::to_owned)
 }
 
 /// The cause that `evidence` shows, or else `symptom` with the end of the evidence.

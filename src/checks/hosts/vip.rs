@@ -17,7 +17,7 @@ pub(super) fn vip_is_routed(spec: &Spec) -> bool {
 pub(super) fn check(scope: &Scope, seen: Seen) -> Vec<Finding> {
     let Some(vip) = scope.spec.endpoint.vip() else { return Vec::new() };
     let Seen { host, node, facts, .. } = seen;
-    let moves_it = facts.active.contains("keepalived")
+    let moves_it = facts.active.contains(crate::render::balancer::KEEPALIVED_UNIT)
         || facts.kube.manifests.iter().any(|name| name.contains("kube-vip"));
     let finding = if facts.has_address(vip) && seen.is_new && !(host.roles.control_plane && moves_it) {
         let finding =

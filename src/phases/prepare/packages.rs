@@ -18,8 +18,8 @@ pub fn missing(spec: &Spec, roles: Roles, facts: &HostFacts) -> Vec<(&'static st
         ("tar", "tar", true),
         ("gzip", "gzip", true),
         ("iptables", "iptables", node),
-        // kubeadm insists on these two before 1.32.
-        ("conntrack", if red_hat { "conntrack-tools" } else { "conntrack" }, node && spec.version.minor < 32),
+        ("conntrack", if red_hat { "conntrack-tools" } else { "conntrack" }, node),
+        // kubeadm insists on it before 1.32.
         ("ethtool", "ethtool", node && spec.version.minor < 32),
         ("nft", "nftables", node && spec.kube_proxy.mode == "nftables"),
         ("ipset", "ipset", node && spec.kube_proxy.mode == "ipvs"),
