@@ -18,7 +18,7 @@ restart_kubelet() {
 
 # The ids of a static pod's running containers.
 running() {
-    ctr -n k8s.io tasks ls | awk '$3 == "RUNNING" { print $1 }' |
+    ctr -n k8s.io tasks ls | awk '$3 == "RUNNING" { print $1 }' 2>/dev/null |
         grep -xFf <(ctr -n k8s.io containers ls -q "labels.\"io.kubernetes.container.name\"==$1") || true
 }
 

@@ -6,7 +6,7 @@ export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 kubeadm certs renew all
 
 # etcd rereads its certificates by itself. kubelet starts the others again.
-for component in kube-controller-manager kube-scheduler kube-apiserver; do
+for component in kube-controller-manager kube-scheduler kube-vip kube-apiserver; do
     for container in $(ctr -n k8s.io containers ls -q "labels.\"io.kubernetes.container.name\"==$component"); do
         ctr -n k8s.io tasks kill "$container" 2>/dev/null || true
     done
