@@ -20,13 +20,15 @@ pub(super) async fn make_plan(run: &Arc<Run>, options: &Options) -> Plan {
     let mut plan = Plan::default();
     phases::cleanup::plan(run, &mut plan);
     phases::prepare::plan(run, &mut plan);
+    phases::etcd::plan(run, &mut plan);
     phases::endpoint::plan(run, &mut plan);
     phases::bootstrap::plan(run, &mut plan);
     phases::token::plan(run, &mut plan);
     phases::join::plan(run, &mut plan);
     phases::reconfigure::plan(run, &mut plan);
-    phases::addons::plan(run, &mut plan);
+    let load_balancer = phases::addons::plan(run, &mut plan).await;
     phases::verify::plan(run, &mut plan);
+    phases::verify::load_balancer::plan(run, &mut plan, load_balancer);
     plan.findings = super::review::waive(std::mem::take(&mut plan.findings), run.spec(), options);
     plan.findings.extend(options.from.iter().flat_map(|from| skipped_work(&plan.graph, from)));
     plan.findings = finding::group(std::mem::take(&mut plan.findings));

@@ -19,6 +19,7 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
         .needs(step::IMAGES)
         .needs(step::HOSTS_FILE)
         .needs(step::ENDPOINT)
+        .needs(step::KUBE_VIP)
         .needs(step::ETCD_CLIENT);
     let unfinished = run.survey.facts.get(&run.first).is_some_and(|facts| facts.kube.init_unfinished);
     let (step, resume) = match run.survey.live() {

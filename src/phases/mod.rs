@@ -5,6 +5,7 @@ pub mod addons;
 pub mod bootstrap;
 pub mod cleanup;
 pub mod endpoint;
+pub mod etcd;
 mod files;
 pub mod join;
 pub mod kubeadm;
@@ -49,6 +50,8 @@ pub mod step {
     pub const HOSTS_FILE: &str = "hosts-file";
     /// What a host needs of the endpoint before kubeadm runs there.
     pub const ENDPOINT: &str = "endpoint";
+    /// kube-vip's manifest for `kubeadm init`.
+    pub const KUBE_VIP: &str = "kube-vip";
     pub const INIT: &str = "init";
     /// After init, and before anything relies on the endpoint: kube-vip's change of kubeconfig.
     pub const HAND_OVER: &str = "hand-over";
@@ -60,6 +63,9 @@ pub mod step {
     /// A rolling change to a member.
     pub const RECONFIGURE: &str = "reconfigure";
     pub const POD_NETWORK: &str = "pod-network";
+    /// On a node that joins: the add-on's own pod runs there.
+    pub const NETWORK_POD: &str = "pod-network-pod";
+    pub const SERVICE_LB_POD: &str = "service-lb-pod";
     pub const DNS: &str = "dns";
     pub const SERVICE_LB: &str = "service-lb";
     pub const NODE_READY: &str = "node";

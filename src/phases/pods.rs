@@ -6,10 +6,12 @@ use super::Run;
 use super::run::explained;
 use super::wait::{self, Poll};
 use crate::engine::{Failure, Progress};
-use crate::kube::Pod;
+use crate::kube::{ContainerStatus, Pod};
+use crate::{diagnose, text};
 
-/// One crash can be a race with the network coming up; this many is a loop.
-const CRASHES: u32 = 3;
+/// A crash or two can be a race with the network coming up; one after this many restarts is a loop.
+const RESTARTS: u32 = 2;
+const LOG_LINES: usize = 12;
 /// How many events of a sandbox that cannot be made are put down to a network that is still starting.
 const SANDBOX_FAILURES: usize = 4;
 
@@ -46,19 +48,20 @@ pub async fn ready(
 
 /// Fails if the pod is in a crash loop, cannot get its image, or cannot get a network.
 pub async fn check(run: &Run, pod: &Pod) -> Result<(), Failure> {
-    let (name, namespace, node) = (&pod.metadata.name, &pod.metadata.namespace, &pod.spec.node_name);
+    let (name, node) = (&pod.metadata.name, &pod.spec.node_name);
     for container in pod.containers().filter(|container| !container.ready) {
-        let waiting = |field: &str| container.state["waiting"][field].as_str().unwrap_or_default();
-        if ["ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"].contains(&waiting("reason")) {
+        if lacks_image(container) {
             return Err(Failure::new(format!("{node} cannot pull {} for pod {name}", container.image))
                 .id("pod-image-pull")
                 .fix("make the image available to that node, or point the image settings at a registry that has it")
                 .evidence(warnings(run, pod).await.into_iter().rev().take(3)));
         }
-        if container.restart_count >= CRASHES && waiting("reason") == "CrashLoopBackOff" {
-            let logs = ["logs", "-n", namespace, name, "-c", &container.name, "--tail=12"];
-            let words = run.kube.kubectl(&logs).await.unwrap_or_else(|error| error.to_string());
-            return Err(explained(&format!("pod {name} on {node} keeps crashing"), &words));
+        if has_crashed(container) {
+            let log = log(run, pod, container).await;
+            let panic = log.lines().position(|line| line.starts_with("panic: "));
+            if panic.is_some() || container.restart_count >= RESTARTS {
+                return Err(crashed(pod, container, &log, panic));
+            }
         }
     }
     if pod.status.phase == "Pending" && !node.is_empty() {
@@ -70,6 +73,59 @@ pub async fn check(run: &Run, pod: &Pod) -> Result<(), Failure> {
         }
     }
     Ok(())
+}
+
+fn waits_for(container: &ContainerStatus, reasons: &[&str]) -> bool {
+    reasons.iter().any(|reason| container.state["waiting"]["reason"] == *reason)
+}
+
+fn lacks_image(container: &ContainerStatus) -> bool {
+    waits_for(container, &["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"])
+}
+
+fn has_crashed(container: &ContainerStatus) -> bool {
+    waits_for(container, &["CrashLoopBackOff", "RunContainerError"])
+        || container.state["terminated"]["exitCode"].as_i64().is_some_and(|code| code != 0)
+}
+
+/// kubelet is pausing, for up to five minutes, before it tries the container again.
+pub fn is_stuck(container: &ContainerStatus) -> bool {
+    lacks_image(container) || has_crashed(container)
+}
+
+/// While a container is not running, these are the words of its last run.
+pub async fn log(run: &Run, pod: &Pod, container: &ContainerStatus) -> String {
+    let (namespace, name) = (&pod.metadata.namespace, &pod.metadata.name);
+    let logs = ["logs", "--tail=200", "--request-timeout=15s", "-n", namespace, name, "-c", &container.name];
+    run.kube.kubectl(&logs).await.unwrap_or_else(|error| format!("its log cannot be read: {error}"))
+}
+
+/// `panic` is the line of the log at which one begins: that line says why, and a long trace follows it.
+fn crashed(pod: &Pod, container: &ContainerStatus, log: &str, panic: Option<usize>) -> Failure {
+    let evidence: Vec<String> = match panic {
+        Some(line) => log.lines().skip(line).take(LOG_LINES).map(str::to_owned).collect(),
+        None => text::tail(log, LOG_LINES),
+    };
+    let words = if panic.is_some() { evidence.first() } else { evidence.last() };
+    let words = words.map_or("it printed nothing", String::as_str);
+    let (name, node) = (&pod.metadata.name, &pod.spec.node_name);
+    let failure = Failure::new(format!("pod {name} on {node} keeps crashing: {words}"));
+    let failure = match diagnose::diagnose(log) {
+        Some(known) => failure.id(known.id).fix(format!("{}; {}", known.cause, known.fix)),
+        None => failure
+            .id("pod-crash-loop")
+            .fix(format!("mend what its log shows, or use another image than {}", container.image)),
+    };
+    failure.evidence(evidence)
+}
+
+/// The latest events about objects of that name, in any namespace.
+pub async fn events(run: &Run, name: &str) -> Vec<String> {
+    let (columns, about) =
+        ("custom-columns=REASON:.reason,MESSAGE:.message", format!("involvedObject.name={name}"));
+    let get =
+        ["get", "events", "--all-namespaces", "--no-headers", "-o", columns, "--field-selector", &about];
+    text::tail(&run.kube.kubectl(&get).await.unwrap_or_default(), 5)
 }
 
 async fn warnings(run: &Run, pod: &Pod) -> Vec<String> {

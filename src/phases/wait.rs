@@ -43,3 +43,8 @@ where
             .await;
     }
 }
+
+/// A pause between two looks, which the operator's stop cuts short.
+pub async fn pause(progress: &Progress, length: Duration) -> Result<(), Failure> {
+    progress.stop.run_until_cancelled(tokio::time::sleep(length)).await.ok_or_else(Failure::interrupted)
+}

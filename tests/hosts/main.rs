@@ -6,3 +6,4 @@
 mod support;
 
 mod lab;
+mod topology;

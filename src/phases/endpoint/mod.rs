@@ -2,6 +2,7 @@
 
 mod haproxy;
 mod hosts_file;
+mod kube_vip;
 
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use crate::spec::EndpointMode;
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     hosts_file::plan(run, plan);
+    kube_vip::plan(run, plan);
     if !run.is_ours() {
         return;
     }

@@ -2,6 +2,7 @@
 
 mod control_plane;
 pub mod kubeconfig;
+pub mod load_balancer;
 pub mod network;
 mod node;
 

@@ -170,7 +170,7 @@ async fn spread_dns(run: &Run, progress: &Progress) -> Result<(), Failure> {
 }
 
 /// The pod passes the strictest Pod Security level, and answers with its own name.
-fn objects(run: &Run, namespace: &str, name: &str, node: &str) -> [Value; 4] {
+pub(super) fn objects(run: &Run, namespace: &str, name: &str, node: &str) -> [Value; 4] {
     let metadata = json!({ "name": name, "namespace": namespace, "labels": { TEST_LABEL: name } });
     let container = json!({
         "name": "test",

@@ -19,6 +19,7 @@ pub fn step(run: &Arc<Run>, target: &Target) -> Step {
         .needs(step::ENDPOINT_AFTER_JOIN)
         .needs(step::LABELS)
         .after_all(step::RECONFIGURE)
+        .needs(step::NETWORK_POD)
         .needs_all(step::POD_NETWORK);
     let run = run.clone();
     step.run(|progress| async move {

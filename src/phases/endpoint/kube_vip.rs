@@ -1,0 +1,132 @@
+//! kube-vip as a static pod on each control plane, for the API's address, the Services', or both.
+
+use std::sync::Arc;
+
+use crate::engine::{Change, Done, Failure, Impact, Progress, Step};
+use crate::phases::files::Delta;
+use crate::phases::run::{Target, explained};
+use crate::phases::wait::{self, Poll};
+use crate::phases::{ENDPOINT, Plan, Run, step};
+use crate::render::File;
+use crate::render::kube_vip::{self as render, Credentials, PATH, Placement};
+use crate::ssh::{Script, script};
+use crate::text;
+
+pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
+    let spec = run.spec();
+    // Another's control planes may get it from a DaemonSet, and then so will a new one.
+    let peers_have_it = || {
+        run.reachable().any(|peer| peer.facts.kube.manifests.iter().any(|name| name.starts_with("kube-vip.")))
+    };
+    if render::is_wanted(spec) && (run.is_ours() || peers_have_it()) {
+        for target in run.new_nodes().filter(|target| target.node.roles.control_plane) {
+            plan_newcomer(run, &target, plan);
+        }
+    }
+    let mut previous = None;
+    for target in run.our_members().filter(|target| target.node.roles.control_plane) {
+        let held = target.facts.digests.get(PATH);
+        let is = |credentials| held == Some(&manifest(run, &target, credentials).sha256());
+        let step = match (render::is_wanted(spec), held) {
+            (true, _) if is(Credentials::Admin) => continue,
+            (true, _) if is(Credentials::SuperAdmin) => {
+                plan.add(hand_over(run, &target));
+                continue;
+            }
+            (true, None) => start(run, &target, step::ENDPOINT_AFTER_JOIN).change("start kube-vip"),
+            (true, Some(_)) => {
+                let restart = Change::new("restart kube-vip, which moves any address that it holds");
+                start(run, &target, step::ENDPOINT_AFTER_JOIN).changes([restart.impact(Impact::Restart)])
+            }
+            (false, Some(_)) => stop(run, &target),
+            (false, None) => continue,
+        };
+        let before = previous.replace(target.name);
+        let step = before.into_iter().fold(step, |step, host| step.needs_on(host, step::ENDPOINT_AFTER_JOIN));
+        plan.add_for_member(run, step.needs_all(step::HAND_OVER).after_all(step::RECONFIGURE));
+    }
+}
+
+fn plan_newcomer(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
+    if target.name != run.first || !render::holds_api(run.spec()) {
+        // Its kubeconfig comes with the join.
+        let step = start(run, target, step::ENDPOINT_AFTER_JOIN).change("start kube-vip");
+        return plan.add(step.needs(step::JOIN).needs(step::INIT));
+    }
+    let file = manifest(run, target, Credentials::SuperAdmin);
+    let step =
+        Step::new(target.name, ENDPOINT, step::KUBE_VIP).change(format!("write {PATH}")).needs(step::CLEANUP);
+    let shared = run.clone();
+    plan.add(step.run(|progress| async move {
+        shared.target(&progress.id.host)?.put([file]).await?;
+        Ok(Done::Changed("kube-vip will start with the control plane".to_owned()))
+    }));
+    plan.add(hand_over(run, target));
+}
+
+fn hand_over(run: &Arc<Run>, target: &Target) -> Step {
+    start(run, target, step::HAND_OVER)
+        .change("move kube-vip from super-admin.conf to admin.conf")
+        .needs(step::INIT)
+}
+
+fn manifest(run: &Run, target: &Target, credentials: Credentials) -> File {
+    let placement = Placement {
+        interface: target.node.vip_interface.clone().unwrap_or_default(),
+        address: target.node.ip,
+    };
+    File::yaml(PATH, &[&render::pod(run.spec(), &placement, credentials)]).private()
+}
+
+fn start(run: &Arc<Run>, target: &Target, name: &'static str) -> Step {
+    let file = manifest(run, target, Credentials::Admin);
+    let run = run.clone();
+    Step::new(target.name, ENDPOINT, name).run(|progress| async move {
+        let target = run.target(&progress.id.host)?;
+        progress.doing("waiting for kube-vip to start");
+        let output =
+            target.link.run(script!("kube_vip.sh").args([PATH, &file.content]).deadline(180)).await?;
+        if !output.ok() {
+            let last = text::tail(&output.stderr, 1)
+                .pop()
+                .unwrap_or_else(|| "kubelet has not started it".to_owned());
+            return Err(explained(&format!("kube-vip does not stay up: {last}"), &output.stderr));
+        }
+        if render::holds_api(run.spec()) {
+            vip_answers(&run, &target, &progress).await?;
+        }
+        Ok(Done::Changed("kube-vip runs".to_owned()))
+    })
+}
+
+/// The address goes down with the pod that held it, until some pod has the lease again.
+async fn vip_answers(run: &Run, target: &Target<'_>, progress: &Progress) -> Result<(), Failure> {
+    let ask = [
+        "kubectl",
+        "--kubeconfig",
+        "/etc/kubernetes/admin.conf",
+        "get",
+        "--raw",
+        "/readyz",
+        "--request-timeout=2s",
+    ];
+    let what = format!("{} to answer", run.layout().endpoint());
+    let answered = wait::until(progress, &what, 90, || async {
+        let output = target.link.run(Script::command(ask)).await?;
+        Ok(if output.ok() { Poll::Ready(()) } else { Poll::Not(text::tail(&output.stderr, 1).concat()) })
+    });
+    answered
+        .await
+        .map_err(|failure| failure.fix("read kube-vip's log, under /var/log/pods on the control planes"))
+}
+
+fn stop(run: &Arc<Run>, target: &Target) -> Step {
+    let change = Change::new("stop kube-vip, which then announces no Service").impact(Impact::Cleanup);
+    let run = run.clone();
+    Step::new(target.name, ENDPOINT, step::ENDPOINT_AFTER_JOIN).changes([change]).run(|progress| async move {
+        Delta { write: Vec::new(), remove: vec![PATH.to_owned()] }
+            .apply(&run.target(&progress.id.host)?)
+            .await?;
+        Ok(Done::Changed("stopped kube-vip".to_owned()))
+    })
+}
