@@ -116,6 +116,7 @@ for dir in "$(manifest_flag etcd data-dir)" "$(sed -n 's/^ETCD_DATA_DIR=//p' /et
     break
 done
 
+# shellcheck disable=SC2016
 for file in /etc/etcd.env /etc/systemd/system/etcd.service /etc/ssl/etcd/ssl/*.pem \
     "$kube"/pki/{etcd/ca,apiserver-etcd-client}.crt; do
     [[ -s $file && -d /etc/ssl/etcd/ssl ]] && printf '%s\0' "$file"
