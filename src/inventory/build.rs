@@ -251,6 +251,8 @@ impl<'a> Reader<'a> {
         }
         // Where a group has the host's name, Ansible gives the variables to the group.
         if let Some(namesake) = self.model.groups.get_index_of(name) {
+            let group = &mut self.model.groups[namesake];
+            group.of_namesake.push(group.inline.len());
             return self.group_vars(namesake, vars);
         }
         let layer = self.layer(vars.clone());

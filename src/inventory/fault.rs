@@ -45,6 +45,10 @@ impl Fault {
         self.finding(Severity::Warning, file)
     }
 
+    pub fn unplaced(&self) -> Finding {
+        Finding::error(self.id, &self.message).fix(self.fix)
+    }
+
     fn finding(&self, severity: Severity, file: &Arc<Path>) -> Finding {
         Finding::new(severity, self.id, &self.message)
             .fix(self.fix)

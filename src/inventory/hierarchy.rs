@@ -94,8 +94,7 @@ fn measure(
 }
 
 fn too_large(model: &Model, group: GroupId, what: &str, limit: usize) -> Finding {
-    let fault = Fault::too_large(1, what, limit);
-    Finding::error(fault.id, fault.message).fix(fault.fix).at(model.groups[group].place.clone())
+    Fault::too_large(1, what, limit).unplaced().at(model.groups[group].place.clone())
 }
 
 /// These groups and all above them.

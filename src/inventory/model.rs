@@ -84,8 +84,20 @@ pub struct Group {
     pub priority: i64,
     /// From inventory files, weakest first.
     pub inline: Vec<Layer>,
+    /// Positions in `inline` of what was written for a host of the same name, which Ansible gives to the group.
+    pub of_namesake: Vec<usize>,
     /// From `group_vars`, with the position of the folder among the sources.
     pub files: Vec<(usize, Layer)>,
+}
+
+impl Group {
+    /// The inline layers that were written for the host of the same name, or else those that were not.
+    pub fn written_for(&self, namesake: bool) -> impl Iterator<Item = &Layer> {
+        let layers = self.inline.iter().enumerate();
+        layers
+            .filter(move |(at, _)| self.of_namesake.binary_search(at).is_ok() == namesake)
+            .map(|(_, layer)| layer)
+    }
 }
 
 /// What all hosts with the same groups have in common, so that group variables are never copied per host.

@@ -20,6 +20,13 @@ pub fn read(text: &str, line: usize, values: &mut usize) -> Result<Node, Fault> 
     Ok(Node { line, kind: kind.unwrap_or_else(|| Kind::Text(text.into())) })
 }
 
+/// The length of the literal without any comment after it. `None` if the text is no literal.
+pub fn length(text: &str) -> Option<usize> {
+    let mut parser = Parser { rest: text, line: 1, values: 0, depth: 0 };
+    parser.whole()?;
+    Some(text[..text.len() - parser.rest.len()].trim_end().len())
+}
+
 struct Parser<'a> {
     rest: &'a str,
     line: usize,

@@ -19,6 +19,7 @@ pub struct Line<'a> {
     /// Without the white space around it.
     pub span: Range<usize>,
     pub group: &'a str,
+    pub section: Section,
     pub content: Content<'a>,
 }
 
@@ -30,6 +31,7 @@ pub enum Content<'a> {
 }
 
 /// A word of a host's line, with its shell quoting removed.
+#[derive(Clone)]
 pub struct Word<'a> {
     pub text: Cow<'a, str>,
     pub span: Range<usize>,
@@ -46,7 +48,7 @@ pub fn lines(text: &str) -> impl Iterator<Item = Result<Line<'_>, Fault>> {
             if let Content::Header(name, kind) = content {
                 (group, section) = (name, kind);
             }
-            Line { number, span, group, content }
+            Line { number, span, group, section, content }
         }))
     })
 }

@@ -35,6 +35,8 @@ struct Trace {
     secret: bool,
     /// Variables that seemed undefined because something that they need is.
     undefined: Vec<(Name, Failure)>,
+    /// minijinja looks variables up again to describe an error, which would double the work at each level.
+    failed: Option<Failure>,
 }
 
 impl Context {
@@ -157,6 +159,9 @@ impl Context {
     }
 
     fn lookup(self: &Arc<Self>, host: Option<HostId>, name: &str) -> (Option<Value>, Reach) {
+        if let Some(failure) = &self.trace().failed {
+            return (Some(failure.to_value()), Reach::Everyone);
+        }
         if let Some(special) = self.special(host, name) {
             return special;
         }
@@ -172,7 +177,7 @@ impl Context {
                 trace.undefined.push((name.into(), failure));
                 None
             }
-            Err(failure) => Some(Error::from(ErrorKind::InvalidOperation).with_source(failure).into()),
+            Err(failure) => Some(trace.failed.insert(failure).to_value()),
         };
         (value, outcome.reach)
     }

@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use minijinja::Value;
+use minijinja::{Error, ErrorKind, Value};
 
 use self::context::Context;
 use super::fault::{Fault, quoted};
@@ -66,6 +66,11 @@ struct Failure {
 impl Failure {
     fn new(finding: Finding) -> Self {
         Self { finding: Arc::new(finding), is_undefined: false }
+    }
+
+    /// A value that makes any template fail on touching it.
+    fn to_value(&self) -> Value {
+        Error::from(ErrorKind::InvalidOperation).with_source(self.clone()).into()
     }
 
     fn of(fault: Fault, name: &str, place: Option<Place>) -> Self {
