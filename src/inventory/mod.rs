@@ -31,6 +31,7 @@ mod yaml;
 
 pub use located::{Definition, Located};
 pub use model::{Inventory, Origin};
+pub use save::secret_start;
 pub use sources::{Sources, discover};
 pub use variables::{HostSet, Reading};
 pub use workspace::Workspace;

@@ -23,6 +23,11 @@ static SECRET_VALUE: LazyLock<Option<Regex>> = LazyLock::new(|| {
     .ok()
 });
 
+/// Where in a line of a file the value of a secret begins, for an editor to mask it.
+pub fn secret_start(line: &str) -> Option<usize> {
+    Some(SECRET_VALUE.as_ref()?.captures(line)?.get(1)?.end())
+}
+
 struct Change<'a> {
     path: &'a Arc<Path>,
     old: Option<&'a File>,

@@ -91,6 +91,13 @@ pub fn load(sources: &Sources) -> Result<(Layout, Files), Vec<Finding>> {
     if errors.is_empty() { Ok((loader.layout, loader.files)) } else { Err(errors) }
 }
 
+/// Only what `-e` gives, for an inventory that does not exist yet.
+pub fn load_extra(sources: &Sources) -> Result<(Vec<Extra>, Files), Finding> {
+    let mut loader = Loader::default();
+    sources.extra_vars.iter().try_for_each(|argument| loader.extra(argument))?;
+    Ok((loader.layout.extra, loader.files))
+}
+
 #[derive(Default)]
 struct Loader {
     layout: Layout,

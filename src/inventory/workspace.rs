@@ -69,6 +69,16 @@ impl Workspace {
         workspace
     }
 
+    /// As [`Self::new_empty`], with the `-e` variables and the vault passwords of `sources`.
+    pub fn new_with(dir: impl AsRef<Path>, sources: &Sources) -> Result<Self, Finding> {
+        let (extra, files) = sources::load_extra(sources)?;
+        let empty = Self::new_empty(dir);
+        let mut workspace =
+            Self::new(Layout { extra, ..(*empty.layout).clone() }, files, &sources.vault_passwords);
+        workspace.files_mut().extend((*empty.files).clone());
+        Ok(workspace)
+    }
+
     /// An inventory made of these texts and no others. The first is the one given with `-i`.
     #[cfg(test)]
     pub fn from_texts(texts: &[(&str, &str)]) -> Self {

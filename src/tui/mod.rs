@@ -1,9 +1,10 @@
-//! The wizard.
+//! The wizard. `state` holds what it knows, `update` changes that, `view` draws it, and `shell` does all I/O.
 
-pub async fn run(
-    _: crate::inventory::Sources,
-    _: crate::ops::Options,
-    _: Option<String>,
-) -> std::process::ExitCode {
-    std::process::ExitCode::from(2)
-}
+mod keys;
+mod shell;
+mod state;
+mod theme;
+mod update;
+mod view;
+
+pub use shell::run;

@@ -1,0 +1,145 @@
+//! Runs one operation at a time in the background, over connections that outlive it.
+
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::engine::{Events, Outcome, Reporter};
+use crate::ops::{self, Job, Options, Session};
+use crate::prompt::{Answer, Asked, Prompter};
+use crate::ssh::Pool;
+use crate::tui::state::{Document, Live, Message, Plan, Task};
+
+/// How long leaving waits for connections to close.
+const CLOSING: Duration = Duration::from_secs(2);
+
+type Surveyed = Option<(Live, Option<Plan>)>;
+
+pub struct Jobs {
+    session: Session,
+    questions: mpsc::UnboundedReceiver<Asked>,
+    reply: Option<oneshot::Sender<Answer>>,
+    running: Option<Running>,
+    has_run: bool,
+}
+
+struct Running {
+    events: Events,
+    stop: CancellationToken,
+    work: JoinHandle<Surveyed>,
+    /// Kept until the events before it have been handed over.
+    result: Option<Surveyed>,
+}
+
+impl Jobs {
+    pub fn new(options: &Options) -> Self {
+        let (prompter, questions) = Prompter::new();
+        Self {
+            session: Session::new(prompter, options),
+            questions,
+            reply: None,
+            running: None,
+            has_run: false,
+        }
+    }
+
+    pub fn pool(&self) -> &Pool {
+        &self.session.pool
+    }
+
+    /// Whether any job has set out to change hosts.
+    pub fn has_run(&self) -> bool {
+        self.has_run
+    }
+
+    pub fn start(&mut self, task: Task, document: &Document) {
+        self.has_run |= task != Task::Survey;
+        let ((reporter, events), stop) = (Reporter::new(), CancellationToken::new());
+        let (workspace, options) = (document.workspace().clone(), document.options.clone());
+        let job = Job { workspace, options, session: self.session.clone(), reporter, stop: stop.clone() };
+        let work = tokio::spawn(perform(task, job));
+        self.running = Some(Running { events, stop, work, result: None });
+    }
+
+    pub fn stop(&mut self) {
+        self.answer(Answer::No);
+        if let Some(running) = &self.running {
+            running.stop.cancel();
+        }
+    }
+
+    pub fn answer(&mut self, answer: Answer) {
+        if let Some(reply) = self.reply.take() {
+            // The asker may have given up meanwhile.
+            let _ = reply.send(answer);
+        }
+    }
+
+    pub fn next_event(&mut self) -> Option<Message> {
+        self.running.as_mut()?.events.try_next().map(Message::Event)
+    }
+
+    /// Loses nothing when it is dropped unfinished.
+    pub async fn next(&mut self) -> Message {
+        loop {
+            if let Some(event) = self.next_event() {
+                return event;
+            }
+            if let Some(done) = self.running.take_if(|running| running.result.is_some()) {
+                self.reply = None;
+                return Message::Done(done.result.flatten());
+            }
+            let stopping = self.running.as_ref().is_some_and(|running| running.stop.is_cancelled());
+            let progress = async {
+                let Some(running) = &mut self.running else { return std::future::pending().await };
+                tokio::select! {
+                    Some(event) = running.events.next() => Some(Message::Event(event)),
+                    result = &mut running.work => {
+                        running.result = Some(result.ok().flatten());
+                        None
+                    }
+                }
+            };
+            tokio::select! {
+                message = progress => if let Some(message) = message { return message },
+                Some(asked) = self.questions.recv(), if self.reply.is_none() => {
+                    if !stopping {
+                        self.reply = Some(asked.reply);
+                        return Message::Asked(asked.question);
+                    }
+                }
+            }
+        }
+    }
+
+    pub async fn close(&mut self) {
+        self.stop();
+        self.questions.close();
+        if let Some(running) = &self.running {
+            running.work.abort();
+        }
+        let _ = tokio::time::timeout(CLOSING, self.session.close()).await;
+    }
+}
+
+async fn perform(task: Task, mut job: Job) -> Surveyed {
+    match task {
+        Task::Survey => {
+            let planned = ops::plan(&job).await;
+            let plan = planned.changes.iter().map(|planned| (&planned.id, &planned.change)).collect();
+            return Some((
+                Live::from(&planned.survey?),
+                (planned.outcome == Outcome::Succeeded).then_some(plan),
+            ));
+        }
+        Task::Apply { host, from } => {
+            job.options.limit = host.or(job.options.limit);
+            job.options.from = from;
+            ops::apply(&job).await;
+        }
+        Task::Remove(_) => {}
+    }
+    None
+}

@@ -1,0 +1,58 @@
+//! Takes the terminal over, and gives it back however the program ends.
+
+use std::io::{self, BufWriter, Stdout};
+
+use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
+use crossterm::style::Print;
+use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode};
+use crossterm::{cursor, execute};
+use ratatui::Terminal;
+use ratatui::backend::CrosstermBackend;
+
+/// Clicks and the wheel only: crossterm's own command also reports every movement, which floods a slow link.
+const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
+const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
+
+pub struct Screen(pub Terminal<CrosstermBackend<BufWriter<Stdout>>>);
+
+impl Screen {
+    pub fn take() -> io::Result<Self> {
+        let report = std::panic::take_hook();
+        let wizard = std::thread::current().id();
+        std::panic::set_hook(Box::new(move |panic| {
+            // A crash in a step is caught and shown as that step's failure, and the wizard goes on.
+            if std::thread::current().id() == wizard {
+                restore();
+                report(panic);
+            }
+        }));
+        // One write a frame, so that a slow link never shows half of one.
+        let output = BufWriter::with_capacity(1 << 16, io::stdout());
+        let screen = Self(Terminal::new(CrosstermBackend::new(output))?);
+        enable_raw_mode()?;
+        execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste, Print(MOUSE_ON))?;
+        Ok(screen)
+    }
+
+    /// Forgets what is on the screen, so that the next frame is drawn whole.
+    pub fn forget(&mut self) -> io::Result<()> {
+        let size = self.0.size()?;
+        self.0.resize(size.into())
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        // Leaving the alternate screen twice would move the cursor back over the panic's report.
+        if !std::thread::panicking() {
+            restore();
+        }
+    }
+}
+
+/// Failures are ignored: after a hang-up there is no terminal to restore.
+fn restore() {
+    let _ =
+        execute!(io::stdout(), Print(MOUSE_OFF), DisableBracketedPaste, LeaveAlternateScreen, cursor::Show);
+    let _ = disable_raw_mode();
+}

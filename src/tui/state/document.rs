@@ -1,0 +1,170 @@
+//! The inventory being edited: its text, what that means, and its history.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::finding::{Finding, Place};
+use crate::inventory::{Inventory, Workspace};
+use crate::ops::{self, Options};
+use crate::secret::Secret;
+use crate::spec::{self, Field, Spec};
+
+const UNDO_DEPTH: usize = 500;
+
+/// One state of the files with its meaning. Two are the same state if they are the same `Arc`.
+pub struct Reading {
+    pub workspace: Workspace,
+    pub findings: Vec<Finding>,
+    /// While a file does not parse, the last meaning that the files had.
+    meaning: Arc<(Inventory, Spec)>,
+    broken: bool,
+}
+
+pub struct Document {
+    pub options: Options,
+    reading: Arc<Reading>,
+    /// The texts of a new inventory, which are not worth a question when they are dropped.
+    blank: Option<Arc<Reading>>,
+    open: bool,
+    undo: Vec<Workspace>,
+    redo: Vec<Workspace>,
+}
+
+impl Document {
+    /// An empty inventory that stands in until [`Self::open`].
+    pub fn new(options: Options) -> Option<Self> {
+        let workspace = Workspace::new_empty(".");
+        let inventory = workspace.inventory().ok()?;
+        let spec = spec::read(&inventory, &spec::Overrides::default()).0;
+        let meaning = Arc::new((inventory, spec));
+        let reading = Arc::new(Reading { workspace, findings: Vec::new(), meaning, broken: false });
+        Some(Self {
+            options,
+            blank: Some(reading.clone()),
+            reading,
+            open: false,
+            undo: Vec::new(),
+            redo: Vec::new(),
+        })
+    }
+
+    pub fn open(&mut self, workspace: Workspace, is_new: bool) {
+        self.open = true;
+        self.undo.clear();
+        self.redo.clear();
+        self.show(workspace);
+        self.blank = is_new.then(|| self.reading.clone());
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.open
+    }
+
+    pub fn reading(&self) -> &Arc<Reading> {
+        &self.reading
+    }
+
+    pub fn workspace(&self) -> &Workspace {
+        &self.reading.workspace
+    }
+
+    pub fn inventory(&self) -> &Inventory {
+        &self.reading.meaning.0
+    }
+
+    pub fn spec(&self) -> &Spec {
+        &self.reading.meaning.1
+    }
+
+    pub fn findings(&self) -> &[Finding] {
+        &self.reading.findings
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.reading.broken
+    }
+
+    pub fn is_unsaved(&self) -> bool {
+        self.workspace().is_dirty()
+            && !self.blank.as_ref().is_some_and(|blank| Arc::ptr_eq(blank, &self.reading))
+    }
+
+    pub fn fields(&self, step: spec::Step, host: Option<&str>) -> Vec<Field> {
+        spec::fields(self.inventory(), self.spec(), step, host)
+    }
+
+    pub fn field(&self, name: &str, host: Option<&str>) -> Option<Field> {
+        spec::field(self.inventory(), self.spec(), name, host)
+    }
+
+    /// Of the first file.
+    pub fn name(&self) -> String {
+        self.workspace().files().first().map(|path| self.short_path(path)).unwrap_or_default()
+    }
+
+    pub fn short_path(&self, path: &Path) -> String {
+        path.strip_prefix(self.workspace().dir()).unwrap_or(path).display().to_string()
+    }
+
+    pub fn short_place(&self, place: &Place) -> String {
+        format!("{}:{}", self.short_path(&place.file), place.line)
+    }
+
+    /// Reads `workspace` in the place of the current one, as part of the last undo step.
+    pub fn show(&mut self, workspace: Workspace) {
+        let review = ops::review(&workspace, &self.options);
+        let meaning = review.inventory.zip(review.spec).map(Arc::new);
+        let broken = meaning.is_none();
+        let meaning = meaning.unwrap_or_else(|| self.reading.meaning.clone());
+        self.reading = Arc::new(Reading { workspace, findings: review.findings, meaning, broken });
+    }
+
+    /// Earlier states get the password too, so that undoing does not lock the vault again.
+    pub fn unlock(&mut self, password: Secret) {
+        let mut workspace = self.workspace().clone();
+        for each in self.undo.iter_mut().chain(&mut self.redo).chain([&mut workspace]) {
+            each.add_vault_password(password.clone());
+        }
+        self.show(workspace);
+    }
+
+    pub fn restore(&mut self, reading: Arc<Reading>) {
+        self.reading = reading;
+    }
+
+    /// Begins an undo step that leads back to `before`.
+    pub fn remember(&mut self, before: Workspace) {
+        if self.undo.len() == UNDO_DEPTH {
+            self.undo.remove(0);
+        }
+        self.undo.push(before);
+        self.redo.clear();
+    }
+
+    pub fn commit(&mut self, workspace: Workspace) {
+        self.remember(self.workspace().clone());
+        self.show(workspace);
+    }
+
+    pub fn can_undo(&self) -> bool {
+        !self.undo.is_empty()
+    }
+
+    pub fn can_redo(&self) -> bool {
+        !self.redo.is_empty()
+    }
+
+    pub fn undo(&mut self) {
+        if let Some(workspace) = self.undo.pop() {
+            self.redo.push(self.workspace().clone());
+            self.show(workspace);
+        }
+    }
+
+    pub fn redo(&mut self) {
+        if let Some(workspace) = self.redo.pop() {
+            self.undo.push(self.workspace().clone());
+            self.show(workspace);
+        }
+    }
+}

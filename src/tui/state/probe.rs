@@ -1,0 +1,186 @@
+//! Which live probes the form calls for, and what their answers mean for a field.
+
+use std::net::IpAddr;
+
+use super::{App, Tone, Typed};
+use crate::edit::Edit;
+use crate::facts::Standing;
+use crate::finding::{Finding, Severity};
+use crate::spec::{EndpointMode, Field, Host};
+use crate::text;
+
+const NAME: &str = "apiserver_loadbalancer_domain_name";
+
+/// Equal probes have equal answers, so an answer to an outdated one finds no taker.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Probe {
+    /// Does this machine resolve the endpoint's name, and to that address?
+    Name { name: String, address: Option<IpAddr> },
+    /// Is the VIP free, as the host `from` sees it?
+    Free { address: IpAddr, setting: &'static str, from: String },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    pub tone: Tone,
+    pub word: &'static str,
+    pub finding: Option<Finding>,
+}
+
+impl Probe {
+    pub fn setting(&self) -> &'static str {
+        match self {
+            Self::Name { .. } => NAME,
+            Self::Free { setting, .. } => setting,
+        }
+    }
+
+    /// `found` holds what the name resolves to, or who answers at the VIP; `None` if nobody could say.
+    pub fn judge(&self, found: Option<&[IpAddr]>) -> Verdict {
+        let plain = |tone, word| Verdict { tone, word, finding: None };
+        let failed = |word, finding: Finding| Verdict {
+            tone: Tone::Error,
+            word,
+            finding: Some(finding.setting(self.setting())),
+        };
+        match (self, found) {
+            (_, None) => plain(Tone::Unknown, "no answer"),
+            (Self::Free { .. }, Some([])) => plain(Tone::Good, "free"),
+            (Self::Free { address, from, .. }, Some(_)) => {
+                let message = format!("something already answers at {address}, as seen from {from}");
+                failed("in use", Finding::error("vip-in-use", message).fix("choose a free address"))
+            }
+            (Self::Name { name, address }, Some([])) => {
+                let target = address.map_or("the endpoint".to_owned(), |address| address.to_string());
+                let finding =
+                    Finding::error("endpoint-unresolved", format!("{name} does not resolve on this machine"))
+                        .fix(format!(
+                            "add a DNS record for {target}, or write it to /etc/hosts on the nodes"
+                        ));
+                failed("does not resolve", finding.edit(Edit::set("keelwright_write_hosts_file", true)))
+            }
+            (Self::Name { name, address: Some(address) }, Some(found)) if !found.contains(address) => {
+                let found = text::list(found.iter().map(IpAddr::to_string));
+                let finding = Finding::error(
+                    "endpoint-resolves-elsewhere",
+                    format!("{name} resolves to {found}, not to {address}"),
+                );
+                failed("resolves elsewhere", finding.fix("correct the DNS record, or the address"))
+            }
+            (Self::Name { .. }, Some(_)) => plain(Tone::Good, "resolves"),
+        }
+    }
+}
+
+impl App {
+    pub fn wanted_probes(&self) -> Vec<Probe> {
+        let spec = self.document.spec();
+        let name = spec
+            .endpoint
+            .name
+            .clone()
+            .filter(|_| !spec.endpoint.write_hosts_file && self.live.cluster.is_none());
+        let name = name.filter(|_| spec.endpoint.mode != EndpointMode::Localhost);
+        let name = name.map(|name| Probe::Name { name, address: spec.endpoint.address });
+        // Only over a connection that is there already: a half-typed address or login opens none.
+        let reached = |host: &&Host| {
+            self.live
+                .hosts
+                .get(&host.name)
+                .is_some_and(|seen| seen.standing == Standing::Bare && seen.access == host.access)
+        };
+        let free = spec
+            .endpoint
+            .vip()
+            .filter(|&vip| self.is_whole(vip) && self.vip_holder().is_none() && !self.is_running());
+        let free = free.zip(spec.control_planes().find(reached)).map(|(address, from)| Probe::Free {
+            address,
+            setting: self.vip_setting(),
+            from: from.name.clone(),
+        });
+        name.into_iter().chain(free).collect()
+    }
+
+    /// While keys are coming, an address is whole only if no further digit would fit.
+    fn is_whole(&self, address: IpAddr) -> bool {
+        let in_field = matches!(&self.typing, Some(typing) if matches!(&typing.what, Typed::Field { field, .. } if field.setting.name == self.vip_setting()));
+        let typing = in_field || matches!(self.overlay, super::Overlay::Editor(_));
+        !typing || matches!(address, IpAddr::V4(v4) if v4.octets()[3] > 25)
+    }
+
+    fn vip_setting(&self) -> &'static str {
+        match self.document.spec().endpoint.mode {
+            EndpointMode::KubeVip => "kube_vip_address",
+            _ => "loadbalancer_apiserver.address",
+        }
+    }
+
+    fn vip_holder(&self) -> Option<&str> {
+        let vip = self.document.spec().endpoint.vip()?;
+        let holds =
+            |seen: &super::Seen| seen.holds_vip && seen.addresses.iter().any(|(_, net)| net.addr() == vip);
+        self.live.hosts.iter().find(|(_, seen)| holds(seen)).map(|(name, _)| name.as_str())
+    }
+
+    pub fn endpoint_tone(&self) -> Tone {
+        let of_endpoint =
+            self.findings.iter().filter(|finding| super::Step::of(finding) == super::Step::Endpoint);
+        match of_endpoint.map(|finding| Tone::from(finding.severity)).max() {
+            Some(tone @ (Tone::Error | Tone::Warning)) => tone,
+            _ if self.live.cluster.is_none() => Tone::Unknown,
+            _ if self.document.spec().endpoint.vip().is_some() && self.vip_holder().is_none() => {
+                Tone::Warning
+            }
+            _ => Tone::Good,
+        }
+    }
+
+    pub fn finding_for(&self, field: &Field, host: Option<&str>) -> Option<&Finding> {
+        self.findings.iter().find(|finding| {
+            let ours = host.is_none_or(|host| finding.hosts.iter().any(|blamed| blamed == host));
+            ours && finding.setting == Some(field.setting.name) && finding.severity > Severity::Note
+        })
+    }
+
+    /// Pending, passed or failed, with a word or two.
+    pub fn verdict_on(&self, field: &Field, host: Option<&str>) -> Option<(Tone, String)> {
+        let (spec, name) = (self.document.spec(), field.setting.name);
+        let probe = self.probes.iter().find(|(probe, _)| probe.setting() == name).map(|(_, verdict)| verdict);
+        let (tone, word) = match (self.finding_for(field, host), probe) {
+            (_, Some(Some(verdict))) if verdict.tone == Tone::Error => (verdict.tone, verdict.word),
+            (Some(finding), _) => (finding.severity.into(), ""),
+            (_, Some(None)) => (Tone::Busy, "checking"),
+            (_, Some(Some(verdict))) => (verdict.tone, verdict.word),
+            _ if name == NAME && field.value.is_some() && spec.endpoint.write_hosts_file => {
+                (Tone::Good, "in /etc/hosts")
+            }
+            _ if name == self.vip_setting() && spec.endpoint.vip().is_some() => match self.vip_holder() {
+                Some(holder) => return Some((Tone::Good, format!("on {holder}"))),
+                None => (Tone::Unknown, "untested"),
+            },
+            _ if name == "kube_vip_interface" && !self.live.hosts.is_empty() => {
+                return self.interface_verdict(field);
+            }
+            _ if field.value.is_some() => (Tone::Good, ""),
+            _ => return None,
+        };
+        Some((tone, word.to_owned()))
+    }
+
+    fn interface_verdict(&self, field: &Field) -> Option<(Tone, String)> {
+        let all: Vec<_> =
+            self.document.spec().control_planes().map(|host| self.live.hosts.get(&host.name)).collect();
+        let wanted = field
+            .value
+            .clone()
+            .or_else(|| all.iter().flatten().find_map(|seen| seen.vip_interface.clone()))?;
+        let having = all
+            .iter()
+            .flatten()
+            .filter(|seen| seen.addresses.iter().any(|(name, _)| *name == wanted))
+            .count();
+        let tone = if having == all.len() { Tone::Good } else { Tone::Warning };
+        let name = if field.value.is_none() { format!("{wanted} ") } else { String::new() };
+        Some((tone, format!("{name}on {having} of {}", all.len())))
+    }
+}

@@ -1,0 +1,228 @@
+//! A run as its events have told it so far.
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+
+use super::log::Log;
+use crate::engine::{Event, Failure, Outcome, Status, StepId, What};
+use crate::finding::{self, Finding};
+
+/// Shared between all hosts' logs; the journal keeps more.
+const LOG_BYTES: usize = 32 << 20;
+const LOG_BYTES_A_HOST: usize = 2 << 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    pub operation: String,
+    pub phases: Vec<String>,
+    pub hosts: IndexMap<String, HostRun>,
+    pub findings: Vec<Finding>,
+    pub began: Option<Timestamp>,
+    /// From the first event to the latest.
+    pub seconds: f64,
+    pub ending: Option<Ending>,
+    /// Each host's first failure in earlier attempts, as a retry often fails for a lesser reason.
+    pub earlier: IndexMap<String, Failure>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Ending {
+    pub outcome: Outcome,
+    pub message: String,
+    pub next: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct HostRun {
+    pub steps: Vec<StepRun>,
+    pub log: Log,
+}
+
+#[derive(Clone, Debug)]
+pub struct StepRun {
+    /// An index into the run's phases.
+    pub phase: usize,
+    pub name: String,
+    pub status: Status,
+    pub message: String,
+    pub failure: Option<Failure>,
+    /// In seconds since the run began.
+    pub began: Option<f64>,
+    pub ended: Option<f64>,
+}
+
+/// Several steps as one cell of the grid.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Progress {
+    pub status: Status,
+    pub began: Option<f64>,
+    /// `None` while a step runs.
+    pub ended: Option<f64>,
+}
+
+impl Progress {
+    fn of<'a>(steps: impl Iterator<Item = &'a StepRun> + Clone) -> Option<Self> {
+        use Status::*;
+        let worst = [Failed, Running, Blocked, Cancelled, Pending, Changed, AlreadyDone];
+        let status = worst.into_iter().find(|&status| steps.clone().any(|step| step.status == status))?;
+        let began = steps.clone().filter_map(|step| step.began).reduce(f64::min);
+        let ended = steps.filter_map(|step| step.ended).reduce(f64::max).filter(|_| status != Running);
+        Some(Self { status, began, ended })
+    }
+
+    pub fn seconds(&self, now: f64) -> f64 {
+        self.began.map_or(0.0, |began| (self.ended.unwrap_or(now) - began).max(0.0))
+    }
+}
+
+impl HostRun {
+    pub fn phase(&self, phase: usize) -> Option<Progress> {
+        Progress::of(self.steps.iter().filter(move |step| step.phase == phase))
+    }
+
+    pub fn status(&self) -> Status {
+        Progress::of(self.steps.iter()).map_or(Status::Pending, |progress| progress.status)
+    }
+
+    /// The step that best says where this host stands: its first failure, if it has one.
+    pub fn foremost(&self) -> Option<&StepRun> {
+        let status = self.status();
+        let mut steps = self.steps.iter().filter(|step| step.status == status);
+        match status {
+            Status::Failed => steps.min_by(|a, b| a.ended.unwrap_or(0.0).total_cmp(&b.ended.unwrap_or(0.0))),
+            Status::Changed | Status::AlreadyDone => self.steps.last(),
+            _ => steps.next(),
+        }
+    }
+
+    pub fn failure(&self) -> Option<&Failure> {
+        self.foremost()?.failure.as_ref()
+    }
+}
+
+impl Run {
+    /// The next attempt, which remembers how this one failed.
+    pub fn again(&self) -> Self {
+        let mut earlier = IndexMap::new();
+        if self.outcome() != Some(Outcome::Succeeded) {
+            earlier.clone_from(&self.earlier);
+            for (name, failure) in self.hosts.iter().filter_map(|(name, host)| Some((name, host.failure()?)))
+            {
+                earlier.entry(name.clone()).or_insert_with(|| failure.clone());
+            }
+        }
+        Self { earlier, ..Self::default() }
+    }
+
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.ending.as_ref().map(|ending| ending.outcome)
+    }
+
+    pub fn take(&mut self, event: Event) {
+        let at = event.time.duration_since(*self.began.get_or_insert(event.time)).as_secs_f64().max(0.0);
+        self.seconds = at;
+        let budget = LOG_BYTES_A_HOST.min(LOG_BYTES / self.hosts.len().max(1));
+        match event.what {
+            What::Started { operation, hosts, phases, .. } => {
+                self.operation = operation;
+                for phase in &phases {
+                    self.phase_index(phase);
+                }
+                for host in hosts {
+                    self.hosts.entry(host).or_default();
+                }
+            }
+            What::Step { id, status, message, failure } => {
+                if status != Status::Pending && (status != Status::AlreadyDone || !message.is_empty()) {
+                    let colon = if message.is_empty() { "" } else { ": " };
+                    let text = format!("{}{colon}{message}", id.step);
+                    self.hosts.entry(id.host.clone()).or_default().log.push(at, Some(status), &text, budget);
+                }
+                let step = self.step(&id);
+                match status {
+                    Status::Pending => (step.began, step.ended) = (None, None),
+                    Status::Running => (step.began, step.ended) = (Some(at), None),
+                    _ => step.ended = step.began.map(|_| at),
+                }
+                (step.status, step.message, step.failure) = (status, message, failure);
+            }
+            What::Progress { id, message } => self.step(&id).message = message,
+            What::Log { id, message } => {
+                self.hosts.entry(id.host).or_default().log.push(at, None, &message, budget)
+            }
+            What::Finding(finding) => self.findings.push(finding),
+            What::Finished { status, message, next } => self.end(Ending { outcome: status, message, next }),
+        }
+    }
+
+    /// Also for a run that died without a last event.
+    pub fn end(&mut self, ending: Ending) {
+        self.findings = finding::group(std::mem::take(&mut self.findings));
+        self.ending = Some(ending);
+        for step in self.hosts.values_mut().flat_map(|host| &mut host.steps) {
+            if !step.status.is_final() {
+                (step.status, step.ended) = (Status::Cancelled, step.began.map(|_| self.seconds));
+            }
+        }
+    }
+
+    /// Seconds since the run began, which stop counting when it ends.
+    pub fn clock(&self, now: Timestamp) -> f64 {
+        match self.began {
+            Some(began) if self.ending.is_none() => now.duration_since(began).as_secs_f64().max(self.seconds),
+            _ => self.seconds,
+        }
+    }
+
+    /// The share of steps that have ended. Until the checks are over the plan is unknown, so they count little.
+    pub fn fraction(&self) -> f64 {
+        let steps = || self.hosts.values().flat_map(|host| &host.steps);
+        let share =
+            steps().filter(|step| step.status.is_final()).count() as f64 / steps().count().max(1) as f64;
+        if steps().all(|step| step.phase == 0) { share / 20.0 } else { share }
+    }
+
+    /// The hosts whose name or status holds `filter`, failures first.
+    pub fn rows(&self, filter: &str) -> Vec<(&str, &HostRun)> {
+        let filter = filter.to_lowercase();
+        let mut rows: Vec<(&str, &HostRun)> = (self.hosts.iter())
+            .filter(|(name, host)| {
+                name.to_lowercase().contains(&filter) || word(host.status()).contains(&filter)
+            })
+            .map(|(name, host)| (name.as_str(), host))
+            .collect();
+        rows.sort_by_cached_key(|(_, host)| host.status() != Status::Failed);
+        rows
+    }
+
+    fn phase_index(&mut self, phase: &str) -> usize {
+        self.phases.iter().position(|known| known == phase).unwrap_or_else(|| {
+            self.phases.push(phase.to_owned());
+            self.phases.len() - 1
+        })
+    }
+
+    fn step(&mut self, id: &StepId) -> &mut StepRun {
+        let phase = self.phase_index(&id.phase);
+        let steps = &mut self.hosts.entry(id.host.clone()).or_default().steps;
+        let index =
+            steps.iter().position(|step| step.phase == phase && step.name == id.step).unwrap_or_else(|| {
+                let (name, status, message) = (id.step.clone(), Status::Pending, String::new());
+                steps.push(StepRun { phase, name, status, message, failure: None, began: None, ended: None });
+                steps.len() - 1
+            });
+        &mut steps[index]
+    }
+}
+
+pub fn word(status: Status) -> &'static str {
+    match status {
+        Status::Pending => "pending",
+        Status::Running => "running",
+        Status::AlreadyDone => "already done",
+        Status::Changed => "done",
+        Status::Failed => "failed",
+        Status::Blocked => "blocked",
+        Status::Cancelled => "stopped",
+    }
+}

@@ -1,0 +1,171 @@
+//! A form from the table of settings, with the step's picture beside it.
+
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use super::canvas::{Canvas, Lines, after, below, hanging, line, paragraph, row, span};
+use super::text::{cut, pad, sentence, width};
+use super::{WIDE, address_map, ranges, topology};
+use crate::spec::{Change, Field};
+use crate::tui::state::{App, Cursor, Focus, Step, Target, Tone, Typed, Typing};
+
+pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
+    let side = match area.width {
+        ..76 => 0,
+        76..WIDE => (area.width / 3).max(27),
+        _ => (area.width * 2 / 5).min(74),
+    };
+    let [left, right] = Layout::horizontal([Fill(1), Length(side)]).areas(area);
+    let title = match app.step {
+        Step::Access => "SSH and sudo",
+        Step::Network => "Cluster and network",
+        Step::Endpoint => "API endpoint",
+        _ => "Service load balancers",
+    };
+    let focused = app.focus == Focus::Step;
+    let inside = canvas.pane(left, title, focused);
+    let all = app.step.form().map(|form| app.document.fields(form, None)).unwrap_or_default();
+    fields(app, canvas, inside, &Form { fields: &all, cursor: &app.form_cursor, host: None, focused });
+    let [upper, lower] =
+        Layout::vertical([Fill(1), Length(if right.height >= 30 { 13 } else { 0 })]).areas(right);
+    match app.step {
+        _ if side == 0 => return,
+        Step::Access => return connections(app, canvas, right),
+        Step::LoadBalancers => return address_map::draw(app, canvas, right),
+        Step::Network => ranges::draw(app, canvas, upper),
+        _ => topology::draw(app, canvas, upper),
+    }
+    if lower.height > 0 {
+        address_map::draw(app, canvas, lower);
+    }
+}
+
+pub struct Form<'a> {
+    pub fields: &'a [Field],
+    pub cursor: &'a Cursor,
+    pub host: Option<&'a str>,
+    pub focused: bool,
+}
+
+pub fn fields(app: &App, canvas: &mut Canvas, area: Rect, form: &Form) {
+    let (theme, len) = (canvas.theme, form.fields.len());
+    let Some(selected) = form.cursor.of(form.fields) else { return };
+    let typing = match &app.typing {
+        Some(Typing { input, what: Typed::Field { field, fault, .. } }) => {
+            Some((input, field.setting, fault))
+        }
+        _ => None,
+    };
+    let fault = typing.and_then(|(_, _, fault)| fault.as_deref());
+    let list = Rect { height: (len as u16).min(area.height.saturating_sub(5).max(area.height / 2)), ..area };
+    let label = form.fields.iter().map(|field| width(field.setting.label)).max().unwrap_or(0) + 2;
+    let shown = form.cursor.window(len, list.height.into());
+    for (y, index) in shown.clone().enumerate() {
+        let (field, whole) = (&form.fields[index], row(list, y));
+        let input = typing.filter(|(_, setting, _)| *setting == field.setting).map(|(input, ..)| input);
+        let verdict = match (input, fault) {
+            (Some(_), Some(_)) => Some((Tone::Error, String::new())),
+            _ => app.verdict_on(field, form.host),
+        };
+        let verdict = verdict.map(|(tone, word)| canvas.badge(tone, &word)).unwrap_or_default();
+        let room = usize::from(whole.width).saturating_sub(label);
+        // The verdicts form a column, which gives way to a long value or a long verdict.
+        let wanted = if input.is_some() { 40 } else { width(field.effective()).max(20) + 4 };
+        let value_room = wanted.min(room.saturating_sub(verdict.width() + 1).max(room / 2));
+        canvas.put(whole, span(pad(field.setting.label, label), theme.muted));
+        canvas.put(after(whole, label), value(canvas, field, value_room));
+        canvas.put(after(whole, label + value_room + 1), verdict);
+        canvas.targets.push((whole, Target::Row(index)));
+        if index == form.cursor.index(len) {
+            canvas.select(whole, form.focused && input.is_none());
+        }
+        if let Some(input) = input {
+            canvas.input(Rect { width: value_room as u16, ..after(whole, label) }, input, false);
+        }
+    }
+    canvas.scrollbar(list, &shown, len);
+    canvas.put(row(area, list.height.into()), line("─".repeat(area.width.into()), theme.border));
+    let rest = below(area, usize::from(list.height) + 1);
+    let mut lines = fault.map_or(Vec::new(), |fault| {
+        hanging(canvas.badge(Tone::Error, ""), &sentence(fault), theme.error, rest.width)
+    });
+    lines.extend(help(app, canvas, selected, rest));
+    canvas.lines(rest, lines);
+}
+
+fn value(canvas: &Canvas, field: &Field, room: usize) -> Line<'static> {
+    let theme = canvas.theme;
+    let style = if field.value.is_some() { theme.title } else { theme.muted };
+    let text = match field.effective() {
+        _ if field.secret => "••••••".to_owned(),
+        "" if field.setting.derived.is_empty() => "(none)".to_owned(),
+        "" => "(automatic)".to_owned(),
+        text => crate::text::safe(text),
+    };
+    if field.setting.kind.choices().is_empty() {
+        return line(cut(&text, room), style);
+    }
+    vec![span("‹ ", theme.focus), span(cut(&text, room.saturating_sub(4)), style), span(" ›", theme.focus)]
+        .into()
+}
+
+/// What the field means, its default, and the file that sets it.
+fn help(app: &App, canvas: &Canvas, field: &Field, area: Rect) -> Lines {
+    let (theme, setting) = (canvas.theme, field.setting);
+    let default = [setting.default, setting.derived, "none"]
+        .into_iter()
+        .find(|text| !text.is_empty())
+        .unwrap_or_default();
+    let source = match (&field.place, &field.value) {
+        (Some(place), Some(_)) => {
+            app.document.short_place(place) + if field.templated { ", by a template" } else { "" }
+        }
+        (None, Some(_)) => "the command line".to_owned(),
+        (_, None) => String::new(),
+    };
+    let later = match setting.change {
+        Change::Live => "can be changed at any time",
+        Change::Rolling => "a change restarts things, one host at a time",
+        Change::InstallOnly => "fixed once the cluster exists",
+    };
+    let choices = setting.kind.choices().join(", ");
+    let facts = [
+        ("Set in", &*source),
+        ("Default", default),
+        ("Name", field.name),
+        ("Choices", &choices),
+        ("Later", later),
+    ];
+    let mut lines = paragraph(&setting.help.replace('`', ""), Style::new(), area.width);
+    lines.extend((area.height >= 10).then(Line::default));
+    for (label, text) in facts {
+        lines.extend(hanging(
+            span(pad(label, 9), theme.muted),
+            &text.replace('`', ""),
+            theme.muted,
+            area.width,
+        ));
+    }
+    lines
+}
+
+fn connections(app: &App, canvas: &mut Canvas, area: Rect) {
+    let inside = canvas.pane(area, "Connections", false);
+    let hosts = &app.document.spec().hosts;
+    let mut rows: Vec<(&str, (Tone, &str))> =
+        hosts.iter().map(|host| (&*host.name, app.standing(&host.name))).collect();
+    rows.sort_by_key(|(_, (tone, _))| *tone != Tone::Error);
+    let room = usize::from(inside.width);
+    let name = rows.iter().map(|(name, _)| width(name)).max().unwrap_or(0).min(room / 2);
+    let line = |(host, (tone, word)): &(&str, (Tone, &str))| -> Line<'static> {
+        vec![(pad(host, name) + "  ").into(), canvas.badge(*tone, &cut(word, room.saturating_sub(name + 4)))]
+            .into()
+    };
+    let lines: Lines = rows.iter().take(inside.height.into()).map(line).collect();
+    if lines.len() < rows.len() {
+        canvas.footnote(area, &format!("{} more", rows.len() - lines.len()));
+    }
+    canvas.lines(inside, lines);
+}

@@ -1,0 +1,86 @@
+//! The host-by-phase grid.
+
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Span;
+
+use super::canvas::{Canvas, below, row, span};
+use super::text::{brief, pad, width};
+use crate::engine::Status;
+use crate::tui::state::{App, HostRun, Progress, Run, Target, Tone};
+
+/// Wide enough for `blocked` and a gap.
+const NARROWEST: usize = 8;
+
+pub fn draw(app: &App, canvas: &mut Canvas, inside: Rect, run: &Run, rows: &[(&str, &HostRun)]) {
+    let theme = canvas.theme;
+    let phases = phases(run);
+    let room = usize::from(inside.width);
+    let name = rows.iter().map(|(name, _)| width(name)).max().unwrap_or(0).clamp(4, (room / 4).max(4)) + 2;
+    let natural: Vec<usize> =
+        phases.iter().map(|&phase| NARROWEST.max(width(&run.phases[phase]) + 1)).collect();
+    let columns: Vec<usize> = match (room + 1).checked_sub(name + natural.iter().sum::<usize>()) {
+        Some(spare) => natural.iter().map(|column| column + (spare / phases.len().max(1)).min(5)).collect(),
+        None => vec![((room + 1).saturating_sub(name) / phases.len().max(1)).max(2); phases.len()],
+    };
+    let cells = |first: Span<'static>, cell: &dyn Fn(usize) -> Span<'static>| -> Vec<Span> {
+        let fit = |cell: Span<'static>, column: usize| span(pad(&cell.content, column - 1) + " ", cell.style);
+        let rest = phases.iter().zip(&columns).map(|(&phase, &column)| fit(cell(phase), column));
+        std::iter::once(fit(first, name)).chain(rest).collect()
+    };
+    canvas.put(
+        row(inside, 0),
+        cells(span("host", theme.muted), &|phase| span(&run.phases[phase], theme.muted)),
+    );
+    let totals = cells(span("all", theme.muted), &|phase| total(canvas, run, phase));
+    canvas.put(row(inside, 1), totals);
+
+    let (list, now) = (below(inside, 2), run.clock(app.now));
+    let shown = app.grid.cursor.window(rows.len(), list.height.into());
+    for (y, index) in shown.clone().enumerate() {
+        let (host, steps) = rows[index];
+        let style = if steps.status() == Status::Failed { theme.error } else { Style::new() };
+        let spans = cells(span(host, style), &|phase| cell(canvas, steps.phase(phase), now));
+        canvas.put(row(list, y), spans);
+        canvas.targets.push((row(list, y), Target::Row(index)));
+        if index == app.grid.cursor.index(rows.len()) {
+            canvas.select(row(list, y), true);
+        }
+    }
+    canvas.scrollbar(list, &shown, rows.len());
+}
+
+/// Once the plan is known, phases that no host has are left out.
+pub fn phases(run: &Run) -> Vec<usize> {
+    let mut used = vec![false; run.phases.len()];
+    run.hosts.values().flat_map(|host| &host.steps).for_each(|step| used[step.phase] = true);
+    let planned = used.iter().skip(1).any(|&used| used);
+    (0..used.len()).filter(|&phase| used[phase] || !planned).collect()
+}
+
+fn total(canvas: &Canvas, run: &Run, phase: usize) -> Span<'static> {
+    let all: Vec<Status> = run.hosts.values().filter_map(|host| Some(host.phase(phase)?.status)).collect();
+    let done = all.iter().filter(|status| status.is_success()).count();
+    match all.iter().filter(|&&status| status == Status::Failed).count() {
+        _ if all.is_empty() => "".into(),
+        0 if done == all.len() && done > 99 => span(format!("{done}"), canvas.theme.muted),
+        0 => span(format!("{done}/{}", all.len()), canvas.theme.muted),
+        failed => canvas.badge(Tone::Error, &failed.to_string()),
+    }
+}
+
+fn cell(canvas: &Canvas, progress: Option<Progress>, now: f64) -> Span<'static> {
+    let theme = canvas.theme;
+    let Some(progress) = progress else { return span("·", theme.border) };
+    let seconds = progress.seconds(now);
+    let time = if seconds < 1.0 { String::new() } else { brief(seconds) };
+    match progress.status {
+        Status::Pending => span("…", theme.muted),
+        Status::Running => canvas.badge(Tone::Busy, &time),
+        Status::AlreadyDone if time.is_empty() => span("✔", theme.muted),
+        Status::AlreadyDone | Status::Changed => canvas.badge(Tone::Good, &time),
+        Status::Failed => canvas.badge(Tone::Error, &time),
+        Status::Blocked => span("blocked", theme.warning),
+        Status::Cancelled => span("■", theme.muted),
+    }
+}

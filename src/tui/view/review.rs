@@ -1,0 +1,154 @@
+//! The cluster in a few lines, whether it can be run, and what would change on each host.
+
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use super::canvas::{Canvas, Lines, hanging, line, row, span};
+use super::text::{cut, pad, width};
+use crate::engine::{Change, Impact};
+use crate::spec::ServiceLb;
+use crate::text::{self, count};
+use crate::tui::state::{App, Focus, Plan, Target, Tone};
+
+pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
+    let plan =
+        app.plan.as_ref().filter(|plan| app.is_checked() && !plan.0.is_empty() && app.blockers().is_empty());
+    let mut lines = vec![Line::from(verdict(app, canvas))];
+    lines.extend(summary(app, canvas, area.width - 4));
+    let height = if plan.is_some() { (lines.len() as u16 + 2).min(area.height / 2) } else { area.height };
+    let [top, rest] = Layout::vertical([Length(height), Fill(1)]).areas(area);
+    let inside = canvas.pane(top, "Review", plan.is_none() && app.focus == Focus::Step);
+    canvas.lines(inside, lines);
+    if let Some(plan) = plan {
+        per_host(app, canvas, rest, plan);
+    }
+}
+
+fn verdict(app: &App, canvas: &Canvas) -> ratatui::text::Span<'static> {
+    let errors = app.blockers().len();
+    let (tone, text) = match &app.plan {
+        _ if app.is_surveying() => (Tone::Busy, "Checking the hosts and planning".to_owned()),
+        _ if errors > 0 => (Tone::Error, format!("Cannot run: {} below", count(errors, "error"))),
+        _ if !app.is_checked() => (Tone::Unknown, "No plan yet: the hosts have not been checked".to_owned()),
+        None => {
+            let why = app.survey.ending.as_ref().map_or("", |ending| &ending.message);
+            (Tone::Error, format!("Cannot run: {why}"))
+        }
+        Some(plan) if plan.0.is_empty() => {
+            (Tone::Good, "Nothing to change: the cluster matches the inventory".to_owned())
+        }
+        Some(plan) => {
+            let changes = || plan.0.values().flatten().map(|(_, change)| change);
+            let mut text = format!(
+                "Ready to run: {} on {}",
+                count(changes().count(), "change"),
+                count(plan.0.len(), "host")
+            );
+            let untouched = app.document.spec().hosts.len().saturating_sub(plan.0.len());
+            if untouched > 0 {
+                text += &format!(", {untouched} untouched");
+            }
+            match changes().filter(|change| change.impact != Impact::Safe).count() {
+                0 => (Tone::Good, text),
+                n => (Tone::Warning, format!("{text}; {n} disruptive")),
+            }
+        }
+    };
+    canvas.badge(tone, &text).patch_style(Style::new().bold())
+}
+
+fn summary(app: &App, canvas: &Canvas, room: u16) -> Lines {
+    let (spec, document) = (app.document.spec(), &app.document);
+    let word =
+        |name| document.field(name, None).map(|field| field.effective().to_owned()).unwrap_or_default();
+    let version = app
+        .live
+        .cluster
+        .as_ref()
+        .map_or(spec.version.to_string(), |cluster| format!("{}, running", cluster.version));
+    let workers = spec.hosts.iter().filter(|host| host.roles.worker).count();
+    let nodes =
+        format!("{}, {}", count(spec.control_planes().count(), "control plane"), count(workers, "worker"));
+    let at = spec.endpoint.name.clone().or(spec.endpoint.address.map(|address| address.to_string()));
+    let at = at.map(|at| format!(" at {at}:{}", spec.endpoint.port)).unwrap_or_default();
+    let network = format!(
+        "{}, pods {}, services {}",
+        word("kube_network_plugin"),
+        spec.network.pods,
+        spec.network.services
+    );
+    let pools =
+        text::list(spec.service_lb.pools().iter().flat_map(|pool| &pool.ranges).map(ToString::to_string));
+    let facts = [
+        ("Cluster", format!("Kubernetes {version}; {nodes}")),
+        ("Endpoint", format!("{}{at}", spec.endpoint.mode.word())),
+        ("Network", network),
+        (
+            "Services",
+            if spec.service_lb == ServiceLb::None {
+                String::new()
+            } else {
+                format!("{}, {pools}", word("kubernetes_loadbalancer"))
+            },
+        ),
+    ];
+    facts
+        .into_iter()
+        .flat_map(|(label, text)| {
+            hanging(span(pad(label, 10), canvas.theme.muted), &text, Style::new(), room)
+        })
+        .collect()
+}
+
+fn per_host(app: &App, canvas: &mut Canvas, area: Rect, plan: &Plan) {
+    let (theme, focused, len) = (canvas.theme, app.focus == Focus::Step, plan.0.len());
+    let name = plan.0.keys().map(|host| width(host)).max().unwrap_or(0).clamp(6, 20);
+    let [left, right] = Layout::horizontal([Length(name as u16 + 10), Fill(1)]).areas(area);
+    let list = canvas.pane(left, "Hosts", focused);
+    let shown = app.plan_cursor.window(len, list.height.into());
+    for (y, (index, (host, changes))) in
+        plan.0.iter().enumerate().skip(shown.start).take(shown.len()).enumerate()
+    {
+        let disruptive = changes.iter().any(|(_, change)| change.impact != Impact::Safe);
+        let mark = if disruptive { canvas.badge(Tone::Warning, "") } else { "  ".into() };
+        let total = span(format!("{:>3}", changes.len()), theme.muted);
+        canvas.put(row(list, y), vec![span(pad(host, name) + " ", theme.title), mark, total]);
+        canvas.targets.push((row(list, y), Target::Row(index)));
+        if index == app.plan_cursor.index(len) {
+            canvas.select(row(list, y), focused);
+        }
+    }
+    canvas.scrollbar(list, &shown, len);
+    let Some((host, planned)) = plan.0.get_index(app.plan_cursor.index(len)) else { return };
+    let inside = canvas.pane(right, &format!("Plan for {}", cut(host, 30)), false);
+    let whole = changes(canvas, planned, inside.width, true);
+    let fits = whole.len() <= inside.height.into();
+    canvas.lines(inside, if fits { whole } else { changes(canvas, planned, inside.width, false) });
+    canvas.footnote(right, if fits { "" } else { "enter shows all, with diffs" });
+}
+
+pub fn changes(canvas: &Canvas, changes: &[(String, Change)], room: u16, with_diffs: bool) -> Lines {
+    let theme = canvas.theme;
+    let (mut lines, mut last) = (Lines::new(), "");
+    for (phase, change) in changes {
+        let label = span(pad(if phase == last { "" } else { phase }, 10), theme.busy);
+        let (summary, style) = match change.impact {
+            Impact::Safe => (text::safe(&change.summary), Style::new()),
+            _ => (format!("▲ {}", text::safe(&change.summary)), theme.warning),
+        };
+        lines.extend(hanging(label, &summary, style, room));
+        for diff in change.diff.iter().filter(|_| with_diffs) {
+            let indented = |line: Line<'static>| {
+                std::iter::once(span("          │ ", theme.border)).chain(line.spans).collect()
+            };
+            lines.extend(canvas.diff(&text::safe(diff), room.saturating_sub(12)).into_iter().map(indented));
+        }
+        last = phase;
+    }
+    if lines.is_empty() {
+        lines.push(line("Nothing changes here.", theme.muted));
+    }
+    lines
+}
