@@ -87,6 +87,22 @@ pub enum Command {
         #[command(flatten)]
         running: Running,
     },
+    /// Name the cause and the remedy for a failure log of ours, kubeadm's, kubelet's or Ansible's
+    Explain {
+        /// The log [default: standard input]
+        file: Option<PathBuf>,
+        /// Print the findings as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Write an archive of evidence for a bug report, without secrets
+    Report {
+        #[command(flatten)]
+        cluster: Cluster,
+        /// The archive to write, a .tar.gz
+        #[arg(short, long, value_name = "FILE", help_heading = None)]
+        output: PathBuf,
+    },
     /// Print an HAProxy configuration for an external load balancer in front of the API
     HaproxyConfig {
         #[command(flatten)]

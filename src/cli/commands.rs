@@ -28,6 +28,8 @@ pub async fn run(arguments: Arguments) -> ExitCode {
         }
         Some(Command::Status { cluster, json }) => status(&cluster, json).await,
         Some(Command::Kubeconfig { cluster }) => kubeconfig(&cluster).await,
+        Some(Command::Explain { file, json }) => super::explain::run(file.as_deref(), json),
+        Some(Command::Report { cluster, output }) => super::report::run(&cluster, &output).await,
         Some(Command::HaproxyConfig { files }) => haproxy_config(&files),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

@@ -4,10 +4,12 @@ mod args;
 mod ask;
 mod commands;
 mod drive;
+mod explain;
 mod findings;
 mod open;
 mod out;
 mod progress;
+mod report;
 mod tables;
 
 use std::process::ExitCode;

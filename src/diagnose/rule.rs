@@ -52,6 +52,9 @@ pub struct Rule {
     pub weight: Weight,
     /// One of these must be on a line.
     pub lines: Vec<Pattern>,
+    /// A line with one of these does not count.
+    #[serde(default)]
+    pub except: Vec<Pattern>,
     /// If there are any, one of these must be somewhere in the log too.
     #[serde(default)]
     pub with: Vec<Pattern>,
@@ -72,9 +75,14 @@ impl Rule {
     pub fn find(&self, log: &Log, most: usize) -> Option<Hits> {
         let mut hits = Hits { lines: Vec::new(), captures: Captured::new() };
         for pattern in self.lines.iter().filter(|pattern| pattern.could_be_in(&log.whole)) {
-            let first =
-                log.lines.iter().enumerate().find_map(|(at, line)| Some((at, pattern.find(&line.text)?)));
-            if let Some((at, captures)) = first {
+            let mut matching = log
+                .lines
+                .iter()
+                .enumerate()
+                .filter_map(|(at, line)| Some((at, line, pattern.find(&line.text)?)));
+            let first = matching
+                .find(|(_, line, _)| self.except.iter().all(|except| except.find(&line.text).is_none()));
+            if let Some((at, _, captures)) = first {
                 hits.lines.push(at);
                 hits.keep_new(captures);
             }

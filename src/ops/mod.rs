@@ -2,10 +2,12 @@
 
 mod apply;
 mod conduct;
+pub mod explain;
 mod job;
 mod lock;
 mod preflight;
 pub mod probe;
+pub mod report;
 mod reset;
 mod review;
 mod settle;
@@ -18,4 +20,3 @@ pub use preflight::{Checked, check, tally};
 pub use reset::reset;
 pub use review::{Review, review};
 pub use status::{HostStatus, Report, kubeconfig, status};
-pub mod explain;

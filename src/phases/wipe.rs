@@ -36,7 +36,11 @@ pub fn step(run: &Arc<Run>, target: &Target, phase: &str) -> Step {
         .filter(|ip| moving(*ip))
         .map(|ip| ip.to_string())
         .collect();
-    let script = script!("wipe.sh").using(cleanup::SHELL).args([&etcd_data, network]).args(addresses);
+    let script = script!("wipe.sh")
+        .using(cleanup::SHELL)
+        .using(super::prepare::firewall::SHELL)
+        .args([&etcd_data, network])
+        .args(addresses);
     let run = run.clone();
     step.changes([Change::new("remove Kubernetes and Keelwright's files").impact(Impact::Cleanup)]).run(
         |progress| async move {

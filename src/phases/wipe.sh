@@ -59,6 +59,7 @@ if [[ -s $state_dir/storage ]]; then
     empty "$storage"
 fi
 
+close_firewall
 for path in "${owned[@]}"; do
     original=$state_dir/originals$path
     if [[ -e $original || -L $original ]]; then

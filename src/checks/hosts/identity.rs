@@ -115,7 +115,7 @@ fn own_name(seen: Seen) -> Option<Finding> {
         name.len() <= 63 && name.split('.').all(is_label) && name.split('.').next() != Some("localhost");
     (seen.is_new_node() && seen.host.node_name.is_none() && !is_fit).then(|| {
         Finding::error(
-            "node-name-invalid",
+            "name-invalid",
             format!("the host calls itself {name:?}, which cannot name a node"),
         )
         .fix("use `hostnamectl set-hostname` to give it a name of up to 63 letters, digits, hyphens and dots")

@@ -3,7 +3,6 @@
 use super::needs::{self, Need};
 use super::{Scope, Seen};
 use crate::facts::Listener;
-use crate::facts::probe::Protocol;
 use crate::finding::Finding;
 use crate::spec::EtcdMode;
 
@@ -30,7 +29,7 @@ pub(super) fn check(scope: &Scope, seen: Seen) -> Vec<Finding> {
 
 /// The listeners of another `check` that is running at this moment are left out.
 pub(super) fn holders<'a>(seen: Seen<'a>, need: Need) -> impl Iterator<Item = &'a Listener> {
-    let protocol = if need.port.0 == Protocol::Tcp { "tcp" } else { "udp" };
+    let protocol = need.port.0.name();
     seen.facts.listening.iter().filter(move |listener| {
         listener.protocol == protocol
             && listener.port == need.port.1

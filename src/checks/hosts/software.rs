@@ -51,15 +51,7 @@ pub(super) fn check(scope: &Scope, seen: Seen) -> Vec<Finding> {
 }
 
 fn packages(Seen { facts, .. }: Seen) -> Vec<Finding> {
-    let missing: Vec<&str> =
-        ["conntrack", "iptables"].into_iter().filter(|name| !facts.commands.contains(*name)).collect();
     let mut findings = Vec::new();
-    if !missing.is_empty() {
-        findings.push(
-            Finding::note("program-missing", format!("{} will be installed", missing.join(" and ")))
-                .fix(PREPARE),
-        );
-    }
     if facts.package_lock {
         findings.push(
             Finding::note("package-lock-held", "another process holds dpkg's lock; the run will wait for it")

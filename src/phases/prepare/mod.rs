@@ -1,6 +1,7 @@
 //! Takes a bare host to the point where kubeadm can run.
 
 pub mod binaries;
+pub mod firewall;
 mod images;
 mod packages;
 pub mod runtime;
@@ -24,6 +25,7 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     for target in run.our_members() {
         plan.add_for_member(run, system::step(run, &target));
     }
+    firewall::plan(run, plan);
     // A host that only runs etcd needs no more than a way to unpack it.
     for target in run.targets().filter(|target| run.is_ours() && !target.host.is_node()) {
         plan.add(packages::step(run, &target));

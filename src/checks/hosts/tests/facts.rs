@@ -59,12 +59,12 @@ fn what_kubeadm_is_told_to_ignore_is_not_an_error() {
 fn what_prepare_mends_is_a_note() {
     let world = World::new(1, 0, "").with("cp1", |facts| {
         facts.swap.push("/swap.img".into());
-        facts.commands.clear();
+        facts.package_lock = true;
         facts.active.insert("containerd".into());
         facts.selinux_enforcing = true;
     });
     let ids: Vec<String> = world.judged(super::super::check).into_iter().map(|finding| finding.id).collect();
-    assert_eq!(ids, ["swap-on", "program-missing", "runtime-no-cri", "selinux-enforcing"]);
+    assert_eq!(ids, ["swap-on", "package-lock-held", "runtime-no-cri", "selinux-enforcing"]);
     assert_eq!(world.findings(), NONE);
 }
 
@@ -94,7 +94,7 @@ fn a_hosts_own_name_matters_only_where_it_names_the_node() {
     let mut world = World::new(1, 1, "").with("w1", |facts| facts.hostname = "k8s_node".into());
     assert_eq!(world.findings(), NONE);
     world.spec.hosts[1].node_name = None;
-    assert_eq!(world.findings(), ["error node-name-invalid w1"]);
+    assert_eq!(world.findings(), ["error name-invalid w1"]);
 }
 
 #[test]
