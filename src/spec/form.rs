@@ -242,3 +242,74 @@ fn labels(typed: &str) -> Option<Value> {
 fn pool_items(typed: &str) -> Value {
     typed.split(", ").map(|item| item.trim().trim_end_matches(',')).filter(|item| !item.is_empty()).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::inventory::Workspace;
+    use crate::spec::{Overrides, read};
+
+    const VARS: &str = "group_vars/all.yml";
+
+    fn open(group: &str, vars: &str) -> Workspace {
+        Workspace::from_texts(&[("hosts.ini", &format!("[{group}]\ncp1\n")), (VARS, vars)])
+    }
+
+    fn get(files: &Workspace, name: &str, host: Option<&str>) -> Field {
+        let inventory = files.inventory().unwrap();
+        field(&inventory, &read(&inventory, &Overrides::default()).0, name, host).unwrap()
+    }
+
+    fn typed(mut files: Workspace, name: &str, text: &str) -> String {
+        files.apply(&[get(&files, name, None).parse(text).unwrap()]).unwrap();
+        files.text(Path::new(VARS)).unwrap().to_owned()
+    }
+
+    #[test]
+    fn typed_text_is_written_in_the_inventorys_own_spelling() {
+        let old = open("kube-master", "kube_version: v1.33.4\n");
+        assert_eq!(typed(old, "kube_version", "1.34.3"), "kube_version: v1.34.3\n");
+        assert_eq!(
+            get(&open("k8s_control_plane", ""), "kube_pods_subnet", None).name,
+            "kubernetes_pod_subnet"
+        );
+    }
+
+    #[test]
+    fn a_key_of_a_map_is_edited_without_its_neighbours() {
+        let vars = "loadbalancer_apiserver:\n  address: '{{ vip }}'\n  port: 1\nvip: 192.0.2.9\n";
+        let files = open("kube_control_plane", vars);
+        let address = get(&files, "loadbalancer_apiserver.address", None);
+        assert_eq!((address.effective(), address.place.as_ref().unwrap().line), ("192.0.2.9", 2));
+        assert_eq!(typed(files, "loadbalancer_apiserver.port", "443"), vars.replace("port: 1", "port: 443"));
+    }
+
+    #[test]
+    fn what_is_typed_is_shown_again_and_nothing_typed_unsets() {
+        for (name, text) in [
+            ("node_labels", "a=b, example.com/c=d"),
+            ("node_taints", "a=b:NoSchedule, c:NoExecute"),
+            (
+                "kubernetes_loadbalancer_addresses",
+                "cidr-a: 192.0.2.8/30,192.0.2.16/30, 192.0.2.40-192.0.2.41",
+            ),
+            ("upstream_dns_servers", "192.0.2.53, 192.0.2.54"),
+            ("loadbalancer_apiserver.port", "443"),
+        ] {
+            let mut files = open("kube_control_plane", "");
+            for (text, shown) in [(text, Some(text)), ("", None)] {
+                files.apply(&[get(&files, name, Some("cp1")).parse(text).unwrap()]).unwrap();
+                assert_eq!(get(&files, name, Some("cp1")).value.as_deref(), shown);
+            }
+        }
+    }
+
+    #[test]
+    fn text_of_the_wrong_type_is_refused_and_derived_defaults_are_shown() {
+        let files = open("kube_control_plane", "");
+        assert_eq!(get(&files, "ansible_port", None).parse("ssh").unwrap_err(), "this is not a port");
+        assert_eq!(get(&files, "keelwright_endpoint_mode", None).effective(), "direct");
+    }
+}

@@ -11,6 +11,8 @@ mod pools;
 mod ports;
 mod ranges;
 mod ssh_options;
+#[cfg(test)]
+mod tests;
 mod variables;
 mod versions;
 

@@ -85,13 +85,16 @@ fn collision(files: &Files, what: &str, range: IpNet) -> Option<Finding> {
     Some(overlapping(format!("holds the upstream DNS server {server}")))
 }
 
-/// Whether `address` is in a cluster range that is not already blamed for holding the hosts.
+/// The cluster range that these addresses touch, unless it is already blamed for something.
 pub fn cluster_range(files: &Files, first: IpAddr, last: IpAddr) -> Option<String> {
     let network = &files.spec.network;
     [(PODS, "pod", network.pods), (SERVICES, "service", network.services)]
         .into_iter()
         .find(|(setting, _, range)| {
-            first <= range.broadcast() && range.network() <= last && !files.refused(setting)
+            first <= range.broadcast()
+                && range.network() <= last
+                && !files.refused(setting)
+                && !files.findings.iter().any(|finding| finding.setting == Some(setting))
         })
         .map(|(_, what, range)| format!("the {what} range {range}"))
 }

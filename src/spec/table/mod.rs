@@ -5,6 +5,8 @@ mod components;
 mod endpoint;
 mod hosts;
 mod network;
+#[cfg(test)]
+mod page;
 mod supply;
 
 use std::collections::HashMap;
