@@ -115,6 +115,7 @@ pub const UNSUPPORTED: &[Unsupported] = &[
     minor("searchdomains", Set, RESOLVER),
     minor("nameservers", Set, RESOLVER),
     minor("ansible_ssh_args", Set, "ssh gets only ansible_ssh_common_args and ansible_ssh_extra_args"),
+    minor("audit_log_path", Set, "the audit log is written in audit_log_hostpath"),
     minor("ntp_enabled", On, "clocks are checked, but no time service is installed"),
     minor("additional_sysctl", Set, "only the kernel settings that Kubernetes needs are made"),
     minor("https_proxy_cert_file", Set, "the hosts' own trust store is used"),

@@ -21,7 +21,7 @@ use std::net::IpAddr;
 use serde_json::Value;
 
 use crate::edit::Edit;
-use crate::finding::{self, Finding};
+use crate::finding::{self, Finding, Place};
 use crate::inventory::Inventory;
 use crate::spec::{self, Field, Host, Spec};
 
@@ -92,8 +92,14 @@ impl Files<'_> {
     fn blame(&mut self, mut finding: Finding, setting: &'static str) {
         let place = self.spec.place(setting).or_else(|| self.field(setting)?.place);
         finding.place =
-            place.or(finding.place).or_else(|| self.spec.host(finding.hosts.first()?)?.place.clone());
+            place.or(finding.place).or_else(|| self.place_of_hosts(&finding.hosts));
         self.findings.push(finding.setting(setting));
+    }
+
+    /// A default has no line, so the hosts for which it does not work stand in.
+    fn place_of_hosts(&self, hosts: &[String]) -> Option<Place> {
+        let host = hosts.first().and_then(|host| self.spec.host(host)).or(self.spec.hosts.last())?;
+        host.place.clone()
     }
 
     fn blame_host(&mut self, finding: Finding, host: &Host, setting: &'static str) {

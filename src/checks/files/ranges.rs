@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::{Files, addresses};
-use crate::finding::Finding;
+use crate::finding::{Finding, Severity};
 use crate::spec::PodNetwork;
 use crate::text::{count, list};
 
@@ -107,7 +107,15 @@ fn size(files: &Files, setting: &str, range: IpNet) -> Option<Finding> {
         _ => return None,
     };
     let what = if setting == PODS { "pod" } else { "service" };
-    Some(Finding::error(id, format!("the {what} range {range} {why}")))
+    let severity = if id == "range-too-small" && setting == PODS && calico_copes(files, range) { Severity::Warning } else { Severity::Error };
+    Some(Finding::new(severity, id, format!("the {what} range {range} {why}")))
+}
+
+/// Calico ignores the nodes' shares and hands out blocks of /26, so such clusters do run.
+fn calico_copes(files: &Files, pods: IpNet) -> bool {
+    matches!(files.spec.pod_network, PodNetwork::Calico(_))
+        && pods.prefix_len() < files.spec.network.node_prefix.min(22)
+        && files.spec.nodes().count() <= 1 << (26 - pods.prefix_len())
 }
 
 fn prefix_to_blame(files: &Files) -> bool {
@@ -135,6 +143,9 @@ fn node_share(files: &mut Files) {
         return;
     }
     if let Some((id, why)) = pod_size(files, network.pods.prefix_len()) {
+        if !prefix_to_blame(files) {
+            return;
+        }
         let finding = Finding::error(id, format!("the pod range {} {why}", network.pods));
         return files.blame(files.mend(finding, PREFIX, 24), PREFIX);
     }

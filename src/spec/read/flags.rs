@@ -124,6 +124,7 @@ pub fn shared_flags(r: &mut Reader) -> Flags {
     let gates: Vec<String> = feature_gates(r).iter().map(|(name, on)| format!("{name}={on}")).collect();
     [
         ("feature-gates", gates.join(",")),
+        ("profiling", r.text("kube_profiling")),
         ("tls-min-version", r.text("tls_min_version")),
         ("tls-cipher-suites", r.list("tls_cipher_suites").join(",")),
     ]

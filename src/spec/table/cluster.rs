@@ -51,6 +51,7 @@ pub const CONTROL_PLANE: &[Setting] = &[
     rolling("kube_controller_terminated_pod_gc_threshold", Number(0, 1 << 30), "Ended pods that are kept.")
         .feeds(Feed::ControllerManager, "terminated-pod-gc-threshold"),
     rolling("kube_feature_gates", List, "`Name=true` or `Name=false`, for every component."),
+    rolling("kube_profiling", Bool, "Off closes the control plane's profiling endpoints."),
     rolling("tls_min_version", Word, "The oldest TLS that the control plane and kubelets accept."),
     rolling("tls_cipher_suites", List, "The TLS ciphers that they accept."),
 ];

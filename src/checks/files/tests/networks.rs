@@ -36,6 +36,9 @@ fn a_range_that_holds_the_hosts_is_not_blamed_again_for_the_vip_and_the_pool() {
 #[test]
 fn the_cluster_ranges_have_a_size_that_works() {
     in_vars("range-too-small", Edits, "kube_pods_subnet: 10.1.0.0/«22|21»");
+    let many = format!("{HOSTS}n[1:«60|59»]\n");
+    assert!(!in_files("range-too-small", Edits, &many, "").is_error());
+    assert!(in_files("range-too-small", Edits, &many, "kube_network_plugin: flannel").is_error());
     in_vars("range-too-small", Edits, "kube_network_node_prefix: «16|24»");
     in_vars("range-too-small", Edits, "kube_service_addresses: 10.1.0.0/«29|28»");
     in_vars("range-too-large", Edits, "kube_service_addresses: 10.96.0.0/«11|12»");
