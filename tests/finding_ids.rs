@@ -38,7 +38,11 @@ fn ids_in(text: &str) -> Vec<String> {
     if text.contains("let (id, ") {
         leads.push(r"(?:=> |\{\s+|Some\()\(\s*".to_owned());
     }
-    leads.extend(captures(&format!(r"{made}(?:\w+::)?([A-Z_]+),"), text).iter().map(|name| format!("const {name}: &str = ")));
+    leads.extend(
+        captures(&format!(r"{made}(?:\w+::)?([A-Z_]+),"), text)
+            .iter()
+            .map(|name| format!("const {name}: &str = ")),
+    );
     captures(&format!("(?:{})\"({ID})\"", leads.join("|")), text)
 }
 
@@ -51,7 +55,8 @@ fn documented() -> BTreeSet<String> {
 #[test]
 #[ignore = "the page is still being written"]
 fn every_id_is_documented() {
-    let used: BTreeSet<String> = sources(&Path::new(ROOT).join("src")).iter().flat_map(|text| ids_in(text)).collect();
+    let used: BTreeSet<String> =
+        sources(&Path::new(ROOT).join("src")).iter().flat_map(|text| ids_in(text)).collect();
     assert!(used.len() > 100, "the search no longer finds ids: {used:?}");
     let missing: Vec<String> = used.difference(&documented()).cloned().collect();
     assert!(missing.is_empty(), "docs/findings.md lacks {missing:?}");
@@ -60,6 +65,7 @@ fn every_id_is_documented() {
 #[test]
 fn every_documented_id_is_in_the_source() {
     let source = sources(&Path::new(ROOT).join("src")).concat();
-    let stale: Vec<String> = documented().into_iter().filter(|id| !source.contains(&format!("\"{id}\""))).collect();
+    let stale: Vec<String> =
+        documented().into_iter().filter(|id| !source.contains(&format!("\"{id}\""))).collect();
     assert!(stale.is_empty(), "nothing reports {stale:?}");
 }

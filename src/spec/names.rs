@@ -60,8 +60,8 @@ pub fn is_placeholder(text: &str) -> bool {
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let plain = name.to_ascii_lowercase().replace('-', "_");
     let allowed = match name.len() {
-        0..=4 => 0,
-        5..=11 => 1,
+        0..=3 => 0,
+        4..=11 => 1,
         _ => 2,
     };
     candidates

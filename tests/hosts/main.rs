@@ -6,4 +6,5 @@
 mod support;
 
 mod lab;
+mod settings;
 mod topology;

@@ -45,7 +45,9 @@ fn address(files: &mut Files) {
                 format!("{} mode has no address", endpoint.mode.word()),
             )
             .fix(format!("set {} to {what}", files.name(setting)))
-            .at([MODE, "kube_vip_enabled", "loadbalancer_apiserver.port"].iter().find_map(|by| spec.place(by)));
+            .at([MODE, "kube_vip_enabled", "loadbalancer_apiserver.port"]
+                .iter()
+                .find_map(|by| spec.place(by)));
             files.blame(finding, setting);
         }
         return;

@@ -61,7 +61,9 @@ fn misplaced(files: &Files, members: &Membership) -> Option<Finding> {
 fn count(files: &Files) -> Option<Finding> {
     let (inventory, spec) = (files.inventory, files.spec);
     let members: Vec<&str> = spec.etcd_hosts().map(|host| host.name.as_str()).collect();
-    let (n, last) = (members.len(), members.last()?);
+    let n = members.len();
+    // One that keeps another role when it leaves.
+    let last = &spec.etcd_hosts().max_by_key(|host| host.is_node())?.name;
     let planes = Role::ControlPlane.group(inventory);
     let listed = !inventory.group_hosts(GROUP).is_empty();
     let finding = if n % 2 == 0 {

@@ -66,7 +66,7 @@ fn node_name(files: &mut Files, host: &Host, taken: &mut HashSet<String>) {
             .fix("use lower-case letters, digits, dashes and dots");
     let mended = names::to_dns(name);
     let usable = names::dns_fault(&mended).is_none() && mended.len() <= LONGEST_NODE_NAME;
-    if usable && !files.inventory.has_host(&mended) && taken.insert(mended.clone()) {
+    if usable && (mended == host.name || !files.inventory.has_host(&mended)) && taken.insert(mended.clone()) {
         let set = |name: &str, value: &str| Edit::SetVar {
             scope: Scope::Host(host.name.clone()),
             name: name.to_owned(),

@@ -91,8 +91,7 @@ impl Files<'_> {
     /// Reports the finding at the setting's line, or else at the place that it came with.
     fn blame(&mut self, mut finding: Finding, setting: &'static str) {
         let place = self.spec.place(setting).or_else(|| self.field(setting)?.place);
-        finding.place =
-            place.or(finding.place).or_else(|| self.place_of_hosts(&finding.hosts));
+        finding.place = place.or(finding.place).or_else(|| self.place_of_hosts(&finding.hosts));
         self.findings.push(finding.setting(setting));
     }
 

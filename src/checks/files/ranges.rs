@@ -107,7 +107,11 @@ fn size(files: &Files, setting: &str, range: IpNet) -> Option<Finding> {
         _ => return None,
     };
     let what = if setting == PODS { "pod" } else { "service" };
-    let severity = if id == "range-too-small" && setting == PODS && calico_copes(files, range) { Severity::Warning } else { Severity::Error };
+    let severity = if id == "range-too-small" && setting == PODS && calico_copes(files, range) {
+        Severity::Warning
+    } else {
+        Severity::Error
+    };
     Some(Finding::new(severity, id, format!("the {what} range {range} {why}")))
 }
 

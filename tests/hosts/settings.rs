@@ -1,0 +1,158 @@
+//! The settings that people change most take effect, all on one small cluster.
+
+use serde_json::{Value, json};
+
+use crate::support::{Lab, SharedLab, shared, wait_for, wait_until};
+
+const DOMAIN: &str = "corp.test";
+const EXTRA_NAME: &str = "api.corp.example";
+const AUDIT_FOLDER: &str = "/var/log/api-audit";
+
+/// Not the hosts' resolver, and the only server that knows `only.upstream.example`.
+const UPSTREAM: &str = "dnsmasq --conf-file=/dev/null --no-resolv --no-hosts --pid-file= --bind-interfaces \
+    --listen-address=10.77.0.1 --port=5353 --host-record=only.upstream.example,192.0.2.77";
+
+fn cluster() -> SharedLab {
+    shared("settings", || {
+        let lab = Lab::up("--control-planes 1 --workers 1 --kube-version 1.33.4");
+        lab.jump(&format!("{UPSTREAM} >/dev/null 2>&1"));
+        let patch = json!({"metadata": {"annotations": {"example.com/patched": "yes"}}});
+        for (name, value) in [
+            ("kube_version", json!("v1.33.4")),
+            ("kube_service_addresses", json!("10.111.0.0/20")),
+            ("kube_network_node_prefix", json!(25)),
+            ("dns_domain", json!(DOMAIN)),
+            ("upstream_dns_servers", json!(["10.77.0.1:5353"])),
+            ("kube_proxy_mode", json!("nftables")),
+            ("supplementary_addresses_in_ssl_keys", json!([EXTRA_NAME, "192.0.2.50"])),
+            ("kube_apiserver_node_port_range", json!("31000-31009")),
+            ("kube_kubeadm_apiserver_extra_args", json!({"default-not-ready-toleration-seconds": 77})),
+            ("kube_kubeadm_controller_extra_args", json!({"concurrent-deployment-syncs": 7})),
+            ("kube_kubeadm_scheduler_extra_args", json!({"v": 1})),
+            ("etcd_extra_vars", json!({"ETCD_LOG_LEVEL": "warn"})),
+            ("kubeadm_patches", json!([{"target": "kube-scheduler", "patch": patch}])),
+            ("kube_encrypt_secret_data", json!(true)),
+            ("kubernetes_audit", json!(true)),
+            ("audit_log_hostpath", json!(AUDIT_FOLDER)),
+            ("auto_renew_certificates", json!(true)),
+            ("auto_renew_certificates_systemd_calendar", json!("*-*-15 04:00:00")),
+        ] {
+            lab.set_variable(name, value);
+        }
+        lab.set_host_variable("w1", "node_labels", json!({"node-role.kubernetes.io/batch": "", "zone": "a"}));
+        lab.set_host_variable("w1", "node_taints", json!(["dedicated=batch:NoSchedule"]));
+        lab.set_host_variable("w1", "kubelet_max_pods", 42);
+        lab.set_host_variable("w1", "kubelet_custom_flags", json!(["--provider-id=lab://w1"]));
+        lab.apply();
+        lab
+    })
+}
+
+fn static_pod(lab: &Lab, component: &str) -> Value {
+    lab.get(&["pod", "-n", "kube-system", &format!("{component}-cp1")])
+}
+
+fn api_certificate(lab: &Lab, part: &str) -> Result<String, String> {
+    let served = "openssl s_client -connect 127.0.0.1:6443 </dev/null 2>/dev/null";
+    lab.try_on("cp1", &format!("{served} | openssl x509 -noout {part}")).result()
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn a_cluster_has_the_version_and_the_networks() {
+    let lab = cluster();
+    let worker = lab.get(&["node", "w1"]);
+    assert_eq!(worker["status"]["nodeInfo"]["kubeletVersion"], "v1.33.4");
+    assert!(lab.kubectl(&["get", "--raw", "/version"]).contains("v1.33.4"));
+    let share = worker["spec"]["podCIDR"].as_str().unwrap();
+    assert!(share.starts_with("10.244.") && share.ends_with("/25"), "{share}");
+    assert_eq!(lab.get(&["service", "kubernetes"])["spec"]["clusterIP"], "10.111.0.1");
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn a_pod_resolves_the_domain_and_asks_the_upstream_server() {
+    let lab = cluster();
+    let pod = lab.start_pod("w1", "exec sleep 600");
+    let own = format!("kubernetes.default.svc.{DOMAIN}.");
+    for (name, address) in [(own.as_str(), "10.111.0.1"), ("only.upstream.example.", "192.0.2.77")] {
+        wait_for(&format!("{name} to resolve"), 60, || {
+            let answer = lab.try_kubectl(&["exec", &pod, "--", "nslookup", "-type=a", name]).text();
+            if answer.split_whitespace().any(|word| word == address) { Ok(()) } else { Err(answer) }
+        });
+    }
+    lab.delete_probe(&pod);
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn services_are_routed_by_nftables() {
+    let lab = cluster();
+    lab.assert_pod_reaches_service("cp1", "w1");
+    assert!(lab.on("w1", "nft list table ip kube-proxy").contains("10.111.0.1"));
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn a_node_has_its_labels_taints_and_kubelet_settings() {
+    let lab = cluster();
+    let (worker, plane) = (lab.get(&["node", "w1"]), lab.get(&["node", "cp1"]));
+    let labels = &worker["metadata"]["labels"];
+    assert_eq!([&labels["zone"], &labels["node-role.kubernetes.io/batch"]], ["a", ""]);
+    assert_eq!(
+        worker["spec"]["taints"],
+        json!([{"key": "dedicated", "value": "batch", "effect": "NoSchedule"}])
+    );
+    assert_eq!([&worker["status"]["capacity"]["pods"], &worker["spec"]["providerID"]], ["42", "lab://w1"]);
+    assert_eq!(plane["status"]["capacity"]["pods"], "110");
+    assert!(plane["metadata"]["labels"]["zone"].is_null());
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn extra_arguments_names_and_patches_reach_the_control_plane() {
+    let lab = cluster();
+    for (component, flag) in [
+        ("kube-apiserver", "--default-not-ready-toleration-seconds=77"),
+        ("kube-apiserver", "--service-node-port-range=31000-31009"),
+        ("kube-controller-manager", "--concurrent-deployment-syncs=7"),
+        ("kube-scheduler", "--v=1"),
+        ("etcd", "--log-level=warn"),
+    ] {
+        let command = &static_pod(&lab, component)["spec"]["containers"][0]["command"];
+        assert!(command.as_array().unwrap().contains(&flag.into()), "{flag} is not in {command}");
+    }
+    assert_eq!(static_pod(&lab, "kube-scheduler")["metadata"]["annotations"]["example.com/patched"], "yes");
+    let names = api_certificate(&lab, "-ext subjectAltName").unwrap();
+    assert!(names.contains(EXTRA_NAME) && names.contains("192.0.2.50"), "{names}");
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn secrets_are_encrypted_in_etcd_and_audited_without_their_content() {
+    let lab = cluster();
+    lab.kubectl(&["create", "secret", "generic", "hidden", "--from-literal=word=quince-secret"]);
+    lab.kubectl(&["create", "configmap", "plain", "--from-literal=word=quince-plain"]);
+    let found =
+        |text: &str, folder: &str| lab.try_on("cp1", &format!("grep -rqa '{text}' {folder}")).succeeded();
+    assert!(found("quince-plain", "/var/lib/etcd") && found("k8s:enc:secretbox:", "/var/lib/etcd"));
+    assert!(!found("quince-secret", "/var/lib/etcd"));
+    wait_until("the Secret to be in the audit log", 30, || found("\"name\":\"hidden\"", AUDIT_FOLDER));
+    // That is `quince-secret` as the API carries it.
+    assert!(!found("cXVpbmNlLXNlY3JldA", AUDIT_FOLDER));
+    lab.kubectl(&["delete", "secret/hidden", "configmap/plain"]);
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn the_renewal_timer_gives_the_api_a_new_certificate() {
+    let lab = cluster();
+    let timer = lab.on("cp1", "systemctl list-units --plain --no-legend --state=active '*renew*.timer'");
+    let timer = timer.split_whitespace().next().expect("an active timer");
+    assert!(lab.on("cp1", &format!("systemctl show {timer} -p TimersCalendar")).contains("*-*-15 04:00:00"));
+    let before = api_certificate(&lab, "-serial").unwrap();
+    lab.on("cp1", &format!("systemctl start {}", timer.replace(".timer", ".service")));
+    wait_until("a new certificate", 90, || api_certificate(&lab, "-serial").is_ok_and(|now| now != before));
+    lab.wait_for_ready_nodes(&["cp1", "w1"]);
+    assert!(api_certificate(&lab, "-ext subjectAltName").unwrap().contains(EXTRA_NAME));
+}
