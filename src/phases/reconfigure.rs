@@ -154,7 +154,12 @@ async fn restart(run: &Run, progress: &Progress, files: &Delta, tasks: &[&str]) 
     let script = libraries.into_iter().fold(script!("reconfigure.sh"), Script::using).args(tasks);
     // Not watched like a join: stopping it early would skip the way back.
     let output = target.link.job(kubeadm::JOB, &script.words(), 900, &|line| progress.log(line)).await?;
-    super::run::succeeded(output)?;
+    // The diagnosis names the cause; only the script's last line says what state the host is in now.
+    let state = crate::text::tail(&output.stdout, 1).concat();
+    super::run::succeeded(output).map_err(|failure| match failure.cause.contains(&state) {
+        true => failure,
+        false => Failure { cause: format!("{} ({state})", failure.cause), ..failure },
+    })?;
     let ready = wait::until(progress, "the node to be Ready", 120, || async {
         let node = run.kube.node(&target.node.name).await?.unwrap_or_default();
         Ok(if node.is_ready() { Poll::Ready(()) } else { Poll::Not(node.complaint()) })

@@ -29,12 +29,24 @@ replaced() {
     [[ -n $now && $now != "$2" ]] && sleep 3 && [[ $(running "$1") == "$now" ]]
 }
 
+# hopeless COMPONENT: since our change it has refused its flags, or has been started four times.
+hopeless() {
+    find /var/log/pods/kube-system_"$1"-*/"$1" -name '*.log' 2>/dev/null | sort | comm -23 - "$stage/logs" >>"$stage/new-$1"
+    [[ -n $(sort -u "$stage/new-$1" | xargs -r grep -lsE ' F (Error: |flag provided but not defined)') ]] ||
+        (($(sort -u "$stage/new-$1" | wc -l) >= 4))
+}
+
+settled() {
+    hopeless "$1" || replaced "$@"
+}
+
 renew_control_plane() {
     local config component
     declare -A before
     config=$(whole_config)
     cp -a "$manifests" "$stage/manifests"
     cp -a "$pki"/apiserver.{crt,key} "$stage"
+    find /var/log/pods -name '*.log' | sort >"$stage/logs"
     for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
         before[$component]=$(running "$component")
     done
@@ -54,7 +66,7 @@ renew_control_plane() {
         [[ -e $manifests/$component.yaml ]] || continue
         if [[ $component == kube-apiserver ]] || ! cmp -s {"$manifests","$stage/manifests"}/"$component.yaml"; then
             echo "waiting for $component to come back"
-            await 150 replaced "$component" "${before[$component]}" || return
+            await 150 settled "$component" "${before[$component]}" && ! hopeless "$component" || return
         fi
     done
     await 120 api_ready && kubeadm init phase upload-config kubeadm --config "$config"
@@ -91,14 +103,16 @@ last_words() {
 
 go_back() {
     revert_staged
+    # The control plane first: a kubelet that starts with no API server replaces no static pod.
+    if [[ -d $stage/manifests ]]; then
+        cp -a "$stage"/apiserver.{crt,key} "$pki"
+        for manifest in "$stage"/manifests/*; do
+            cp -p "$manifest" "$manifests/.part" && mv -f "$manifests/.part" "$manifests/${manifest##*/}"
+        done
+        await 60 api_ready || { restart_kubelet && await 120 api_ready; } || return
+    fi
     for task in "$@"; do
-        if [[ $task != control-plane ]]; then
-            perform "$task" || true
-        elif [[ -d $stage/manifests ]]; then
-            cp -a "$stage"/apiserver.{crt,key} "$pki"
-            cp -a "$stage"/manifests/. "$manifests"
-            await 150 api_ready || true
-        fi
+        if [[ $task != control-plane ]]; then perform "$task" || return; fi
     done
 }
 
@@ -108,7 +122,7 @@ for task in "$@"; do
     begun+=("$task")
     if ! perform "$task"; then
         last_words "$task" || true
-        go_back "${begun[@]}"
-        die "$task did not come back with the new settings, so the old ones were put back"
+        go_back "${begun[@]}" || die "$task failed with the new settings, and did not come back with the old ones"
+        die "$task failed with the new settings; the old ones are back, and work"
     fi
 done

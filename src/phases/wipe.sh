@@ -69,7 +69,7 @@ for path in "${owned[@]}"; do
         rm -f -- "$path"
     fi
 done
-for folder in /etc/keelwright /etc/containerd /etc/ssl/etcd /opt/cni; do
+for folder in /etc/keelwright /etc/containerd /etc/ssl/etcd /opt/cni /opt/containerd; do
     find "$folder" -xdev -depth -type d -empty -delete 2>/dev/null || true
 done
 systemctl daemon-reload

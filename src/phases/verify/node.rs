@@ -18,6 +18,7 @@ pub fn step(run: &Arc<Run>, target: &Target) -> Step {
         .needs(step::ENDPOINT)
         .needs(step::ENDPOINT_AFTER_JOIN)
         .needs(step::LABELS)
+        .needs(step::RECONFIGURE)
         .after_all(step::RECONFIGURE)
         .needs(step::NETWORK_POD)
         .needs_all(step::POD_NETWORK);
