@@ -80,6 +80,25 @@ pub enum Command {
         #[command(flatten)]
         cluster: Cluster,
     },
+    /// Drain hosts, take them out of the cluster and the inventory, and wipe them
+    Remove {
+        /// A host of the inventory, or a node or etcd member that only the cluster knows
+        #[arg(required = true, value_name = "HOST")]
+        hosts: Vec<String>,
+        /// State that the hosts which cannot be reached are powered off for good
+        #[arg(long)]
+        powered_off: bool,
+        /// How long each node's pods may take to leave
+        #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+        drain_timeout: u32,
+        /// Do not offer to take the hosts out of the inventory's files
+        #[arg(long)]
+        keep_inventory: bool,
+        #[command(flatten)]
+        cluster: Cluster,
+        #[command(flatten)]
+        running: Running,
+    },
     /// Destroy a cluster that Keelwright built
     Reset {
         #[command(flatten)]

@@ -23,6 +23,15 @@ pub async fn run(arguments: Arguments) -> ExitCode {
         Some(Command::Apply { cluster, running, from }) => {
             change(&cluster, running, from, |job| async move { ops::apply(&job).await }).await
         }
+        Some(Command::Remove { hosts, powered_off, drain_timeout, keep_inventory, cluster, running }) => {
+            let drain_limit = std::time::Duration::from_secs(drain_timeout.into());
+            let remove = |mut job: Job| async move {
+                job.options.removal =
+                    ops::Removal { powered_off, drain_limit, edit_inventory: !keep_inventory };
+                ops::remove(&job, &hosts).await
+            };
+            change(&cluster, running, None, remove).await
+        }
         Some(Command::Reset { cluster, running }) => {
             change(&cluster, running, None, |job| async move { ops::reset(&job).await }).await
         }

@@ -44,6 +44,7 @@ pub fn options(cluster: &Cluster) -> Result<Options, Exit> {
         waive: cluster.waive.clone(),
         forks: cluster.forks.map(usize::from),
         accept_host_keys: cluster.accept_host_keys,
+        removal: crate::ops::Removal::default(),
     })
 }
 

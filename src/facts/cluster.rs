@@ -146,6 +146,12 @@ impl Live {
         })
     }
 
+    /// kube-proxy, and so every node, reaches the API through a proxy on its own loopback address.
+    pub fn uses_node_proxies(&self) -> bool {
+        let kubeconfig = self.config_maps.get("kube-proxy").and_then(|data| data.get("kubeconfig.conf"));
+        kubeconfig.is_some_and(|text| ["//127.0.0.1:", "//localhost:"].iter().any(|own| text.contains(own)))
+    }
+
     pub fn node(&self, name: &str) -> Option<&kube::Node> {
         self.nodes.iter().find(|node| node.name() == name)
     }

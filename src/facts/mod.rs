@@ -8,9 +8,11 @@ mod cluster;
 mod endpoint_name;
 mod host;
 mod layout;
+mod leaver;
 mod survey;
 
 pub use adopt::Mismatch;
 pub use cluster::{Cluster, Live, Record};
 pub use host::{Family, HostFacts, KubeFacts, Listener, version_in};
+pub use leaver::{Leaver, Presence};
 pub use survey::{Standing, Survey};

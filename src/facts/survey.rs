@@ -110,6 +110,17 @@ impl Survey {
             _ => false,
         }
     }
+
+    /// A member as a node or, if it only runs etcd, of that.
+    pub fn belongs(&self, host: &Host) -> bool {
+        if host.is_node() {
+            return self.is_member(&host.name);
+        }
+        let members = self.live().map_or(&[][..], |live| live.etcd_members());
+        self.layout
+            .node(&host.name)
+            .is_some_and(|node| members.iter().any(|member| member.is_at(node.access_ip)))
+    }
 }
 
 async fn find_cluster(

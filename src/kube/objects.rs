@@ -98,6 +98,14 @@ impl Node {
         is_ready(&self.status.conditions)
     }
 
+    /// The cluster has stopped hearing from its kubelet.
+    pub fn is_silent(&self) -> bool {
+        self.status
+            .conditions
+            .iter()
+            .any(|condition| condition.kind == "Ready" && condition.status == "Unknown")
+    }
+
     /// The kubelet's own reason for not being Ready.
     pub fn complaint(&self) -> String {
         let ready = self.status.conditions.iter().find(|condition| condition.kind == "Ready");

@@ -20,6 +20,7 @@ pub struct Options {
     /// How many steps may run at once.
     pub forks: Option<usize>,
     pub accept_host_keys: bool,
+    pub removal: super::Removal,
 }
 
 impl Options {

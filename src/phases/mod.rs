@@ -12,6 +12,7 @@ pub mod kubeadm;
 mod pods;
 pub mod prepare;
 pub mod reconfigure;
+pub mod remove;
 mod run;
 pub mod token;
 pub mod verify;

@@ -5,6 +5,8 @@
 
 mod support;
 
+mod chaos;
 mod lab;
+mod scale;
 mod settings;
 mod topology;

@@ -58,7 +58,7 @@ pub fn existence(survey: &Survey) -> Option<Finding> {
 /// An unreachable host is an error if the run would change it, or cannot decide without it.
 fn reach(survey: &Survey, scope: &BTreeSet<String>) -> Vec<Finding> {
     let spec = &survey.spec;
-    let joins = |host: &Host| scope.contains(&host.name) && !belongs(survey, host);
+    let joins = |host: &Host| scope.contains(&host.name) && !survey.belongs(host);
     let core_grows =
         spec.hosts.iter().any(|host| (host.roles.control_plane || host.roles.etcd) && joins(host));
     let answering = spec.control_planes().filter(|host| survey.facts.contains_key(&host.name)).count();
@@ -88,17 +88,6 @@ fn reach(survey: &Survey, scope: &BTreeSet<String>) -> Vec<Finding> {
         );
     }
     findings
-}
-
-fn belongs(survey: &Survey, host: &Host) -> bool {
-    if host.is_node() {
-        return survey.is_member(&host.name);
-    }
-    let members = survey.live().map_or(&[][..], |live| live.etcd_members());
-    survey
-        .layout
-        .node(&host.name)
-        .is_some_and(|node| members.iter().any(|member| member.is_at(node.access_ip)))
 }
 
 fn membership(survey: &Survey, host: &Host) -> Option<Finding> {

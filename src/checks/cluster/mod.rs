@@ -2,8 +2,10 @@
 
 mod drift;
 mod guards;
+mod removal;
 #[cfg(test)]
 mod tests;
 
 pub use drift::drift;
 pub use guards::{existence, guards};
+pub use removal::removal;

@@ -73,7 +73,9 @@ impl Lab {
     /// `tests/lab/lab`, aimed at this lab.
     pub fn script(&self) -> Command {
         let mut command = Command::new(SCRIPT);
-        command.env("KEELWRIGHT_LAB", &self.name).env("KEELWRIGHT_BIN", env!("CARGO_BIN_EXE_keelwright"));
+        let product =
+            env::var_os("KEELWRIGHT_BIN").unwrap_or_else(|| env!("CARGO_BIN_EXE_keelwright").into());
+        command.env("KEELWRIGHT_LAB", &self.name).env("KEELWRIGHT_BIN", product);
         // This machine's proxy and SSH agent are no part of a scenario.
         for name in ["http_proxy", "https_proxy", "all_proxy", "ssh_auth_sock"] {
             command.env_remove(name).env_remove(name.to_uppercase());
