@@ -3,6 +3,8 @@
 mod keys;
 mod shell;
 mod state;
+#[cfg(test)]
+mod tests;
 mod theme;
 mod update;
 mod view;

@@ -10,3 +10,5 @@ mod lab;
 mod scale;
 mod settings;
 mod topology;
+mod wizard;
+mod wizard_access;

@@ -57,7 +57,7 @@ impl Probe {
                         .fix(format!(
                             "add a DNS record for {target}, or write it to /etc/hosts on the nodes"
                         ));
-                failed("does not resolve", finding.edit(Edit::set("keelwright_write_hosts_file", true)))
+                failed("unresolved", finding.edit(Edit::set("keelwright_write_hosts_file", true)))
             }
             (Self::Name { name, address: Some(address) }, Some(found)) if !found.contains(address) => {
                 let found = text::list(found.iter().map(IpAddr::to_string));
@@ -65,7 +65,7 @@ impl Probe {
                     "endpoint-resolves-elsewhere",
                     format!("{name} resolves to {found}, not to {address}"),
                 );
-                failed("resolves elsewhere", finding.fix("correct the DNS record, or the address"))
+                failed("elsewhere", finding.fix("correct the DNS record, or the address"))
             }
             (Self::Name { .. }, Some(_)) => plain(Tone::Good, "resolves"),
         }

@@ -49,8 +49,9 @@ impl Proposal {
         let taken: Vec<&IpNet> = seen.chain(subnets).collect();
         let is_free =
             |range: &str| range.parse().is_ok_and(|range| !taken.iter().any(|net| overlap(net, &range)));
-        let (pods, services) =
-            RANGES.into_iter().find(|(a, b)| is_free(a) && is_free(b)).unwrap_or(RANGES[0]);
+        let current = document.spec().network.pods.to_string();
+        let mut ranges = RANGES.into_iter().filter(|(pods, _)| *pods == current).chain(RANGES);
+        let (pods, services) = ranges.find(|(a, b)| is_free(a) && is_free(b)).unwrap_or(RANGES[0]);
         // Nobody but the operator knows which address is spare, so several control planes start without a VIP.
         let mode = if members.with(Role::ControlPlane).count() > 1 { "localhost" } else { "direct" };
         let wanted = [

@@ -72,7 +72,7 @@ pub fn fields(app: &App, canvas: &mut Canvas, area: Rect, form: &Form) {
         let verdict = verdict.map(|(tone, word)| canvas.badge(tone, &word)).unwrap_or_default();
         let room = usize::from(whole.width).saturating_sub(label);
         // The verdicts form a column, which gives way to a long value or a long verdict.
-        let wanted = if input.is_some() { 40 } else { width(field.effective()).max(20) + 4 };
+        let wanted = if input.is_some() { 40 } else { (width(field.effective()) + 4).max(24.min(room / 2)) };
         let value_room = wanted.min(room.saturating_sub(verdict.width() + 1).max(room / 2));
         canvas.put(whole, span(pad(field.setting.label, label), theme.muted));
         canvas.put(after(whole, label), value(canvas, field, value_room));

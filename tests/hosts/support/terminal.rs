@@ -26,8 +26,10 @@ pub struct Terminal {
     child: Box<dyn Child + Send + Sync>,
     keyboard: Box<dyn Write + Send>,
     display: Arc<Mutex<vt100::Parser>>,
+    /// Every byte that the program has written.
+    written: Arc<Mutex<Vec<u8>>>,
     /// Closing this would hang up on the program.
-    _master: Box<dyn MasterPty + Send>,
+    master: Box<dyn MasterPty + Send>,
 }
 
 impl Terminal {
@@ -42,20 +44,49 @@ impl Terminal {
             0,
         )));
         let mut output = pair.master.try_clone_reader().unwrap();
-        let shown = Arc::clone(&display);
+        let written = Arc::new(Mutex::new(Vec::new()));
+        let (shown, kept) = (Arc::clone(&display), Arc::clone(&written));
         thread::spawn(move || {
             let mut buffer = [0; 8192];
             while let Ok(count @ 1..) = output.read(&mut buffer) {
+                kept.lock().unwrap().extend(&buffer[..count]);
                 shown.lock().unwrap().process(&buffer[..count]);
             }
         });
-        Self { child, keyboard: pair.master.take_writer().unwrap(), display, _master: pair.master }
+        Self { child, keyboard: pair.master.take_writer().unwrap(), display, written, master: pair.master }
     }
 
     /// Types text, or one of `key`.
     pub fn press(&mut self, keys: &str) {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
         self.keyboard.flush().unwrap();
+    }
+
+    /// Types `keys`, and waits for the screen to show `text`.
+    #[track_caller]
+    pub fn press_until(&mut self, keys: &str, text: &str, seconds: u64) -> String {
+        self.press(keys);
+        self.wait_for_text(text, seconds)
+    }
+
+    pub fn resize(&mut self, columns: u16, rows: u16) {
+        let mut display = self.display.lock().unwrap();
+        display.screen_mut().set_size(rows.try_into().unwrap(), columns.try_into().unwrap());
+        self.master.resize(PtySize { rows, cols: columns, ..PtySize::default() }).unwrap();
+    }
+
+    pub fn process_id(&self) -> u32 {
+        self.child.process_id().unwrap()
+    }
+
+    /// All that the program has written, also what is no longer on the screen.
+    pub fn written(&self) -> String {
+        String::from_utf8_lossy(&self.written.lock().unwrap()).into_owned()
+    }
+
+    /// Echo, line editing and the like, in a form that can be compared.
+    pub fn line_settings(&self) -> String {
+        format!("{:?}", self.master.get_termios().unwrap().local_flags)
     }
 
     /// The screen as text, a line for each row.

@@ -1,0 +1,108 @@
+//! Runs, their questions, and stopping them.
+
+use super::scenes::{cluster, failed, running};
+use super::*;
+use crate::prompt::{Answer, Question};
+use crate::secret::Secret;
+use crate::tui::state::Task;
+
+#[test]
+fn the_first_ctrl_c_stops_and_the_second_leaves() {
+    let mut wizard = running();
+    wizard.effects();
+    assert_eq!(wizard.press("q").shows("under way").effects(), []);
+    assert_eq!(wizard.press("ctrl-c").shows("safe point").effects(), [Effect::Stop]);
+    assert_eq!(wizard.press("ctrl-c").effects(), [Effect::Quit(130)]);
+}
+
+#[test]
+fn a_retry_can_start_from_the_failed_phase_and_keeps_the_first_error() {
+    let mut wizard = failed();
+    wizard.effects();
+    let task = Task::Apply { host: Some("w2".into()), from: Some("join".into()) };
+    assert_eq!(wizard.press("R enter").effects(), [Effect::Start(task)]);
+    wizard.started(&["w2"]).fail("w2", "join", Failure::new("port 10250 is in use"));
+    wizard.shows("Cause  port 10250").shows("Before w2 cannot reach");
+    wizard.finish(Outcome::Failed, "", &[]).send(Message::Done(None));
+    assert_eq!(wizard.press("q").effects(), [Effect::Quit(1)]);
+}
+
+#[test]
+fn reopening_offers_to_resume_and_connects_only_when_told_to() {
+    let mut wizard = Wizard::open(Wizard::workspace(""), false, failed().app.run);
+    assert_eq!(wizard.shows("w2 cannot reach").effects(), []);
+    assert_eq!(wizard.press("enter").effects(), [Effect::Start(Task::APPLY)]);
+}
+
+#[test]
+fn among_500_hosts_a_failure_comes_first_and_the_filter_finds_the_rest() {
+    let names: Vec<String> = (1..=500).map(|n| format!("w{n}")).collect();
+    let mut wizard = Wizard::with("");
+    wizard.press("7 r").started(&names.iter().map(String::as_str).collect::<Vec<_>>());
+    names.iter().fold(&mut wizard, |wizard, host| wizard.step(host, "join", Status::Changed));
+    wizard.fail("w444", "join", Failure::new("no disk")).shows("▸w444").shows("no disk").shows("1 failed");
+    wizard.fail("w222", "join", Failure::new("no route")).shows("▸w444").shows("✖ 2");
+    wizard.press("/").write("w499").shows("▸w499").hides("w444");
+}
+
+#[test]
+fn a_flood_of_log_keeps_only_its_end_and_a_reader_keeps_their_place() {
+    let mut wizard = running();
+    wizard.press("l").log("cp1", "the needle").press("/").write("NEEDLE").press("enter");
+    (0..100)
+        .fold(&mut wizard, |wizard, n| wizard.log("cp1", &format!("line {n}")))
+        .shows("the needle")
+        .hides("line 99");
+    wizard.press("f").shows("line 99");
+    let long = "x".repeat(10_000);
+    (0..3000).fold(&mut wizard, |wizard, _| wizard.log("cp1", &long)).log("cp1", "the end").shows("the end");
+    let kept: usize = wizard.app.log_of("cp1").unwrap().lines.iter().map(|line| line.text.len()).sum();
+    assert!(kept <= 2 << 20, "{kept}");
+}
+
+#[test]
+fn a_password_is_masked_and_goes_only_to_the_job() {
+    let mut wizard = Wizard::with("");
+    wizard.press("c").effects();
+    wizard.send(Message::Asked(Question::Secret { title: "sudo password".into() }));
+    wizard.write("quince 42").shows("•••••••••").hides("quince").press("enter");
+    assert_eq!(wizard.effects(), [Effect::Answer(Answer::Secret(Secret::new("quince 42")))]);
+}
+
+#[test]
+fn neither_typing_nor_a_paste_answers_a_question() {
+    let mut wizard = Wizard::with("");
+    wizard.press("c 2 enter").effects();
+    wizard.send(Message::Asked(Question::HostKeys { details: vec!["192.0.2.11  SHA256:abc".into()] }));
+    wizard
+        .write("yy")
+        .shows("question is waiting")
+        .press("enter")
+        .shows("SHA256:abc")
+        .paste("y")
+        .press("enter");
+    assert_eq!(wizard.effects(), []);
+    assert_eq!(wizard.press("esc").effects(), [Effect::Answer(Answer::No)]);
+}
+
+#[test]
+fn a_member_is_removed_from_the_cluster_by_a_typed_word_and_then_from_the_inventory() {
+    let mut wizard = cluster();
+    wizard.effects();
+    assert_eq!(wizard.press("j j j d enter").effects(), [Effect::Start(Task::Remove(vec!["w1".into()]))]);
+    wizard.send(Message::Asked(Question::Typed {
+        title: "Remove w1?".into(),
+        details: Vec::new(),
+        word: "prod".into(),
+    }));
+    assert_eq!(wizard.write("pro").press("enter").effects(), []);
+    assert_eq!(wizard.write("d").press("enter").effects(), [Effect::Answer(Answer::Yes)]);
+    wizard.finish(Outcome::Succeeded, "removed", &[]).send(Message::Done(None)).shows("Save 1 file?");
+    assert_eq!(wizard.group("kube_node"), "w2");
+}
+
+#[test]
+fn the_screen_needs_a_clock_only_while_something_is_pending() {
+    assert!(running().app.is_animated());
+    assert!(!failed().app.is_animated() && !Wizard::with("").app.is_animated());
+}
