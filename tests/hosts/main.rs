@@ -6,6 +6,8 @@
 mod support;
 
 mod chaos;
+mod faults;
+mod faults_in_a_run;
 mod lab;
 mod scale;
 mod settings;
