@@ -38,7 +38,11 @@ pub(super) fn adopt(asked: &Spec, live: &Live) -> (Spec, Vec<Mismatch>) {
     let mismatches = mismatches.filter_map(|((settings, inventory), (_, cluster))| {
         Some(Mismatch { setting: settings.iter().find(|name| asked.is_set(name))?, inventory, cluster })
     });
-    (spec, mismatches.collect())
+    let mismatches = mismatches.collect();
+    if !live.ours {
+        super::inherit::inherit(&mut spec, live);
+    }
+    (spec, mismatches)
 }
 
 /// Each value with the settings that can decide it.

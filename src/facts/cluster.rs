@@ -42,6 +42,7 @@ pub struct Live {
     pub nodes: Vec<kube::Node>,
     /// Or why they could not be listed.
     pub etcd: Result<Vec<Member>, String>,
+    pub peers: super::Peers,
 }
 
 /// The install-only choices that kubeadm does not remember, kept in the ConfigMap `keelwright`.
@@ -125,6 +126,7 @@ impl Live {
             config_maps,
             nodes: nodes.map_err(|error| error.to_string())?,
             etcd: members.map_err(|error| error.to_string()),
+            peers: super::Peers::default(),
         })
     }
 
@@ -146,10 +148,28 @@ impl Live {
         })
     }
 
-    /// kube-proxy, and so every node, reaches the API through a proxy on its own loopback address.
+    /// Every node reaches the API through a proxy on its own loopback address.
     pub fn uses_node_proxies(&self) -> bool {
+        self.node_proxy().is_some()
+    }
+
+    /// The URL of that proxy.
+    pub fn node_proxy(&self) -> Option<String> {
         let kubeconfig = self.config_maps.get("kube-proxy").and_then(|data| data.get("kubeconfig.conf"));
-        kubeconfig.is_some_and(|text| ["//127.0.0.1:", "//localhost:"].iter().any(|own| text.contains(own)))
+        let of_kube_proxy =
+            kubeconfig.and_then(|text| text.lines().find_map(|line| line.trim().strip_prefix("server: ")));
+        // A control plane's kubelet may use its own API server in any cluster, but a worker's cannot.
+        let worker = self.peers.worker.as_ref().filter(|peer| peer.api_flags.is_empty());
+        let of_kubelet = worker.and_then(|peer| peer.kubelet_server.as_deref());
+        let is_own =
+            |url: &&str| ["https://127.0.0.1:", "https://localhost:"].iter().any(|own| url.starts_with(own));
+        of_kubelet.into_iter().chain(of_kube_proxy).find(is_own).map(str::to_owned)
+    }
+
+    /// Where the certificates are, if not in kubeadm's usual folder.
+    pub fn certificate_folder(&self) -> Option<&str> {
+        self.setting("/certificatesDir")
+            .filter(|folder| folder.trim_end_matches('/') != "/etc/kubernetes/pki")
     }
 
     pub fn node(&self, name: &str) -> Option<&kube::Node> {

@@ -23,11 +23,14 @@ pub(super) fn resolve<'a>(
     let planned = (name.or(address.map(|address| address.to_string())).unwrap_or_default(), port);
     let (endpoint_host, endpoint_port) = match live {
         None => planned,
-        // A cluster made without an endpoint is reached at its one control plane.
-        Some(live) => live.endpoint().unwrap_or_else(|| {
-            let only = nodes.iter().find(|node| live.healthy.contains(&node.host));
-            only.map_or(planned, |node| (node.access_ip.to_string(), own_port))
-        }),
+        // A cluster made without an endpoint is reached at its one control plane. So is another's whose
+        // nodes have proxies: a new node's starts only with its kubelet, and the endpoint is any one host.
+        Some(live) => {
+            live.endpoint().filter(|_| live.ours || !live.uses_node_proxies()).unwrap_or_else(|| {
+                let only = nodes.iter().find(|node| live.healthy.contains(&node.host));
+                only.map_or(planned, |node| (node.access_ip.to_string(), own_port))
+            })
+        }
     };
     Layout { nodes, endpoint_host, endpoint_port }
 }
@@ -42,7 +45,13 @@ fn node(spec: &Spec, host: &Host, facts: Option<&HostFacts>, live: Option<&Live>
                 && (host.ip == Some(ip) || !facts.kube.touched() || same_machine(node, facts))
         }
         (Some(ip), None) => [host.ip, ssh_ip].contains(&Some(ip)),
-        (None, _) => false,
+        // A node has no address until its cloud controller has seen it.
+        (None, Some(facts)) => {
+            facts.kube.touched()
+                && !facts.machine_id.is_empty()
+                && node.status.node_info.machine_id == facts.machine_id
+        }
+        (None, None) => false,
     };
     let by_address = nodes.iter().find(is_this_host);
     let own_name = host.node_name.clone().or(facts.map(|facts| facts.hostname.to_lowercase()));

@@ -41,8 +41,14 @@ impl Survey {
         unreachable: BTreeMap<String, ssh::Error>,
         link: impl Fn(&Host) -> Link,
     ) -> Self {
-        let cluster = find_cluster(spec, &facts, link).await;
-        Self::new(spec, cluster, facts, unreachable)
+        let cluster = find_cluster(spec, &facts, &link).await;
+        let mut survey = Self::new(spec, cluster, facts, unreachable);
+        let peers = super::Peers::read(&survey, link).await;
+        match &mut survey.cluster {
+            Cluster::Live(live) if !live.ours => live.peers = peers,
+            _ => return survey,
+        }
+        Self::new(spec, survey.cluster, survey.facts, survey.unreachable)
     }
 
     pub fn new(

@@ -22,6 +22,7 @@ pub(super) async fn make_plan(run: &Arc<Run>, options: &Options) -> Plan {
     phases::prepare::plan(run, &mut plan);
     phases::etcd::plan(run, &mut plan);
     phases::endpoint::plan(run, &mut plan);
+    phases::foreign::plan(run, &mut plan);
     phases::bootstrap::plan(run, &mut plan);
     phases::token::plan(run, &mut plan);
     phases::join::plan(run, &mut plan);

@@ -8,7 +8,7 @@ use crate::engine::{Outcome, Status, Summary, What};
 use crate::finding::Finding;
 use crate::prompt::{Answer, Question};
 use crate::spec::Spec;
-use crate::text;
+use crate::{checks, text};
 
 /// How an operation ended, in the words of its last event.
 #[derive(Clone, Debug)]
@@ -76,7 +76,14 @@ impl Job {
 
     /// Reads the files and announces the operation. No host is contacted while the files have an error.
     pub(super) fn begin(&self, operation: &str, phases: &[&str]) -> Result<Subject, Vec<Finding>> {
-        let review = review(&self.workspace, &self.options);
+        let mut review = review(&self.workspace, &self.options);
+        if review
+            .findings
+            .iter()
+            .all(|finding| !finding.is_error() || checks::cluster::depends_on_cluster(finding))
+        {
+            review.findings.retain(|finding| !finding.is_error());
+        }
         let hosts = review.spec.iter().flat_map(|spec| &spec.hosts).map(|host| host.name.clone());
         self.reporter.emit(What::Started {
             operation: operation.to_owned(),

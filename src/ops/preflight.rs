@@ -70,6 +70,8 @@ impl Job {
         let waived = |findings| finding::group(waive(findings, &survey.spec, &self.options));
 
         let mut findings = finding::group(checks::cluster::guards(survey, scope));
+        let in_files = super::review(&self.workspace, &self.options).findings;
+        findings.extend(checks::cluster::weigh_unsupported(survey, scope, in_files));
         if !matches!(survey.cluster, Cluster::Down { .. } | Cluster::Split(_)) {
             let hosts = Scope::new(survey, Some(scope));
             findings.extend(waived([checks::cluster::drift(survey), checks::hosts::check(&hosts)].concat()));

@@ -7,6 +7,7 @@ pub mod cleanup;
 pub mod endpoint;
 pub mod etcd;
 mod files;
+pub mod foreign;
 pub mod join;
 pub mod kubeadm;
 mod pods;
@@ -39,6 +40,8 @@ pub mod step {
     pub const CLEANUP: &str = "cleanup";
     pub const PACKAGES: &str = "packages";
     pub const SYSTEM: &str = "system";
+    /// On a cluster that we did not build: its certificate folder and kernel settings.
+    pub const LAYOUT: &str = "layout";
     pub const FIREWALL: &str = "firewall";
     pub const BINARIES: &str = "binaries";
     pub const RUNTIME: &str = "runtime";

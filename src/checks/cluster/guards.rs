@@ -22,6 +22,7 @@ pub fn guards(survey: &Survey, scope: &BTreeSet<String>) -> Vec<Finding> {
             );
         }
     }
+    findings.extend(super::foreign::guards(survey, scope));
     let planes = || survey.spec.control_planes();
     if survey.live().is_none()
         && planes().next().is_some()
@@ -123,11 +124,13 @@ fn membership(survey: &Survey, host: &Host) -> Option<Finding> {
                 .fix("give this host another name, or `keelwright remove` the old node first"),
             );
         }
-        if standing == Standing::HalfMade && node.is_ready() && node.is_verified() {
+        // Another tool's node is never verified by us, and never ours to clean away.
+        let theirs = survey.live().is_some_and(|live| !live.ours) && facts.owned.is_empty();
+        if standing == Standing::HalfMade && ((node.is_ready() && node.is_verified()) || theirs) {
             return Some(
                 Finding::error(
                     "member-damaged",
-                    "the node is Ready, but its files in /etc/kubernetes are missing or changed",
+                    "the cluster lists this node, but its files in /etc/kubernetes are missing or changed",
                 )
                 .fix("restore them, or `keelwright remove` the host and add it again"),
             );

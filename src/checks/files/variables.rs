@@ -75,7 +75,8 @@ fn unsupported(row: &Unsupported, scope: Scope) -> Finding {
     let severity = if row.grave { Severity::Error } else { Severity::Warning };
     let name = row.name.to_owned();
     let finding =
-        Finding::new(severity, "setting-unsupported", format!("{name} is not supported: {}", row.effect));
+        Finding::new(severity, "setting-unsupported", format!("{name} is not supported: {}", row.effect))
+            .setting(row.name);
     let accept = format!("or add `setting-unsupported:{name}` to keelwright_waive");
     match row.neutral() {
         Some(value) => {

@@ -35,7 +35,7 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     }
 }
 
-fn set_up(run: &Arc<Run>, target: &Target) -> Step {
+pub fn set_up(run: &Arc<Run>, target: &Target) -> Step {
     let (spec, layout, facts) = (run.spec(), run.layout(), target.facts);
     let port = layout.endpoint_port;
     let services = match spec.endpoint.vip() {

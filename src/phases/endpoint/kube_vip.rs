@@ -15,10 +15,9 @@ use crate::text;
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     let spec = run.spec();
     // Another's control planes may get it from a DaemonSet, and then so will a new one.
-    let peers_have_it = || {
-        run.reachable().any(|peer| peer.facts.kube.manifests.iter().any(|name| name.starts_with("kube-vip.")))
-    };
-    if render::is_wanted(spec) && (run.is_ours() || peers_have_it()) {
+    let peers_have_it =
+        run.survey.live().and_then(|live| live.peers.control_plane.as_ref()?.kube_vip.as_ref()).is_some();
+    if (render::is_wanted(spec) && run.is_ours()) || peers_have_it {
         for target in run.new_nodes().filter(|target| target.node.roles.control_plane) {
             plan_newcomer(run, &target, plan);
         }
@@ -79,13 +78,14 @@ fn manifest(run: &Run, target: &Target, credentials: Credentials) -> File {
 }
 
 fn start(run: &Arc<Run>, target: &Target, name: &'static str) -> Step {
-    let file = manifest(run, target, Credentials::Admin);
+    let copy = crate::phases::foreign::kube_vip(&run.survey, target.node);
+    let file = copy.unwrap_or_else(|| manifest(run, target, Credentials::Admin));
     let run = run.clone();
     Step::new(target.name, ENDPOINT, name).run(|progress| async move {
         let target = run.target(&progress.id.host)?;
         progress.doing("waiting for kube-vip to start");
         let output =
-            target.link.run(script!("kube_vip.sh").args([PATH, &file.content]).deadline(180)).await?;
+            target.link.run(script!("kube_vip.sh").args([&file.path, &file.content]).deadline(180)).await?;
         if !output.ok() {
             let last = text::tail(&output.stderr, 1)
                 .pop()

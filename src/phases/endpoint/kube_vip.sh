@@ -3,7 +3,7 @@
 # It exits with status 0 on a wrong setting, so only a process that stays counts.
 
 running() {
-    grep -lsz '^vip_nodename=' /proc/[0-9]*/environ || true
+    grep -lszE '^(vip_nodename|vip_arp|cp_enable)=' /proc/[0-9]*/environ || true
 }
 
 replaced=

@@ -1,6 +1,6 @@
 //! The VIP or load balancer in front of the API.
 
-mod haproxy;
+pub(super) mod haproxy;
 mod hosts_file;
 mod kube_vip;
 

@@ -36,7 +36,12 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
         }
         plan.add(step(run, &target, &fresh));
     }
-    for target in run.our_members() {
+    // On another's cluster, a node that we joined stays ours to finish until it has passed its test.
+    let untested = |target: &Target| {
+        let node = run.survey.node_of(target.name).filter(|_| !run.newcomers.contains(target.name));
+        !run.is_ours() && node.is_some_and(|node| node.has_taint(kube::UNVERIFIED))
+    };
+    for target in run.our_members().chain(run.targets().filter(untested)) {
         if let Some(node) = run.survey.node_of(target.name) {
             plan.add_for_member(run, step(run, &target, node));
         }

@@ -19,6 +19,7 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     for target in run.new_nodes().filter(|target| target.name != run.first) {
         let mut step = Step::new(target.name, JOIN, step::JOIN)
             .needs(step::IMAGES)
+            .needs(step::LAYOUT)
             .needs(step::HOSTS_FILE)
             .needs(step::ENDPOINT)
             .needs(step::ETCD_CLIENT)

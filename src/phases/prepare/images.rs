@@ -22,7 +22,8 @@ pub fn step(run: &Arc<Run>, target: &Target) -> Step {
         && (has("kube-proxy") || !spec.kube_proxy.enabled)
         && (has("kube-apiserver") || !target.node.roles.control_plane);
     // kubeadm fetches whatever an interrupted pull left out.
-    if pulled {
+    // A peer's settings may hold mirrors and logins that only kubelet's own pulls use.
+    if pulled || !run.is_ours() {
         return step;
     }
     let run = run.clone();

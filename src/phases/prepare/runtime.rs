@@ -14,8 +14,12 @@ pub const SHELL: &str = include_str!("cri.sh");
 
 pub fn step(run: &Arc<Run>, target: &Target) -> Step {
     let (spec, facts) = (run.spec(), target.facts);
-    let files = Delta::of(facts, containerd::service_files(spec, target.node, &spec.runtime.containerd))
-        .and(Delta::exactly(facts, containerd::registry_files(spec), containerd::REGISTRIES))
+    let ours = [
+        containerd::service_files(spec, target.node, &spec.runtime.containerd),
+        containerd::registry_files(spec),
+    ];
+    let runtime = crate::phases::foreign::runtime_files(&run.survey, target.host, ours.concat());
+    let files = Delta::exactly(facts, runtime, containerd::REGISTRIES)
         .and(Delta::of(facts, kubelet::files(target.host, facts.resolved)));
     let step = Step::new(target.name, PREPARE, step::RUNTIME).needs(step::BINARIES).needs(step::SYSTEM);
     let current = facts.versions.get("containerd") == Some(&spec.runtime.containerd);

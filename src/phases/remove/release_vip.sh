@@ -2,7 +2,7 @@
 # Lets another control plane take over this one's addresses at once, and prints what it stopped.
 
 kube_vip_has_ended() {
-    ! grep -qsx kube-vip /proc/[0-9]*/comm && ! grep -qsz '^vip_nodename=' /proc/[0-9]*/environ
+    ! grep -qszE '^(vip_nodename|vip_arp|cp_enable)=' /proc/[0-9]*/environ
 }
 
 if systemctl is-active --quiet keelwright-keepalived; then
