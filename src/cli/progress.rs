@@ -10,6 +10,9 @@ use crate::engine::{Event, Outcome, Status, StepId, What};
 use crate::inventory::Workspace;
 use crate::text;
 
+/// The journal has the whole line.
+const EVIDENCE_WIDTH: usize = 240;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Style {
     /// Only the line at the bottom: the command prints its own result.
@@ -78,7 +81,8 @@ impl<'a> Printer<'a> {
                 if let Some(failure) =
                     failure.as_ref().filter(|_| steps && id.phase != crate::phases::PREFLIGHT)
                 {
-                    let evidence = failure.evidence.iter().map(|line| format!("        | {line}\n"));
+                    let evidence =
+                        failure.evidence.iter().map(|line| format!("        | {line:.EVIDENCE_WIDTH$}\n"));
                     let fix = (!failure.fix.is_empty()).then(|| format!("        = fix: {}\n", failure.fix));
                     out::print(&evidence.chain(fix).collect::<String>());
                 }

@@ -64,7 +64,7 @@ ip -4 route show default | head -n 1 | each default_route
 ss -Hlntup 2>/dev/null | awk '{ print "listening", $1, $5, $7 }'
 
 for name in apt-get dnf yum conntrack iptables nft ipset ethtool tar gzip haproxy keepalived curl docker \
-    kubeadm kubelet kubectl containerd ctr runc etcd etcdctl; do
+    kubeadm kubelet kubectl containerd containerd-shim-runc-v2 ctr runc etcd etcdctl; do
     have "$name" && say command "$name"
 done
 inode=$(stat -c %i /var/lib/dpkg/lock-frontend 2>/dev/null) && grep -qs ":$inode " /proc/locks && say flag package-lock

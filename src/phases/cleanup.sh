@@ -10,11 +10,5 @@ if [[ -d $kube ]]; then
 fi
 if [[ -n $etcd_data ]]; then set_aside "$etcd_data/member" etcd; fi
 forget_pods
-rm -f "$kube"/manifests/{kube-apiserver,kube-controller-manager,kube-scheduler,etcd}.yaml "$state_dir/cluster"
-rm -f "$kube"/{admin,super-admin,kubelet,bootstrap-kubelet,controller-manager,scheduler}.conf
-if [[ -d $kube/pki && $etcd == service ]]; then
-    # The client certificate for etcd is not kubeadm's.
-    find "$kube/pki/" -xdev -maxdepth 1 -type f ! -name 'apiserver-etcd-client.*' -delete
-else
-    empty "$kube/pki"
-fi
+if [[ $etcd == service ]]; then forget_kubeadm keep-etcd-client; else forget_kubeadm; fi
+rm -f "$state_dir/cluster"

@@ -78,3 +78,16 @@ set_aside() {
     mv -- "$1" "$kept"
     echo "kept $1 as $kept"
 }
+
+# Deletes what kubeadm writes under /etc/kubernetes, by name: the operator may keep files there too.
+# With `keep-etcd-client`, the API server's certificate for etcd as a service stays.
+forget_kubeadm() {
+    local kube=/etc/kubernetes
+    rm -f "$kube"/manifests/{kube-apiserver,kube-controller-manager,kube-scheduler,etcd}.yaml
+    rm -f "$kube"/{admin,super-admin,kubelet,bootstrap-kubelet,controller-manager,scheduler}.conf
+    rm -f "$kube"/pki/{ca,apiserver,apiserver-kubelet-client,front-proxy-ca,front-proxy-client}.{crt,key} "$kube"/pki/sa.{key,pub}
+    if [[ ${1:-} != keep-etcd-client ]]; then
+        rm -f "$kube"/pki/{apiserver-etcd-client,etcd/{ca,server,peer,healthcheck-client}}.{crt,key}
+    fi
+    empty "$kube/tmp"
+}

@@ -15,8 +15,7 @@ done
 systemctl disable --quiet kubelet 2>/dev/null || true
 if [[ -n $etcd_data ]]; then set_aside "$etcd_data/member" etcd; fi
 forget_pods
-empty /etc/kubernetes
-rmdir /etc/kubernetes 2>/dev/null || true
+forget_kubeadm
 
 for address in "$@"; do
     ip -o addr show to "$address" | while read -r _ device _ network_address _; do
@@ -69,7 +68,7 @@ for path in "${owned[@]}"; do
         rm -f -- "$path"
     fi
 done
-for folder in /etc/keelwright /etc/containerd /etc/ssl/etcd /opt/cni /opt/containerd; do
+for folder in /etc/kubernetes /etc/keelwright /etc/containerd /etc/ssl/etcd /opt/cni /opt/containerd; do
     find "$folder" -xdev -depth -type d -empty -delete 2>/dev/null || true
 done
 systemctl daemon-reload

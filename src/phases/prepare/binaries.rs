@@ -30,7 +30,8 @@ pub fn missing(spec: &Spec, roles: Roles, facts: &HostFacts) -> Vec<(Component, 
     let lacks = |name: &str, version: &Version| facts.versions.get(name) != Some(version);
     let lacks_plugins =
         ["loopback", "bridge", "host-local", "portmap"].iter().any(|name| !facts.cni_plugins.contains(*name));
-    let lacks_containerd = lacks("containerd", &spec.runtime.containerd) || !facts.commands.contains("ctr");
+    let lacks_containerd = lacks("containerd", &spec.runtime.containerd)
+        || ["ctr", "containerd-shim-runc-v2"].iter().any(|name| !facts.commands.contains(*name));
     let all = [
         (Component::Containerd, Install::Unpack("/usr/local/bin"), lacks_containerd),
         (Component::Runc, Install::Program("/usr/local/sbin/runc"), lacks("runc", &spec.runtime.runc)),

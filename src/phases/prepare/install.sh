@@ -15,6 +15,8 @@ got=$(tee "$work/download" | sha256sum)
 
 put() {
     chmod 755 "$1"
+    # After a power cut, a program must be whole or absent.
+    sync "$1"
     own "$2"
     mv -f "$1" "$2"
     if have restorecon; then restorecon "$2" || true; fi

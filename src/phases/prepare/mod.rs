@@ -6,6 +6,8 @@ mod images;
 mod packages;
 pub mod runtime;
 pub mod system;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -16,10 +16,12 @@ use crate::text;
 pub const TEST_LABEL: &str = "keelwright/test";
 /// The test pod that the other nodes call.
 const ANCHOR: &str = "test-pod";
+/// The namespace and selector of its pods.
+const COREDNS: (&str, &str) = ("kube-system", "k8s-app=kube-dns");
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     let tested: Vec<Target> = super::nodes(run).filter(|target| is_due(run, plan, target)).collect();
-    let Some(anchor) = anchor(run).filter(|_| !tested.is_empty()) else { return };
+    let Some(anchor) = anchor(run).filter(|_| !tested.is_empty()) else { return plan_dns_only(run, plan) };
     let step = Step::new(anchor.name, VERIFY, ANCHOR)
         .needs(step::NODE_READY)
         .needs_all(step::DNS)
@@ -41,6 +43,22 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
         let (run, anchor) = (run.clone(), anchor.name.to_owned());
         plan.add(step.run(|progress| async move { test(&run, &progress, &anchor).await }));
     }
+}
+
+/// With no node to test, a cluster whose DNS is down must still not be said to work.
+fn plan_dns_only(run: &Arc<Run>, plan: &mut Plan) {
+    if !run.is_ours() {
+        return;
+    }
+    let step = Step::new(&run.first, VERIFY, "coredns").needs(step::INIT).needs_all(step::DNS);
+    let run = run.clone();
+    plan.add(step.run(|progress| async move {
+        let is_ready = run.kube.pods(COREDNS.0, COREDNS.1).await?.iter().any(kube::Pod::is_ready);
+        if !is_ready {
+            pods::ready(&run, &progress, "CoreDNS", COREDNS, 1).await?;
+        }
+        Ok(Done::Already("CoreDNS is Ready".to_owned()))
+    }));
 }
 
 fn is_due(run: &Run, plan: &Plan, target: &Target) -> bool {
@@ -85,7 +103,7 @@ async fn start_anchor(run: &Run, progress: &Progress) -> Result<Done, Failure> {
     let target = run.target(&progress.id.host)?;
     start_pod(run, &target, progress).await?;
     if run.is_ours() {
-        pods::ready(run, progress, "CoreDNS", ("kube-system", "k8s-app=kube-dns"), 1).await?;
+        pods::ready(run, progress, "CoreDNS", COREDNS, 1).await?;
     }
     Ok(Done::Already("a test pod runs".to_owned()))
 }
@@ -154,7 +172,7 @@ async fn working_peer(run: &Run, target: &Target<'_>) -> Result<(String, String)
 
 /// Every CoreDNS pod of a new cluster lands on the first node, which would take DNS down with it.
 async fn spread_dns(run: &Run, progress: &Progress) -> Result<(), Failure> {
-    let (namespace, selector) = ("kube-system", "k8s-app=kube-dns");
+    let (namespace, selector) = COREDNS;
     let mut pods = run.kube.pods(namespace, selector).await?;
     pods.retain(|pod| pod.metadata.deletion_timestamp.is_none());
     let working = run.kube.nodes().await?.iter().filter(|node| node.is_verified()).count();
