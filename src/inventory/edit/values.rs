@@ -24,6 +24,9 @@ impl Step {
         let Some((layer, old)) = holder.and_then(|layer| Some((layer, &layer.vars.get(name)?.node))) else {
             return Ok(Node::from_json(value, 1));
         };
+        if layer.encrypted {
+            Node::from_json(value, 1).for_each_text(&|text| self.before.model.keyring.conceal(text));
+        }
         let wins = self
             .before
             .model
