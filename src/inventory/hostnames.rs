@@ -71,6 +71,10 @@ pub fn isolate(pattern: &str, host: &str) -> Option<Vec<String>> {
     Some(joined(&items[..at]).into_iter().chain(middle).chain(joined(&items[at + 1..])).collect())
 }
 
+pub fn is_range(pattern: &str) -> bool {
+    expand(pattern, 1).is_ok_and(|(names, _)| names.len() > 1)
+}
+
 pub fn covers(pattern: &str, host: &str) -> bool {
     pattern == host || expand(pattern, 1).is_ok_and(|(names, _)| names.iter().any(|name| **name == *host))
 }

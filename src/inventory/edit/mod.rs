@@ -109,7 +109,12 @@ impl Step {
     }
 
     fn verify(self) -> Done<Workspace> {
-        match self.expected.difference(&self.read_back()?) {
+        let duplicates = |inventory: &Inventory| {
+            inventory.warnings().iter().filter(|warning| warning.id == "inventory-duplicate-key").count()
+        };
+        let repeats_key =
+            self.after.inventory().is_ok_and(|after| duplicates(&after) > duplicates(&self.before));
+        match self.expected.difference(&self.read_back()?).or(repeats_key.then(|| "a repeated key".into())) {
             None => Ok(self.after),
             Some(what) => Err(refusal(format!(
                 "this change would leave {what} wrong, so nothing was changed"

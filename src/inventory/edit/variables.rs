@@ -134,7 +134,7 @@ impl Step {
         {
             match model.winner(host, name) {
                 Some(winner) if follows(&winner, first.as_ref()) => {
-                    drop(owners.entry(winner.scope).or_insert(host))
+                    owners.entry(winner.scope).or_insert(host);
                 }
                 Some(_) => {}
                 None => is_lacking |= at < nodes.max(1),

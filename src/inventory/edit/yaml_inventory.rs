@@ -43,7 +43,10 @@ impl<'a> Editor<'a> {
     fn entry(&self, mention: &Mention) -> Option<(Slot<'a>, &'a Pair<'a>)> {
         let is_it = |pair: &&Pair| {
             pair.0.line == mention.line
-                && scalar_text(&pair.0).is_some_and(|pattern| hostnames::covers(pattern, &mention.host))
+                && scalar_text(&pair.0).is_some_and(|pattern| {
+                    hostnames::covers(pattern, &mention.host)
+                        && hostnames::is_range(pattern) == mention.is_range
+                })
         };
         let mut sections = self.sections(&mention.group, "hosts").into_iter();
         sections.find_map(|hosts| Some((hosts, hosts.pairs().iter().rfind(is_it)?)))

@@ -28,8 +28,18 @@ fn texts(workspace: &Workspace) -> String {
         .collect()
 }
 
-/// `None` where Ansible is not installed.
-fn ansible(sources: &Sources) -> Option<Value> {
+/// Earlier versions sort the listing and type some values differently.
+fn has_recent_ansible() -> bool {
+    let version = Command::new("ansible-inventory")
+        .arg("--version")
+        .env("LC_ALL", "C.UTF-8")
+        .stdin(Stdio::null())
+        .output();
+    let minor = |said: &str| said.split_once("[core 2.")?.1.split('.').next()?.parse::<u32>().ok();
+    version.is_ok_and(|output| minor(&String::from_utf8_lossy(&output.stdout)) >= Some(19))
+}
+
+fn ansible(sources: &Sources) -> Value {
     let output = Command::new("ansible-inventory")
         .args(sources.inventories.iter().flat_map(|path| [Path::new("-i"), path]))
         .args(sources.extra_vars.iter().flat_map(|vars| ["-e", vars]))
@@ -41,9 +51,9 @@ fn ansible(sources: &Sources) -> Option<Value> {
         ])
         .stdin(Stdio::null())
         .output()
-        .ok()?;
+        .unwrap();
     assert!(output.status.success(), "Ansible refuses: {}", String::from_utf8_lossy(&output.stderr));
-    Some(serde_json::from_slice(&output.stdout).unwrap())
+    serde_json::from_slice(&output.stdout).unwrap()
 }
 
 fn first_difference(ours: &Value, theirs: &Value) -> Option<String> {
@@ -64,6 +74,10 @@ fn first_difference(ours: &Value, theirs: &Value) -> Option<String> {
 /// Only the first shares its names with the second; the rest would otherwise hide one another's values.
 #[test]
 fn generated_and_edited_inventories_mean_the_same_to_ansible() {
+    if !has_recent_ansible() {
+        return writeln!(std::io::stderr(), "skipped: ansible-core 2.19 or later is not on the PATH")
+            .unwrap();
+    }
     for seed in seeds(4) {
         let (mut random, root) = (Random(seed), tempfile::tempdir().unwrap());
         let mut sources = Sources {
@@ -84,13 +98,7 @@ fn generated_and_edited_inventories_mean_the_same_to_ansible() {
             sources.inventories.push(if random.one_in(3) { folder } else { files[0].clone() });
         }
         sources.inventories.push("solo:2200,n2".into());
-        let Some(theirs) = ansible(&sources) else {
-            return writeln!(
-                std::io::stderr(),
-                "skipped: ansible-inventory (ansible-core 2.19) is not on the PATH"
-            )
-            .unwrap();
-        };
+        let theirs = ansible(&sources);
         if let Some(difference) = first_difference(&listing(&Workspace::open(&sources).unwrap()), &theirs) {
             panic!("seed {seed}, kept in {}: {difference}", root.keep().display());
         }
@@ -102,6 +110,13 @@ fn own_variables(text: &str, number: usize) -> String {
     static NAME: std::sync::LazyLock<regex::Regex> =
         std::sync::LazyLock::new(|| regex::Regex::new(r"(?m)((?:^|[ \t{])[vwxy])( *[:=])").unwrap());
     NAME.replace_all(text, format!("${{1}}{number}${{2}}")).into_owned()
+}
+
+/// Whether a value is shared through an anchor, or a YAML file has a host both alone and in a range.
+fn is_tangled(workspace: &Workspace) -> bool {
+    let text = texts(workspace);
+    let has_both = |range, host| text.contains("all:") && text.contains(range) && text.contains(host);
+    text.contains('&') || has_both("n[", "n2") || has_both("192.0.2.[", "192.0.2.8")
 }
 
 #[test]
@@ -116,7 +131,7 @@ fn edits_take_effect_and_lose_no_comment_or_line_end() {
             if let Err(refusal) = workspace.apply(std::slice::from_ref(&edit)) {
                 let is_due =
                     ["through its child", "`ungrouped`"].iter().any(|why| refusal.message.contains(why));
-                assert!(is_due || texts(&before).contains('&'), "{}: {}", refusal.message, context());
+                assert!(is_due || is_tangled(&before), "{}: {}", refusal.message, context());
                 refused += usize::from(!is_due);
                 continue;
             }
@@ -163,7 +178,7 @@ fn edits_take_effect_and_lose_no_comment_or_line_end() {
             }
         }
     }
-    assert!(refused < seeds(150).count() / 4, "anchors stood in the way of {refused} edits");
+    assert!(refused < seeds(150).count() / 10, "{refused} edits were refused");
 }
 
 #[test]
