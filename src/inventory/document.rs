@@ -148,8 +148,10 @@ fn inventory(path: &Path, text: &str) -> Result<Parsed<Vec<Statement>>, Fault> {
     if path.extension().is_some_and(|extension| extension == "toml") {
         return Err(unsupported(1, "a TOML inventory"));
     }
-    let as_ini =
-        || ini::statements(text).map(|content| Parsed { content, format: Format::Ini, warnings: Vec::new() });
+    let as_ini = || {
+        let mut warnings = Vec::new();
+        ini::statements(text, &mut warnings).map(|content| Parsed { content, format: Format::Ini, warnings })
+    };
     let as_yaml = || {
         let mut warnings = Vec::new();
         let content = yaml::groups::statements(&yaml::value::read(text, &mut warnings)?, &mut warnings)?;
@@ -170,6 +172,9 @@ fn inventory(path: &Path, text: &str) -> Result<Parsed<Vec<Statement>>, Fault> {
     match as_yaml() {
         Err(fault) if looks_like_yaml(text) && fault.is_too_large() => Err(fault),
         Err(fault) if looks_like_yaml(text) => as_ini().map_err(|_| fault),
+        Err(fault) if path.extension().is_some() && !text.lines().any(|line| line.starts_with('[')) => {
+            as_ini().map_err(|_| fault)
+        }
         Err(_) => as_ini(),
         read => read,
     }

@@ -11,7 +11,7 @@ use super::fault::{Fault, quoted};
 use super::node::{Entry, Map, Name};
 use super::{hostnames, limits};
 
-pub fn statements(text: &str) -> Result<Vec<Statement>, Fault> {
+pub fn statements(text: &str, warnings: &mut Vec<Fault>) -> Result<Vec<Statement>, Fault> {
     let mut statements = Vec::new();
     let mut group: Name = "ungrouped".into();
     let mut values = 0;
@@ -32,7 +32,19 @@ pub fn statements(text: &str) -> Result<Vec<Statement>, Fault> {
                 statements.push(Statement::Child { parent: group.clone(), child: child.into(), line });
             }
             Content::Var { name, value } => {
-                let entry = Entry::new(literal::read(&text[value], line, &mut values)?);
+                let value = &text[value];
+                let entry = Entry::new(literal::read(value, line, &mut values)?);
+                if warnings.len() < limits::WARNINGS && has_comment_inside(value) {
+                    warnings.push(Fault::new(
+                        "inventory-comment-in-value",
+                        line,
+                        format!(
+                            "in a :vars section, the comment after {} is part of its value",
+                            quoted(name)
+                        ),
+                        "move the comment to a line of its own, or put quotes around the value",
+                    ));
+                }
                 match statements.last_mut() {
                     Some(Statement::Vars { vars, .. }) => {
                         drop(Arc::make_mut(vars).insert(name.into(), entry))
@@ -70,4 +82,9 @@ pub fn statements(text: &str) -> Result<Vec<Statement>, Fault> {
         limits::check_expansion(values, name_bytes, line)?;
     }
     Ok(statements)
+}
+
+/// Only a Python literal can be followed by a comment.
+fn has_comment_inside(value: &str) -> bool {
+    [" #", "\t#", " ; "].iter().any(|mark| value.contains(mark)) && literal::length(value).is_none()
 }

@@ -9,6 +9,7 @@ use super::convert::{self, defined, from_json, invalid};
 use crate::inventory::limits;
 
 type Set = IndexSet<Json>;
+type SetOperation = fn(&Set, &Set) -> Json;
 
 pub fn register(environment: &mut Environment<'static>) {
     environment.add_filter("join", join);
@@ -24,7 +25,7 @@ pub fn register(environment: &mut Environment<'static>) {
             Ok::<_, Error>(from_json(&flatten(list(state, value)?, levels).into()))
         },
     );
-    let operations: [(_, fn(&Set, &Set) -> Json); 4] = [
+    let operations: [(_, SetOperation); 4] = [
         ("union", |a, b| a.union(b).cloned().collect()),
         ("intersect", |a, b| a.intersection(b).cloned().collect()),
         ("difference", |a, b| a.difference(b).cloned().collect()),

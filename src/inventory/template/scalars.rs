@@ -12,6 +12,7 @@ use super::convert::{self, defined, invalid, text};
 use crate::inventory::{limits, yaml};
 
 type Filtered<T = Value> = Result<T, Error>;
+type TextFilter = fn(&str) -> Option<String>;
 
 /// What compiling a regular expression is charged, in steps.
 const REGEX_STEPS: u64 = 100;
@@ -39,7 +40,7 @@ pub fn register(environment: &mut Environment<'static>) {
     for name in ["from_json", "from_yaml"] {
         environment.add_filter(name, from_yaml);
     }
-    let on_text: [(_, fn(&str) -> Option<String>); 8] = [
+    let on_text: [(_, TextFilter); 8] = [
         ("basename", |path| path.rsplit('/').next().map(str::to_owned)),
         ("dirname", |path| Some(dirname(path).to_owned())),
         ("expanduser", |path| {

@@ -72,6 +72,10 @@ fn what_is_read_but_probably_not_meant_is_a_warning() {
         ["inventory-duplicate-key h.yml:4"]
     );
     assert_eq!(warnings(&[("h", "[cp]\na\n[etcd]\ncp\n[bastion]\nbastion\n")]), ["inventory-name-clash h:4"]);
+    assert_eq!(
+        warnings(&[("h", "a\n[all:vars]\nu=root # c\nv='root' # c\n")]),
+        ["inventory-comment-in-value h:3"]
+    );
     let hidden = [
         ("h", "[kube_node]\na"),
         ("group_vars/all/a.yml", ""),
