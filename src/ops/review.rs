@@ -23,8 +23,11 @@ pub fn review(workspace: &Workspace, options: &Options) -> Review {
         Err(findings) => return Review { inventory: None, spec: None, scope: BTreeSet::new(), findings },
     };
     let (spec, mut findings) = spec::read(&inventory, &options.overrides);
-    findings.extend(inventory.warnings().iter().cloned());
     findings.extend(checks::files(&inventory, &spec));
+    // A reader's doubt about a line adds nothing to an error that says what is wrong with it.
+    let blamed: Vec<_> =
+        findings.iter().filter(|finding| finding.is_error()).map(|error| error.place.clone()).collect();
+    findings.extend(inventory.warnings().iter().filter(|doubt| !blamed.contains(&doubt.place)).cloned());
     let mut findings = waive(findings, &spec, options);
 
     let mut scope: BTreeSet<String> = spec.hosts.iter().map(|host| host.name.clone()).collect();

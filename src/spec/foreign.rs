@@ -54,6 +54,7 @@ const NO_ADMISSION: &str = "the API server would run without this admission conf
 const ONLY_RUNC: &str = "runc is the only runtime";
 const OWN_PATHS: &str = "kubeadm's own paths are used";
 const OWN_COREFILE: &str = "CoreDNS keeps kubeadm's configuration";
+const ONE_DIGEST: &str = "tables of digests are not read, but `kubeadm_binary_checksum` and its like are";
 const RESOLVER: &str = "the hosts' resolvers are left as they are";
 
 pub const UNSUPPORTED: &[Unsupported] = &[
@@ -133,6 +134,13 @@ pub const UNSUPPORTED: &[Unsupported] = &[
     minor("scheduler_extra_volumes", Set, "the volumes are not mounted; a kubeadm patch can add them"),
     minor("containerd_additional_runtimes", Set, ONLY_RUNC),
     minor("containerd_snapshotter", Unless(&["overlayfs"]), "containerd uses overlayfs"),
+    minor("kubeadm_checksums", Set, ONE_DIGEST),
+    minor("kubelet_checksums", Set, ONE_DIGEST),
+    minor("kubectl_checksums", Set, ONE_DIGEST),
+    minor("containerd_archive_checksums", Set, ONE_DIGEST),
+    minor("runc_checksums", Set, ONE_DIGEST),
+    minor("cni_binary_checksums", Set, ONE_DIGEST),
+    minor("etcd_binary_checksums", Set, ONE_DIGEST),
     minor("crun_enabled", On, ONLY_RUNC),
     minor("youki_enabled", On, ONLY_RUNC),
     of(
@@ -185,7 +193,8 @@ const HARMLESS: &str = "\
     cilium_* kube_ovn_* kube_router_* macvlan_* enable_nat_default_gateway weave_* custom_cni_* \
     docker_* crio_* argocd_* cert_manager_* helm_* ingress_* krew_* local_path_provisioner_* \
     local_volume_provisioner_* metrics_server_* node_feature_discovery_* nvidia_* registry_* \
-    volume_cross_zone_attachment \
+    volume_cross_zone_attachment crun_* youki_* kata_containers_* gvisor_* runc_enabled etcd_retries \
+    kube_pods_subnets kube_service_subnets \
     prefix deployment_type vm_os vm_arch enable_cgroup_v2 system_ssh_keys_dir control_plane_ssh_key_name \
     kubernetes_arch kubernetes_upgrade_allowed jump_ip nfs_ip cr_ip postgres_* V4_CFG_*";
 

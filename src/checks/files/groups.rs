@@ -67,6 +67,14 @@ fn false_hosts<'a>(files: &mut Files<'a>, members: &Membership<'a>) -> HashSet<&
         let finding = if names::is_placeholder(name) {
             Finding::error("placeholder-left", format!("the host {name:?} is a placeholder"))
                 .fix("put a real host in its place")
+        } else if name.contains(' ') && name.split(' ').all(|host| inventory.has_host(host)) {
+            let message =
+                format!("{name:?} is read as one host, because YAML joins lines that have no colon");
+            let mut finding = Finding::error("hosts-run-together", message).edit(remove());
+            finding
+                .edits
+                .extend(listed_in().flat_map(|group| name.split(' ').map(move |host| add(host, &group))));
+            finding.fix("end each host's line with a colon")
         } else if inventory.has_group(name) && bare() && !inventory.group_hosts(name).contains(&name) {
             let message = format!("{name} is a group, but is listed as a host of {}", list(listed_in()));
             let mut finding = Finding::error("group-listed-as-host", message).edit(remove());
@@ -135,6 +143,13 @@ fn without_role(files: &mut Files, members: &Membership) -> bool {
     let reflectors: HashSet<&str> =
         UNSUPPORTED.iter().flat_map(|(group, _)| inventory.group_hosts(group)).collect();
     idle.retain(|host| !known.contains(host) && !reflectors.contains(host) && *host != "localhost");
+    for header in idle.iter().filter(|host| host.ends_with(']')) {
+        let finding = Finding::warning("host-without-role", format!("{header:?} is read as a host"));
+        files.report(
+            finding.fix("begin a section's line with `[`").host(*header).at(inventory.host_place(header)),
+        );
+    }
+    idle.retain(|host| !host.ends_with(']'));
     let Some(first) = idle.first() else { return false };
     let group = Role::Worker.group(inventory);
     let verb = if idle.len() == 1 { "is" } else { "are" };

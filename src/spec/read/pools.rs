@@ -50,6 +50,8 @@ struct PeerConfig {
     multihop: Option<bool>,
     #[serde(default)]
     address_pool: Vec<String>,
+    #[serde(default)]
+    communities: Vec<Value>,
 }
 
 pub fn read(r: &mut Reader) -> ServiceLb {
@@ -161,6 +163,10 @@ fn peer(
     config: PeerConfig,
     port: Option<u16>,
 ) -> Option<MetalLbPeer> {
+    if !config.communities.is_empty() {
+        let why = format!("gives the peer {name:?} communities, but routes are announced without any");
+        r.refuse(setting, "setting-unsupported", why, "remove them, and add a BGPAdvertisement of your own");
+    }
     let password = config.password.as_ref().and_then(kind::scalar).map(Secret::new);
     let address = r.part(setting, Kind::Address, &config.peer_address)?.parse().ok()?;
     let peer =

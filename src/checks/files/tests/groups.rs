@@ -32,6 +32,10 @@ fn an_entry_that_is_no_host_is_one_finding() {
     in_hosts("group-listed-as-host", Edits, "[etcd«|:children»]\nkube_control_plane");
     in_hosts("address-listed-as-host", Edits, "«192.0.2.11|cp1»");
     in_hosts("placeholder-left", Words, "«FIXME_node|w3»");
+    let yaml = "all: {hosts: {a: , b: }}\nkube_control_plane: {hosts: {a: }}\nkube_node:\n  hosts:\n    a«|:»\n    b«|:»\n";
+    let open = |faulty| Workspace::from_texts(&[("hosts.yaml", &side(yaml, faulty))]);
+    assert_fault("hosts-run-together", Edits, open(true), &open(false));
+    in_files("host-without-role", Words, &format!("«|[»all]\n{HOSTS}"), "");
 }
 
 #[test]

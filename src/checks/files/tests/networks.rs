@@ -149,6 +149,12 @@ fn pools_hold_free_addresses() {
     in_vars("pool-missing", Words, "metallb_enabled: «true|false»");
     let config = "metallb_enabled: true\nmetallb_config:\n  address_pools: {a: {ip_range: [192.0.2.200/29]}}\n  layer2: [«b|a»]";
     in_vars("pool-unknown", Words, config);
+    let peer = "{peer_address: 192.0.2.1, peer_asn: 65001, my_asn: 65000«, communities: [a]|»}";
+    in_vars(
+        "setting-unsupported",
+        Words,
+        &config.replace("layer2: [«b|a»]", &format!("layer3: {{metallb_peers: {{r: {peer}}}}}")),
+    );
 }
 
 #[test]

@@ -96,6 +96,15 @@ fn one_unsupported_variable_can_be_waived_alone() {
 }
 
 #[test]
+fn kubesprays_untouched_defaults_give_no_finding() {
+    let vars = "bin_dir: /usr/local/bin\nkube_api_anonymous_auth: true\ndns_mode: coredns\nndots: 2\n\
+                kube_ovn_enable_lb: true\ndocker_bin_dir: /usr/bin\nkube_proxy_nodeport_addresses: false\n\
+                kubeadm_certificate_key: \"{{ lookup('password', 'x') }}\"\nkubeadm_patches: []\n\
+                dns_domain: '{{ cluster_name }}'\nloadbalancer_apiserver_port: 6443\ncrun_version: 1.17\n";
+    assert_clean(&workspace(HOSTS, vars));
+}
+
+#[test]
 fn unknown_variables_are_named() {
     in_vars("variable-misspelt", Edits, "«kube_pod_subnet|kube_pods_subnet»: 10.1.0.0/16");
     in_hosts("variable-misspelt", Edits, "w3 «ansible_hots|ansible_host»=192.0.2.23");
