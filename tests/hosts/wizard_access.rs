@@ -63,7 +63,7 @@ fn assert_is_asked_for(lab: &Lab, prompt: &str, refusal: &str) {
 #[ignore = "needs the lab: run tests/run"]
 fn an_ssh_password_is_asked_for() {
     let lab = with_password("rm /home/ops/.ssh/authorized_keys");
-    assert_is_asked_for(&lab, "SSH password", "ssh-denied");
+    assert_is_asked_for(&lab, "SSH password", "ssh-login-denied");
 }
 
 #[test]
@@ -80,7 +80,9 @@ fn a_keys_passphrase_is_asked_for() {
     let mut protect = std::process::Command::new("ssh-keygen");
     protect.args(["-q", "-p", "-a", "1", "-P", "", "-N", PASSWORD, "-f"]).arg(lab.path("id_ed25519"));
     assert!(protect.output().unwrap().status.success());
-    assert_is_asked_for(&lab, "passphrase", "ssh-denied");
+    // Otherwise ssh goes on to ask for a password after the wrong passphrase.
+    lab.set_variable("ansible_ssh_extra_args", "-o PreferredAuthentications=publickey");
+    assert_is_asked_for(&lab, "passphrase", "ssh-login-denied");
 }
 
 #[test]
@@ -88,10 +90,9 @@ fn a_keys_passphrase_is_asked_for() {
 fn passwords_come_from_a_vault_whose_own_password_is_asked_for() {
     let lab =
         with_password("rm /home/ops/.ssh/authorized_keys; echo 'ops ALL=(ALL) ALL' >/etc/sudoers.d/ops");
-    let passwords = serde_json::json!({"ansible_password": PASSWORD, "ansible_become_password": PASSWORD});
-    lab.write("group_vars/k8s_cluster.yml", &passwords.to_string());
+    // Made by `ansible-vault`; it sets both passwords to `PASSWORD`.
+    lab.write("group_vars/k8s_cluster.yml", include_str!("../fixtures/passwords.vault"));
     lab.write("vault-password", "open sesame");
-    lab.jump("LC_ALL=C.UTF-8 ansible-vault encrypt --vault-password-file vault-password group_vars/k8s_cluster.yml");
     lab.keelwright(&["check", "--vault-password-file", "vault-password"]).assert_success();
 
     let mut wizard = lab.terminal(&[]);

@@ -139,7 +139,9 @@ async fn perform(task: Task, mut job: Job) -> Surveyed {
             job.options.from = from;
             ops::apply(&job).await;
         }
-        Task::Remove(_) => {}
+        Task::Remove(hosts) => {
+            ops::remove(&job, &hosts).await;
+        }
     }
     None
 }

@@ -5,6 +5,7 @@ mod guided;
 mod random;
 mod running;
 mod scenes;
+mod speed;
 
 use std::path::Path;
 

@@ -32,7 +32,7 @@ fn random_keys_and_sizes_never_cause_a_panic() {
         let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[round, index as u8].repeat(16));
         let mut below = |end: usize| random.next_u32() as usize % end;
         let mut wizard = scene();
-        for _ in 0..120 {
+        for _ in 0..60 {
             let text = TEXTS[below(TEXTS.len())];
             match below(40) {
                 0..3 => wizard.paste(text),

@@ -74,8 +74,12 @@ fn table(app: &App, canvas: &mut Canvas, area: Rect, rows: &[HostRow]) {
     let inside = canvas.pane(area, "Hosts", focused);
     let room = usize::from(inside.width);
     let name = rows.iter().map(|row| width(row.name)).max().unwrap_or(0).clamp(6, room / 4) + 2;
-    let state = 20.min(room.saturating_sub(name + 17 + ROLES + 2));
-    let rest = room.saturating_sub(2 + name + 17 + ROLES + state);
+    let address = |row: &HostRow| row.host.map(|host| app.address_text(host)).unwrap_or_default();
+    let addresses =
+        rows.iter().map(|row| width(&address(row))).max().unwrap_or(0).clamp(9, (room / 5).max(15)) + 2;
+    let states = rows.iter().map(|row| width(app.standing(row.name).1)).max().unwrap_or(0).clamp(13, 26) + 4;
+    let state = states.min(room.saturating_sub(name + addresses + ROLES + 2));
+    let rest = room.saturating_sub(2 + name + addresses + ROLES + state);
     let heading = |text: &str, order, room| {
         let arrow = if app.table.order == order { " ↓" } else { "" };
         span(pad(&format!("{text}{arrow}"), room), theme.muted)
@@ -83,7 +87,7 @@ fn table(app: &App, canvas: &mut Canvas, area: Rect, rows: &[HostRow]) {
     let headings = vec![
         "  ".into(),
         heading("name", Order::Name, name),
-        heading("address", Order::Address, 17),
+        heading("address", Order::Address, addresses),
         heading("roles", Order::Role, ROLES),
         heading("state", Order::State, state),
         span(if rest >= 10 { "details" } else { "" }, theme.muted),
@@ -97,10 +101,7 @@ fn table(app: &App, canvas: &mut Canvas, area: Rect, rows: &[HostRow]) {
         let mut spans = vec![
             span(if marked { "● " } else { "  " }, theme.special),
             span(pad(host.name, name - 2) + "  ", if marked { theme.special } else { theme.title }),
-            span(
-                pad(&host.host.map(|host| app.address_text(host)).unwrap_or_default(), 16) + " ",
-                Style::new(),
-            ),
+            span(pad(&address(host), addresses - 2) + "  ", Style::new()),
         ];
         for ((has, word), style) in host.role_words().into_iter().zip([theme.focus, theme.busy, theme.good]) {
             spans.push(if has {
