@@ -38,6 +38,8 @@ pub struct Line {
 impl Log {
     pub fn read(raw: &str) -> Self {
         let plain = replace(&SPELT_COLOURS, &text::inert(raw), |_| String::new());
+        // Browsers and chat programs prettify what is copied from them.
+        let plain = plain.replace('\u{a0}', " ").replace(['“', '”'], "\"").replace(['‘', '’'], "'");
         let mut lines: Vec<Line> = Vec::new();
         let mut failed: Option<(usize, String)> = None;
         for line in plain.lines() {

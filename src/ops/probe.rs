@@ -3,7 +3,8 @@
 mod paths;
 mod registries;
 
-use futures::future::{OptionFuture, join_all};
+use futures::future::OptionFuture;
+use futures::{StreamExt, stream};
 
 use crate::checks::hosts::{Scope, Seen, endpoint, occupied};
 use crate::facts::Cluster;
@@ -108,7 +109,7 @@ impl<'a> Prober<'a> {
         let asking = questions.into_iter().map(|(seen, question)| async move {
             Some((seen, probe::ask(&self.pool.link(seen.host), &[question]).await.ok()?.pop()?))
         });
-        let answers: Vec<_> = join_all(asking).await.into_iter().flatten().collect();
+        let answers: Vec<_> = few_at_once(asking.collect()).await.into_iter().flatten().collect();
         let all_answered = answers.len() == count;
         (answers, all_answered)
     }
@@ -163,6 +164,13 @@ impl<'a> Prober<'a> {
         })
         .await
     }
+}
+
+/// Bounded, as every host being asked costs four of the usual 1,024 file descriptors, and as a
+/// listener whose backlog overflows looks like a blocked port.
+async fn few_at_once<T>(work: Vec<impl Future<Output = T>>) -> Vec<T> {
+    const AT_ONCE: usize = 32;
+    stream::iter(work).buffered(AT_ONCE).collect().await
 }
 
 /// Finding nothing means nothing if some host was not asked.

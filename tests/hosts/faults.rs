@@ -311,6 +311,15 @@ fn swap_is_only_a_note() {
 
 #[test]
 #[ignore = "needs the lab: run tests/run"]
+fn a_package_manager_at_work_is_only_a_note() {
+    let lock = "/var/lib/dpkg/lock-frontend";
+    let stage =
+        format!("systemd-run -qu upgrades flock {lock} sleep 600; while flock -n {lock} true; do :; done");
+    note_on_host("w1", &stage, "systemctl stop upgrades", "package-lock-held");
+}
+
+#[test]
+#[ignore = "needs the lab: run tests/run"]
 fn old_etcd_data_is_noticed() {
     note_on_host("cp3", "mkdir -p /var/lib/etcd/member/wal", "rm -r /var/lib/etcd", "etcd-data-left");
 }

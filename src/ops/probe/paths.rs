@@ -3,16 +3,15 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use futures::future::join_all;
-use futures::{StreamExt, stream};
 use indexmap::IndexMap;
 
-use super::{Prober, Subject};
+use super::{Prober, Subject, few_at_once};
 use crate::checks::hosts::paths::{self, Path, Verdict};
 use crate::facts::probe::{self, Answer, Heard, Listener, Protocol, Question};
 use crate::finding::Finding;
 
-/// More callers at once would overflow a listener's backlog, which looks like a blocked port.
-const CALLERS_AT_ONCE: usize = 24;
+/// Each holds four file descriptors for as long as it listens.
+const LISTENERS_AT_ONCE: usize = 64;
 
 type Listeners<'a> = HashMap<&'a str, Listener>;
 
@@ -22,26 +21,33 @@ impl<'a> Prober<'a> {
             return Vec::new();
         }
         self.announce(Subject::Paths, async {
-            let planned = paths::plan(self.scope);
-            let listeners = self.listen(&planned).await;
-            let calls: Vec<_> = by_host(&planned, |path| path.from.name())
-                .into_values()
-                .map(|paths| self.call(paths, &listeners))
-                .collect();
-            let mut probed = stream::iter(calls).buffered(CALLERS_AT_ONCE).concat().await;
-
-            let stopping = listeners
-                .into_iter()
-                .map(|(host, listener)| async move { (!listener.stop().await).then_some(host) });
-            let lost: HashSet<&str> = join_all(stopping).await.into_iter().flatten().collect();
-            for (path, verdict) in &mut probed {
-                if path.needs_listener && lost.contains(path.to.name()) && *verdict != Verdict::Open {
-                    *verdict = Verdict::Untested;
-                }
+            let by_target: Vec<_> =
+                by_host(&paths::plan(self.scope), |path| path.to.name()).into_values().collect();
+            let mut probed = Vec::new();
+            for wave in by_target.chunks(LISTENERS_AT_ONCE) {
+                probed.extend(self.probe_wave(&wave.concat()).await);
             }
             Some(paths::judge(self.scope, &probed))
         })
         .await
+    }
+
+    async fn probe_wave(&self, planned: &[Path<'a>]) -> Vec<(Path<'a>, Verdict)> {
+        let listeners = self.listen(planned).await;
+        let calls =
+            by_host(planned, |path| path.from.name()).into_values().map(|paths| self.call(paths, &listeners));
+        let mut probed = few_at_once(calls.collect()).await.concat();
+
+        let stopping = listeners
+            .into_iter()
+            .map(|(host, listener)| async move { (!listener.stop().await).then_some(host) });
+        let lost: HashSet<&str> = few_at_once(stopping.collect()).await.into_iter().flatten().collect();
+        for (path, verdict) in &mut probed {
+            if path.needs_listener && lost.contains(path.to.name()) && *verdict != Verdict::Open {
+                *verdict = Verdict::Untested;
+            }
+        }
+        probed
     }
 
     async fn listen(&self, planned: &[Path<'a>]) -> Listeners<'a> {

@@ -1,8 +1,6 @@
 //! Tries each image's sources in containerd's order, so that upstream is not contacted while a mirror serves.
 
-use futures::future::join_all;
-
-use super::{Prober, Subject, unless_blind};
+use super::{Prober, Subject, few_at_once, unless_blind};
 use crate::checks::hosts::Seen;
 use crate::checks::hosts::registries::{self, Source};
 use crate::facts::probe::{self, Answer, Question};
@@ -32,7 +30,7 @@ impl Prober<'_> {
             return Vec::new();
         }
         self.announce(Subject::Registries, async {
-            let found = join_all(pulling).await;
+            let found = few_at_once(pulling).await;
             let complete = found.iter().all(Option::is_some);
             unless_blind(self.scope.weigh(found.into_iter().flatten().flatten().collect()), complete)
         })
