@@ -8,6 +8,7 @@ mod support;
 mod chaos;
 mod faults;
 mod faults_in_a_run;
+mod foreign;
 mod jump_host;
 mod lab;
 mod rolling;

@@ -1,13 +1,15 @@
 //! Growing and shrinking a running cluster, and the guards that keep it from harm.
 
+mod life;
+
 use std::collections::BTreeSet;
 
 use crate::support::Lab;
 
 const ETCD_PKI: &str = "/etc/kubernetes/pki/etcd";
 
-/// The rows of `etcdctl member list`, from the first control plane among `hosts`.
-fn etcd_members(lab: &Lab, host: &str) -> Vec<String> {
+/// The rows of `etcdctl member list` on a member.
+pub fn etcd_members(lab: &Lab, host: &str) -> Vec<String> {
     let list = if lab.try_on(host, "test -e /etc/etcd.env").succeeded() {
         lab.on(host, "export $(grep ^ETCDCTL_ /etc/etcd.env); etcdctl member list")
     } else {

@@ -1,0 +1,83 @@
+//! Clusters that we did not build.
+
+use semver::Version;
+
+use super::*;
+use crate::facts::Peer;
+use crate::render::File;
+
+fn theirs(new: &[&str]) -> World {
+    let mut world = World::running(3, 2, new);
+    (world.live.ours, world.live.record) = (false, None);
+    world.live.nodes.iter_mut().for_each(|node| node.metadata.annotations.clear());
+    let peer = |host: &str| Peer {
+        host: host.to_owned(),
+        containerd: Some(Version::new(1, 7, 24)),
+        ..Peer::default()
+    };
+    world.live.peers = Peers { worker: Some(peer("w1")), control_plane: Some(peer("cp1")) };
+    world
+}
+
+#[test]
+fn where_nodes_have_proxies_a_worker_joins_through_a_healthy_control_plane_and_a_control_plane_is_refused() {
+    let with_proxies = |new: &[&str]| {
+        let mut world = theirs(new);
+        world.live.peers.worker.as_mut().unwrap().kubelet_server = Some("https://localhost:6443".to_owned());
+        world
+    };
+    let mut world = with_proxies(&["w2"]);
+    world.power_off("cp1");
+    assert_eq!(world.errors(), NONE);
+    assert_eq!(world.survey().layout.endpoint(), "192.0.2.12:6443");
+    assert_eq!(with_proxies(&["cp3"]).errors(), ["cluster-not-ours cp3"]);
+}
+
+#[test]
+fn a_control_plane_is_refused_until_kubeadm_knows_of_a_flag_that_was_added_by_hand() {
+    let mut world = theirs(&["cp3"]);
+    world.live.peers.control_plane.as_mut().unwrap().api_flags =
+        ["etcd-servers", "encryption-provider-config"].map(String::from).into();
+    assert_eq!(world.errors(), ["cluster-not-ours cp3"]);
+    world.live.config["apiServer"] = json!({"extraArgs": [{"name": "encryption-provider-config"}]});
+    assert_eq!(world.errors(), NONE);
+}
+
+#[test]
+fn a_kubernetes_too_old_for_our_join_is_refused() {
+    let mut world = theirs(&["w2"]);
+    world.live.config["kubernetesVersion"] = json!("v1.29.5");
+    assert_eq!(world.errors(), ["version-unsupported w2"]);
+}
+
+#[test]
+fn their_damaged_node_is_never_cleaned_even_when_it_is_not_ready() {
+    let mut world = theirs(&[]);
+    world.host("w1").kube.files.remove("kubelet.conf");
+    world.live.nodes[3].status.conditions.clear();
+    assert_eq!(world.errors(), ["member-damaged w1"]);
+}
+
+#[test]
+fn a_new_worker_inherits_the_runtime_and_kubelet_settings_but_not_the_peers_identity() {
+    let mut world = theirs(&["w2"]);
+    let peer = world.live.peers.worker.as_mut().unwrap();
+    let flags =
+        [("node-ip", "192.0.2.21"), ("v", "2"), ("image-credential-provider-config", "/etc/theirs.yaml")];
+    peer.kubelet_flags = flags.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+    peer.kubelet_config =
+        serde_json::from_value(json!({"address": "192.0.2.21", "clusterDNS": ["169.254.25.10"]})).unwrap();
+    peer.runtime_files =
+        vec![File::new("/etc/containerd/certs.d/quay.io/hosts.toml", "[host.'https://mirror.example']")];
+    let spec = world.survey().spec;
+    let host = spec.host("w2").unwrap();
+    assert_eq!(spec.runtime.containerd, Version::new(1, 7, 24));
+    assert_eq!(
+        spec.runtime.registries.iter().find(|r| r.prefix == "quay.io").unwrap().mirrors[0].url,
+        "https://mirror.example"
+    );
+    assert_eq!(
+        json!([host.kubelet_args, host.kubelet_config]),
+        json!([{"v": "2"}, {"clusterDNS": ["169.254.25.10"]}])
+    );
+}

@@ -1,0 +1,86 @@
+//! Adding hosts to clusters that were made without Keelwright, by kubeadm alone.
+
+mod kubeadm;
+mod kubespray;
+
+use serde_json::{Value, json};
+
+use crate::support::Lab;
+
+const KUBEADM: &str = "kubeadm.k8s.io/v1beta4";
+
+fn setting(lab: &Lab, name: &str) -> String {
+    lab.variable(name).as_str().unwrap().to_owned()
+}
+
+fn run_script(lab: &Lab, host: &str, script: &str, arguments: &[&str]) {
+    lab.run_on(host, &[&["bash", "-c", script, "script"], arguments].concat()).assert_success();
+}
+
+fn write(lab: &Lab, host: &str, path: &str, text: &str) {
+    run_script(lab, host, r#"mkdir -p "${1%/*}" && printf '%s\n' "$2" >"$1""#, &[path, text]);
+}
+
+fn prepare(lab: &Lab, host: &str) {
+    lab.install_packages(host, "iptables conntrack");
+    let versions =
+        ["kube_version", "containerd_version", "runc_version", "cni_version"].map(|name| setting(lab, name));
+    run_script(lab, host, include_str!("node.sh"), &versions.each_ref().map(String::as_str));
+}
+
+/// `cluster` and `kubelet` hold further fields of their configurations.
+fn init(lab: &Lab, cluster: Value, kubelet: Value) {
+    let with = |mut base: Value, more: Value| {
+        base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        base
+    };
+    let usual = json!({
+        "apiVersion": KUBEADM,
+        "kind": "ClusterConfiguration",
+        "clusterName": "theirs",
+        "kubernetesVersion": setting(lab, "kube_version"),
+        "networking": {"podSubnet": "10.244.0.0/16", "serviceSubnet": "10.96.0.0/16"},
+        "etcd": {"local": {"imageTag": setting(lab, "etcd_image_tag")}},
+        "dns": {"imageTag": setting(lab, "coredns_image_tag")},
+    });
+    let kind = json!({"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"});
+    let documents = [
+        json!({
+            "apiVersion": KUBEADM,
+            "kind": "InitConfiguration",
+            "localAPIEndpoint": {"advertiseAddress": lab.address("cp1")},
+            "nodeRegistration": {"taints": [], "ignorePreflightErrors": ["all"]},
+        }),
+        with(usual, cluster),
+        with(with(kind, lab.variable("kubelet_config_extra_args")), kubelet),
+        json!({"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration", "conntrack": {"maxPerCore": 0}}),
+    ];
+    write(
+        lab,
+        "cp1",
+        "/root/init.yaml",
+        &documents.map(|each| serde_yaml::to_string(&each).unwrap()).join("---\n"),
+    );
+    lab.on("cp1", "kubeadm init --config /root/init.yaml");
+}
+
+/// What a node needs in the lab can then come only from its peers.
+fn forget_node_settings(lab: &Lab) {
+    let names = [
+        "containerd_version",
+        "runc_version",
+        "containerd_registries_mirrors",
+        "containerd_extra_runtime_args",
+    ];
+    for name in
+        names.into_iter().chain(["kube_version", "kubelet_config_extra_args", "keelwright_endpoint_mode"])
+    {
+        lab.remove_variable(name);
+    }
+}
+
+#[track_caller]
+fn assert_is_like_its_peer(lab: &Lab, host: &str) {
+    assert_eq!(lab.get(&["node", host])["status"]["capacity"]["pods"], "77");
+    lab.on(host, "grep -q 'Their own' /etc/containerd/config.toml");
+}
