@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Cluster, HostFacts, Live, Mismatch, adopt, layout};
 use crate::kube::etcd::Etcd;
 use crate::kube::{self, Kube};
-use crate::spec::{Host, Layout, Spec};
+use crate::spec::{EtcdMode, Host, Layout, Spec};
 use crate::ssh::{self, Link};
 
 #[derive(Clone, Debug)]
@@ -92,6 +92,7 @@ impl Survey {
             };
         };
         match (facts.ca_hash(), node) {
+            _ if self.join_can_resume(host) => Standing::HalfMade,
             (Some(hash), _) if hash != live.ca_hash && (facts.once_worked() || facts.api_ready) => {
                 Standing::Foreign
             }
@@ -106,6 +107,27 @@ impl Survey {
             (_, Some(_)) => Standing::Wiped,
             (_, None) => Standing::Bare,
         }
+    }
+
+    /// Our join of this control plane was cut short after its etcd member or API server came to life.
+    /// Those must not be cleaned away, so the join is run again over them.
+    pub fn join_can_resume(&self, host: &str) -> bool {
+        let (Some(live), Some(facts), Some(own)) =
+            (self.live(), self.facts.get(host), self.layout.node(host))
+        else {
+            return false;
+        };
+        let votes = self.spec.etcd.mode == EtcdMode::Stacked
+            && live.etcd_members().iter().any(|member| member.healthy && member.is_at(own.ip));
+        (facts.kube.api_ready || votes)
+            && facts.owned.contains(crate::render::kubeadm::JOIN)
+            && !facts.kube.init_unfinished
+            && self.node_of(host).is_none_or(|node| !node.is_control_plane() && !node.is_verified())
+            && live
+                .healthy
+                .iter()
+                .any(|other| other != host && self.node_of(other).is_some_and(kube::Node::is_control_plane))
+            && facts.kube.ca_hash().as_ref() == Some(&live.ca_hash)
     }
 
     /// A member, or a host that we cannot reach but that the cluster lists.

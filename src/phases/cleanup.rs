@@ -16,6 +16,10 @@ pub const SHELL: &str = include_str!("teardown.sh");
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     let mut previous: Option<&str> = None;
     for target in run.new_nodes() {
+        if run.survey.join_can_resume(target.name) {
+            plan.add(make_way(run, &target));
+            continue;
+        }
         let stacked = run.spec().etcd.mode == EtcdMode::Stacked;
         let half_made = run.survey.standing(target.name) == Standing::HalfMade;
         let old_data =
@@ -57,6 +61,19 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
             Ok(Done::Changed("cleared away the earlier attempt".to_owned()))
         }));
     }
+}
+
+/// kubeadm refuses to join as a Node that is Ready. The host's pods, its etcd member among them, run on.
+fn make_way(run: &Arc<Run>, target: &Target) -> Step {
+    let change = Change::new("stop kubelet and delete its unfinished Node, to run the join again")
+        .impact(Impact::Cleanup);
+    let run = run.clone();
+    Step::new(target.name, PREPARE, step::CLEANUP).changes([change]).run(|progress| async move {
+        let target = run.target(&progress.id.host)?;
+        target.act(&progress, crate::ssh::Script::command(["systemctl", "stop", "kubelet"])).await?;
+        run.kube.kubectl(&["delete", "--ignore-not-found", &format!("node/{}", target.node.name)]).await?;
+        Ok(Done::Changed("made way for the rest of the join".to_owned()))
+    })
 }
 
 /// Looks again first: the member may have come to life since the plan was made.

@@ -63,7 +63,10 @@ impl Run {
             .filter(|host| survey.standing(&host.name) != Standing::Member)
             .map(|host| host.name.clone())
             .collect();
-        let healthy = |host: &Host| survey.live().is_some_and(|live| live.healthy.contains(&host.name));
+        let healthy = |host: &Host| {
+            survey.live().is_some_and(|live| live.healthy.contains(&host.name))
+                && !survey.join_can_resume(&host.name)
+        };
         let mut planes: Vec<&Host> = reachable().filter(|host| host.roles.control_plane).collect();
         planes.sort_by_key(|host| {
             let unfinished = survey.facts[&host.name].kube.init_unfinished;

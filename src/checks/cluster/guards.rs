@@ -164,6 +164,13 @@ fn membership(survey: &Survey, host: &Host) -> Option<Finding> {
             )
             .fix("apply offers to clear it away, keeping a copy, and to begin again"),
         ),
+        Standing::HalfMade if survey.join_can_resume(&host.name) => Some(
+            Finding::note(
+                "join-unfinished",
+                "an earlier join was cut short after the control plane had started",
+            )
+            .fix("apply offers to finish it"),
+        ),
         Standing::HalfMade => Some(
             Finding::note("join-unfinished", "an earlier join began here and did not finish")
                 .fix("apply offers to clear it away, keeping a copy, and to join again"),

@@ -55,6 +55,7 @@ impl World {
             nodes.push(serde_json::from_value(node).unwrap());
         }
         self.cluster = Cluster::Live(Box::new(Live {
+            peers: Default::default(),
             healthy: vec![members[0].to_owned()],
             ca_hash: self.facts[members[0]].kube.ca_hash().unwrap(),
             ca_pem,

@@ -57,6 +57,7 @@ fn live(learner: bool) -> Cluster {
         ..Member::default()
     });
     Cluster::Live(Box::new(Live {
+        peers: Default::default(),
         ours: true,
         config: json!({"etcd": {"external": {}}}),
         etcd: Ok(members.collect()),

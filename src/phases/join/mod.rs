@@ -27,7 +27,9 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
         if !target.node.roles.control_plane {
             step = step.change(format!("join as worker {}", target.node.name));
         } else {
-            step = step.change(format!("join as control plane {}", target.node.name));
+            // etcd takes one learner at a time, and an earlier attempt may have left one.
+            step =
+                step.change(format!("join as control plane {}", target.node.name)).after_all(step::CLEANUP);
             // With data at stake, etcd's members change one at a time.
             if let (true, Some(host)) = (run.in_service(), previous_plane.replace(target.name)) {
                 step = step.needs_on(host, step::JOIN);
@@ -47,8 +49,13 @@ async fn join(run: &Run, progress: &Progress) -> Result<Done, Failure> {
     if run.in_service() {
         taints.push(Taint { key: UNVERIFIED.to_owned(), value: None, effect: "NoSchedule".to_owned() });
     }
+    let mut lenient = spec.clone();
+    if run.survey.join_can_resume(target.name) {
+        // Its ports, files and etcd data are those of this very join.
+        lenient.ignore_preflight_errors = vec!["all".to_owned()];
+    }
     let mut files = Vec::from(render::kubeadm::join_files(
-        spec,
+        &lenient,
         target.node,
         &run.layout().endpoint(),
         &taints,

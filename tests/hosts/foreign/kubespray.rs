@@ -59,6 +59,7 @@ fn cluster() -> Lab {
 fn a_worker_gets_the_proxy_the_folder_and_an_etcd_certificate_but_a_control_plane_is_refused() {
     let lab = cluster();
     lab.set_variable("kube_network_plugin", "calico");
+    lab.set_variable("etcd_deployment_type", "host");
     lab.set_variable("calico_datastore", "etcd");
     for unsupported in ["kube_network_plugin_multus", "cert_manager_enabled"] {
         lab.set_variable(unsupported, true);

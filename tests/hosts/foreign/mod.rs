@@ -41,7 +41,6 @@ fn init(lab: &Lab, cluster: Value, kubelet: Value) {
         "kubernetesVersion": setting(lab, "kube_version"),
         "networking": {"podSubnet": "10.244.0.0/16", "serviceSubnet": "10.96.0.0/16"},
         "etcd": {"local": {"imageTag": setting(lab, "etcd_image_tag")}},
-        "dns": {"imageTag": setting(lab, "coredns_image_tag")},
     });
     let kind = json!({"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"});
     let documents = [

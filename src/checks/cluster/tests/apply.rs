@@ -73,6 +73,18 @@ fn a_working_node_that_lost_its_files_is_not_cleaned_away() {
 }
 
 #[test]
+fn a_join_cut_short_is_finished_if_its_member_votes_and_otherwise_done_afresh() {
+    let mut world = World::running(3, 0, &[]);
+    world.live.nodes.remove(1);
+    world.host("cp2").owned.insert(crate::render::kubeadm::JOIN.to_owned());
+    let state = |world: &World| (world.survey().standing("cp2"), world.survey().join_can_resume("cp2"));
+    assert_eq!(state(&world), (Standing::HalfMade, true));
+    world.host("cp2").kube.api_ready = false;
+    world.members()[1].healthy = false;
+    assert_eq!(state(&world), (Standing::HalfMade, false));
+}
+
+#[test]
 fn a_member_is_known_by_its_address_whatever_the_inventory_calls_it() {
     let mut world = World::running(1, 1, &[]);
     "w1.example.com".clone_into(&mut world.live.nodes[1].metadata.name);
