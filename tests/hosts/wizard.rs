@@ -40,7 +40,7 @@ fn install(lab: &Lab) {
     wizard.press_until("nn", "Cannot run", 60);
     wizard.press_until("r", "Cannot run, 1 error", 10);
     wizard.press_until("\t\r", "▸Name", 10);
-    wizard.press_until("f", "✔ in /etc/hosts", 10);
+    wizard.press_until("f", "‹ true ›", 10);
 
     wizard.press_until("6", "Ready to run", 60);
     wizard.press_until("r", "Save 2 files and run?", 10);
@@ -72,7 +72,12 @@ fn begin_adding(lab: &Lab, host: &str) -> Terminal {
     wizard.press_until(&format!("a{}\rc", lab.address(host)), "unknown host keys", 30);
     wizard.press_until("y", &format!("  {host}  "), 60);
     let review = wizard.press_until("6", "Ready to run", 60);
-    assert!(review.contains("on 1 host,") && review.contains(&format!("Plan for {host}")), "{review}");
+    // The control plane's only part is to make the token.
+    let cp1_does_one_thing = review.lines().any(|row| row.split_whitespace().take(3).eq(["│", "cp1", "1"]));
+    assert!(
+        review.contains("on 2 hosts") && cp1_does_one_thing && review.contains(&format!("Plan for {host}")),
+        "{review}"
+    );
     wizard.press_until("r", "and run?", 10);
     wizard.press_until("y", &format!("Add {host} to cluster"), 90);
     wizard

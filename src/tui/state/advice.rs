@@ -7,6 +7,8 @@ use crate::spec::EndpointMode;
 use crate::text::count;
 use crate::tui::keys::{Action, Binding, Context};
 
+const MEND: &str = "Press tab for the findings; enter then goes to the cause of one.";
+
 impl App {
     /// The errors that stand in a run's way. Those of an outdated check do not: the run checks again.
     pub fn blockers(&self) -> Vec<&Finding> {
@@ -139,13 +141,12 @@ impl App {
             Step::Access if self.step_tone(Step::Access) == Some(Tone::Error) => {
                 "Mend the access, then press c to try again."
             }
+            step if step.form().is_some() && self.step_tone(step) == Some(Tone::Error) => MEND,
             Step::Endpoint if guided && spec.endpoint.mode == EndpointMode::Localhost => {
                 "This needs no spare address. If you have one, haproxy gives kubectl a VIP."
             }
             Step::LoadBalancers if guided => "This step is optional. Press n to review the plan.",
-            Step::Review if !self.blockers().is_empty() => {
-                "Press tab, then enter on a finding to go to it, or f to fix it."
-            }
+            Step::Review if !self.blockers().is_empty() => MEND,
             Step::Review if !self.is_checked() => "Press c to connect and plan. That changes nothing.",
             Step::Review => "Press r to run.",
             Step::Run => match self.run.as_ref().and_then(|run| run.outcome()) {

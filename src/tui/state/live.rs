@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use ipnet::IpNet;
 use jiff::Timestamp;
 
-use crate::engine::{Change, StepId};
+use crate::engine::{Change, Impact, StepId};
 use crate::facts::{Standing, Survey};
 use crate::kube;
 use crate::spec::{Access, Host};
@@ -57,7 +57,7 @@ pub struct Cluster {
     pub expiry: Option<Timestamp>,
 }
 
-/// The changes of each host that has any, with their phases.
+/// The changes of each host that has any, with their phases. The most affected host comes first.
 #[derive(Clone, Debug, Default)]
 pub struct Plan(pub IndexMap<String, Vec<(String, Change)>>);
 
@@ -67,6 +67,9 @@ impl<'a> FromIterator<(&'a StepId, &'a Change)> for Plan {
         for (id, change) in changes {
             plan.0.entry(id.host.clone()).or_default().push((id.phase.clone(), change.clone()));
         }
+        let disruptive =
+            |changes: &[(String, Change)]| changes.iter().any(|(_, change)| change.impact != Impact::Safe);
+        plan.0.sort_by_cached_key(|_, changes| (!disruptive(changes), std::cmp::Reverse(changes.len())));
         plan
     }
 }

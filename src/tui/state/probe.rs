@@ -146,14 +146,13 @@ impl App {
     pub fn verdict_on(&self, field: &Field, host: Option<&str>) -> Option<(Tone, String)> {
         let (spec, name) = (self.document.spec(), field.setting.name);
         let probe = self.probes.iter().find(|(probe, _)| probe.setting() == name).map(|(_, verdict)| verdict);
+        let in_hosts_file = name == NAME && field.value.is_some() && spec.endpoint.write_hosts_file;
         let (tone, word) = match (self.finding_for(field, host), probe) {
             (_, Some(Some(verdict))) if verdict.tone == Tone::Error => (verdict.tone, verdict.word),
-            (Some(finding), _) => (finding.severity.into(), ""),
+            (Some(finding), _) => (finding.severity.into(), if in_hosts_file { "in /etc/hosts" } else { "" }),
             (_, Some(None)) => (Tone::Busy, "checking"),
             (_, Some(Some(verdict))) => (verdict.tone, verdict.word),
-            _ if name == NAME && field.value.is_some() && spec.endpoint.write_hosts_file => {
-                (Tone::Good, "in /etc/hosts")
-            }
+            _ if in_hosts_file => (Tone::Good, "in /etc/hosts"),
             _ if name == self.vip_setting() && spec.endpoint.vip().is_some() => match self.vip_holder() {
                 Some(holder) => return Some((Tone::Good, format!("on {holder}"))),
                 None => (Tone::Unknown, "untested"),

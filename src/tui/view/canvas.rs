@@ -194,7 +194,13 @@ impl Canvas<'_> {
             Some('@') => self.theme.busy,
             _ => self.theme.muted,
         };
-        diff.lines().flat_map(|text| paragraph(text, styled(text), room)).collect()
+        let wrapped = |text: &str| match text.split_at_checked(1) {
+            Some((sign, rest)) if width(text) > room.into() => {
+                hanging(span(sign, styled(text)), rest, styled(text), room)
+            }
+            _ => vec![line(text, styled(text))],
+        };
+        diff.lines().flat_map(wrapped).collect()
     }
 
     /// The last pass: nothing reorders a line, and in ASCII mode every cell is ASCII.

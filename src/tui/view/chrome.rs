@@ -142,7 +142,7 @@ impl Hint {
 
     fn rank(&self) -> u8 {
         match self.action {
-            Action::Help | Action::Interrupt => 4,
+            Action::Help | Action::Interrupt | Action::Start => 4,
             _ if !self.usable => 0,
             Action::Quit | Action::Cancel => 4,
             Action::NextStep | Action::Connect | Action::Fix => 3,

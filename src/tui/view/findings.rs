@@ -8,10 +8,15 @@ use super::canvas::{Canvas, Lines, hanging, row, span};
 use super::text::{cut, sentence, width};
 use crate::finding::Finding;
 use crate::text;
-use crate::tui::state::{App, Focus, Target, Tone};
+use crate::tui::state::{App, Focus, Step, Target, Tone};
 
 pub fn height(app: &App, canvas: &Canvas, body: Rect) -> u16 {
-    let most = if app.focus == Focus::Findings { body.height / 2 } else { (body.height / 4).max(6) };
+    let most = match app.focus {
+        // Without a plan to show, the findings are what there is to review.
+        _ if app.step == Step::Review && !app.blockers().is_empty() && app.can_fix() => body.height - 7,
+        Focus::Findings => body.height / 2,
+        Focus::Step => (body.height / 4).max(6),
+    };
     let open = app
         .finding_cursor
         .of(&app.findings)

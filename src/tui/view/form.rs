@@ -15,7 +15,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
     let side = match area.width {
         ..76 => 0,
         76..WIDE => (area.width / 3).max(27),
-        _ => (area.width * 2 / 5).min(74),
+        _ => (area.width * 2 / 5).clamp(52, 74),
     };
     let [left, right] = Layout::horizontal([Fill(1), Length(side)]).areas(area);
     let title = match app.step {
@@ -74,7 +74,7 @@ pub fn fields(app: &App, canvas: &mut Canvas, area: Rect, form: &Form) {
         // The verdicts form a column, which gives way to a long value or a long verdict.
         let wanted = if input.is_some() { 40 } else { (width(field.effective()) + 4).max(24.min(room / 2)) };
         let value_room = wanted.min(room.saturating_sub(verdict.width() + 1).max(room / 2));
-        canvas.put(whole, span(pad(field.setting.label, label), theme.muted));
+        canvas.put(whole, pad(field.setting.label, label));
         canvas.put(after(whole, label), value(canvas, field, value_room));
         canvas.put(after(whole, label + value_room + 1), verdict);
         canvas.targets.push((whole, Target::Row(index)));

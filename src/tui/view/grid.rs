@@ -10,19 +10,16 @@ use crate::engine::Status;
 use crate::tui::state::{App, HostRun, Progress, Run, Target, Tone};
 
 /// Wide enough for `blocked` and a gap.
-const NARROWEST: usize = 8;
+const ROOMY: usize = 8;
+/// Wide enough for `✔ 22s` and a gap.
+const NARROWEST: usize = 6;
 
 pub fn draw(app: &App, canvas: &mut Canvas, inside: Rect, run: &Run, rows: &[(&str, &HostRun)]) {
     let theme = canvas.theme;
     let phases = phases(run);
     let room = usize::from(inside.width);
     let name = rows.iter().map(|(name, _)| width(name)).max().unwrap_or(0).clamp(4, (room / 4).max(4)) + 2;
-    let natural: Vec<usize> =
-        phases.iter().map(|&phase| NARROWEST.max(width(&run.phases[phase]) + 1)).collect();
-    let columns: Vec<usize> = match (room + 1).checked_sub(name + natural.iter().sum::<usize>()) {
-        Some(spare) => natural.iter().map(|column| column + (spare / phases.len().max(1)).min(5)).collect(),
-        None => vec![((room + 1).saturating_sub(name) / phases.len().max(1)).max(2); phases.len()],
-    };
+    let columns = columns(run, &phases, (room + 1).saturating_sub(name));
     let cells = |first: Span<'static>, cell: &dyn Fn(usize) -> Span<'static>| -> Vec<Span> {
         let fit = |cell: Span<'static>, column: usize| span(pad(&cell.content, column - 1) + " ", cell.style);
         let rest = phases.iter().zip(&columns).map(|(&phase, &column)| fit(cell(phase), column));
@@ -48,6 +45,17 @@ pub fn draw(app: &App, canvas: &mut Canvas, inside: Rect, run: &Run, rows: &[(&s
         }
     }
     canvas.scrollbar(list, &shown, rows.len());
+}
+
+/// Short of room, the cells give way before the headings do.
+fn columns(run: &Run, phases: &[usize], room: usize) -> Vec<usize> {
+    let each = |room: usize| room / phases.len().max(1);
+    let fitting = (NARROWEST..=ROOMY).rev().find_map(|least| {
+        let columns = phases.iter().map(|&phase| least.max(width(&run.phases[phase]) + 1));
+        let spare = room.checked_sub(columns.clone().sum())?;
+        Some(columns.map(|column| column + each(spare).min(5)).collect())
+    });
+    fitting.unwrap_or_else(|| vec![each(room).max(2); phases.len()])
 }
 
 /// Once the plan is known, phases that no host has are left out.

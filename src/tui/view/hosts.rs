@@ -17,8 +17,8 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
     if app.document.inventory().hosts().len() == 0 {
         return welcome(app, canvas, area);
     }
-    let [left, side] =
-        Layout::horizontal([Fill(1), Length(if area.width >= WIDE { 46 } else { 0 })]).areas(area);
+    let side = if area.width >= WIDE { (area.width - 80).clamp(46, 52) } else { 0 };
+    let [left, side] = Layout::horizontal([Fill(1), Length(side)]).areas(area);
     let rows = app.host_rows();
     let summary = cluster(app, canvas, left.width - 4);
     let detail = app.table.cursor.of(&rows).map(|row| (row.name, detail(app, canvas, row, left.width - 4)));

@@ -125,8 +125,26 @@ fn per_host(app: &App, canvas: &mut Canvas, area: Rect, plan: &Plan) {
     let inside = canvas.pane(right, &format!("Plan for {}", cut(host, 30)), false);
     let whole = changes(canvas, planned, inside.width, true);
     let fits = whole.len() <= inside.height.into();
-    canvas.lines(inside, if fits { whole } else { changes(canvas, planned, inside.width, false) });
+    canvas.lines(inside, if fits { whole } else { outline(canvas, planned, inside) });
     canvas.footnote(right, if fits { "" } else { "enter shows all, with diffs" });
+}
+
+/// Without diffs, and with the long phases cut short until all fit. What disrupts is never left out.
+fn outline(canvas: &Canvas, planned: &[(String, Change)], area: Rect) -> Lines {
+    let with_at_most = |most: usize| {
+        let mut lines = Lines::new();
+        for phase in planned.chunk_by(|a, b| a.0 == b.0) {
+            let is_kept = |n: usize| n < most || phase.len() == most + 1 || phase[n].1.impact != Impact::Safe;
+            let kept: Vec<_> = (0..phase.len()).filter(|&n| is_kept(n)).map(|n| phase[n].clone()).collect();
+            lines.extend(changes(canvas, &kept, area.width, false));
+            let more = phase.len() - kept.len();
+            lines.extend((more > 0).then(|| line(format!("{:10}and {more} more", ""), canvas.theme.muted)));
+        }
+        lines
+    };
+    let fitting =
+        (2..=area.height.into()).rev().map(with_at_most).find(|lines| lines.len() <= area.height.into());
+    fitting.unwrap_or_else(|| with_at_most(1))
 }
 
 pub fn changes(canvas: &Canvas, changes: &[(String, Change)], room: u16, with_diffs: bool) -> Lines {
