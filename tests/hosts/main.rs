@@ -9,6 +9,7 @@ mod chaos;
 mod faults;
 mod faults_in_a_run;
 mod foreign;
+mod install;
 mod jump_host;
 mod lab;
 mod rolling;
