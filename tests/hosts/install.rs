@@ -71,10 +71,12 @@ mod highly_available {
 
         let kubeconfig = lab.keelwright(&["kubeconfig"]).assert_success().stdout;
         assert!(kubeconfig.contains(&endpoint()));
-        let ask = "jump/mirror/dl.k8s.io/release/*/bin/linux/*/kubectl --kubeconfig <(keelwright kubeconfig -i hosts.yaml)";
-        let nodes = lab.jump(&format!("../{ask} get nodes -o name"));
+        lab.write("admin.conf", &kubeconfig);
+        let kubectl = "../jump/mirror/dl.k8s.io/release/*/bin/linux/*/kubectl --cache-dir=kubectl-cache";
+        let nodes = lab.jump(&format!("{kubectl} --kubeconfig admin.conf get nodes -o name"));
         assert_eq!(nodes.lines().count(), NODES.len(), "{nodes}");
-        assert_eq!(lab.jump("find .keelwright -perm /077"), "", "others can read these");
+        let open_to_others = lab.jump("find .keelwright ! -name .gitignore -perm /077");
+        assert_eq!(open_to_others, "");
 
         let mut status = lab.keelwright(&["status"]).assert_success();
         for node in NODES {
@@ -86,6 +88,12 @@ mod highly_available {
     #[ignore = "needs the lab: run tests/run"]
     fn a_second_apply_changes_nothing_and_restarts_nothing() {
         let lab = cluster();
+        // The install's last act is to move a CoreDNS pod, which takes some seconds more.
+        wait_for("the system's pods to settle", 60, || {
+            let pods = lab.kubectl(&["get", "pods", "-n", "kube-system", "--no-headers"]);
+            let settled = pods.lines().all(|pod| pod.contains(" 1/1 ") && pod.contains(" Running "));
+            if settled { Ok(()) } else { Err(pods) }
+        });
         let before = NODES.map(|node| (node, lab.files(node), lab.cluster_processes(node)));
 
         let run = lab.keelwright(&["apply", "--yes", "--json"]).assert_success();

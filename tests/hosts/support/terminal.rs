@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
-use std::thread;
+use std::thread::{self, JoinHandle};
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 
@@ -28,6 +28,8 @@ pub struct Terminal {
     display: Arc<Mutex<vt100::Parser>>,
     /// Every byte that the program has written.
     written: Arc<Mutex<Vec<u8>>>,
+    /// Ends when the program has closed the terminal and all that it wrote is on the screen.
+    reader: JoinHandle<()>,
     /// Closing this would hang up on the program.
     master: Box<dyn MasterPty + Send>,
 }
@@ -46,14 +48,21 @@ impl Terminal {
         let mut output = pair.master.try_clone_reader().unwrap();
         let written = Arc::new(Mutex::new(Vec::new()));
         let (shown, kept) = (Arc::clone(&display), Arc::clone(&written));
-        thread::spawn(move || {
+        let reader = thread::spawn(move || {
             let mut buffer = [0; 8192];
             while let Ok(count @ 1..) = output.read(&mut buffer) {
                 kept.lock().unwrap().extend(&buffer[..count]);
                 shown.lock().unwrap().process(&buffer[..count]);
             }
         });
-        Self { child, keyboard: pair.master.take_writer().unwrap(), display, written, master: pair.master }
+        Self {
+            child,
+            keyboard: pair.master.take_writer().unwrap(),
+            display,
+            written,
+            reader,
+            master: pair.master,
+        }
     }
 
     /// Types text, or one of `key`.
@@ -104,8 +113,13 @@ impl Terminal {
     #[track_caller]
     pub fn wait_for_screen(&self, what: &str, seconds: u64, condition: impl Fn(&str) -> bool) -> String {
         wait_for(what, seconds, || {
+            let closed = self.reader.is_finished();
             let screen = self.screen();
-            if condition(&screen) { Ok(screen) } else { Err(screen) }
+            if condition(&screen) {
+                return Ok(screen);
+            }
+            assert!(!closed, "the program ended while we waited for {what}\n{screen}");
+            Err(screen)
         })
     }
 

@@ -68,10 +68,14 @@ host_number() {
   esac
 }
 
-# Starts a command in the background, free of the caller's terminal and pipes.
+# Starts a command in the background, free of the caller's terminal, pipes and locks.
 # detach LOG COMMAND...
-detach() {
-  local log=$1
+detach() (
+  local log=$1 descriptor
   shift
-  setsid --fork "$@" </dev/null >>"$log" 2>&1
-}
+  for descriptor in "/proc/$BASHPID/fd"/*; do
+    descriptor=${descriptor##*/}
+    if ((descriptor > 2)); then exec {descriptor}>&-; fi
+  done
+  exec setsid --fork "$@" </dev/null >>"$log" 2>&1
+)
