@@ -14,11 +14,11 @@ const UPSTREAM: &str = "dnsmasq --conf-file=/dev/null --no-resolv --no-hosts --p
 
 fn cluster() -> SharedLab {
     shared("settings", || {
-        let lab = Lab::up("--control-planes 1 --workers 1 --kube-version 1.33.4");
+        let lab = Lab::up("--control-planes 1 --workers 1 --kube-version 1.31.4");
         lab.jump(&format!("{UPSTREAM} >/dev/null 2>&1"));
-        let patch = json!({"metadata": {"annotations": {"example.com/patched": "yes"}}});
+        let patch = json!({"metadata": {"annotations": {"example.com/patched": "here"}}});
         for (name, value) in [
-            ("kube_version", json!("v1.33.4")),
+            ("kube_version", json!("v1.31.4")),
             ("kube_service_addresses", json!("10.111.0.0/20")),
             ("kube_network_node_prefix", json!(25)),
             ("dns_domain", json!(DOMAIN)),
@@ -62,8 +62,8 @@ fn api_certificate(lab: &Lab, part: &str) -> Result<String, String> {
 fn a_cluster_has_the_version_and_the_networks() {
     let lab = cluster();
     let worker = lab.get(&["node", "w1"]);
-    assert_eq!(worker["status"]["nodeInfo"]["kubeletVersion"], "v1.33.4");
-    assert!(lab.kubectl(&["get", "--raw", "/version"]).contains("v1.33.4"));
+    assert_eq!(worker["status"]["nodeInfo"]["kubeletVersion"], "v1.31.4");
+    assert!(lab.kubectl(&["get", "--raw", "/version"]).contains("v1.31.4"));
     let share = worker["spec"]["podCIDR"].as_str().unwrap();
     assert!(share.starts_with("10.244.") && share.ends_with("/25"), "{share}");
     assert_eq!(lab.get(&["service", "kubernetes"])["spec"]["clusterIP"], "10.111.0.1");
@@ -122,7 +122,7 @@ fn extra_arguments_names_and_patches_reach_the_control_plane() {
         let command = &static_pod(&lab, component)["spec"]["containers"][0]["command"];
         assert!(command.as_array().unwrap().contains(&flag.into()), "{flag} is not in {command}");
     }
-    assert_eq!(static_pod(&lab, "kube-scheduler")["metadata"]["annotations"]["example.com/patched"], "yes");
+    assert_eq!(static_pod(&lab, "kube-scheduler")["metadata"]["annotations"]["example.com/patched"], "here");
     let names = api_certificate(&lab, "-ext subjectAltName").unwrap();
     assert!(names.contains(EXTRA_NAME) && names.contains("192.0.2.50"), "{names}");
 }
