@@ -8,6 +8,7 @@ files() {
     local kind=$1 path
     shift
     while IFS= read -r path; do
+        # shellcheck disable=SC2094  # The path is only printed, not written to.
         say "$kind" "$path" <"$path"
     done < <(find -L "$@" -type f -size -256k ! -path '* *' 2>/dev/null)
 }

@@ -11,6 +11,7 @@ mkdir "$work/files"
 tar -xzpf "$work/archive" -C "$work/files"
 while IFS= read -r -d '' file; do
     path=${file#"$work/files"}
+    # shellcheck disable=SC2094  # stat only reads the mode.
     place "$path" "$(stat -c %a "$file")" <"$file"
     echo "copied $path from a control plane"
 done < <(find "$work/files" -type f -print0)
