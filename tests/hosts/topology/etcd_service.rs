@@ -48,7 +48,7 @@ fn three_members_are_healthy_over_tls_and_their_key_is_not_on_the_jump_host() {
 
     let key = lab.on("w2", &format!("sed -n 3p {SSL}/ca-key.pem"));
     assert_eq!(lab.on("w2", &format!("stat -c %a {SSL}/ca-key.pem")), "600");
-    lab.try_jump(&format!("grep -rqsF -- '{key}' . ~/.cache/keelwright")).assert_status(1);
+    lab.try_jump(&format!("grep -rqF -- '{key}' . \"${{XDG_CACHE_HOME:-$HOME/.cache}}\"")).assert_status(1);
     assert_second_apply_changes_nothing(&lab, &[]);
 }
 
@@ -102,9 +102,11 @@ fn a_later_member_joins_after_a_snapshot_and_restarts_no_other() {
     let has_snapshot = |host| lab.try_on(host, "ls /var/backups/keelwright/etcd-*.db").succeeded();
     assert!(["cp1", "w1", "w2"].into_iter().any(has_snapshot));
     assert!(!lab.try_on("spare1", "command -v kubelet").succeeded());
+    lab.on("cp1", "grep -e --etcd-servers=.*10.77.0.71 /etc/kubernetes/manifests/kube-apiserver.yaml");
 
     lab.keelwright(&["remove", "spare1", "--yes"]).assert_success();
     lab.remove_host("spare1");
+    lab.apply();
     assert_eq!(etcdctl(&lab, "w1", "member list")["members"].as_array().unwrap().len(), 3);
 }
 
@@ -114,7 +116,7 @@ fn a_later_member_joins_after_a_snapshot_and_restarts_no_other() {
 fn the_api_server_accepts_metallb_and_its_pools() {
     let lab = cluster();
     let variables = r#"{"metallb_enabled": true, "metallb_ip_range": ["10.77.0.210/31"], "quay_image_repo": "quay.io/absent"}"#;
-    lab.keelwright(&["apply", "--yes", "-e", variables])
+    lab.keelwright(&["apply", "--yes", "--waive", "image-unavailable", "-e", variables])
         .assert_status(1)
         .assert_mentions("cannot pull quay.io/absent/metallb/");
     lab.kubectl(&["delete", "validatingwebhookconfiguration", "metallb-webhook-configuration"]);

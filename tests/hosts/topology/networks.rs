@@ -14,7 +14,9 @@ const KUBE_VIP_WITH_BGP: &str =
 
 #[track_caller]
 fn assert_fails_on_pull(lab: &Lab, image: &str) {
-    let failed = only_failure(&lab.keelwright(&["apply", "--yes", "--json"]).assert_status(1));
+    // Preflight would otherwise find the image missing before anything is installed.
+    let run = lab.keelwright(&["apply", "--yes", "--json", "--waive", "image-unavailable"]);
+    let failed = only_failure(&run.assert_status(1));
     assert_eq!((&failed["phase"], &failed["failure"]["id"]), (&json!("addons"), &json!("pod-image-pull")));
     assert!(failed["message"].as_str().unwrap().contains(image), "{failed}");
 }
