@@ -53,7 +53,6 @@ fn documented() -> BTreeSet<String> {
 }
 
 #[test]
-#[ignore = "the page is still being written"]
 fn every_id_is_documented() {
     let used: BTreeSet<String> =
         sources(&Path::new(ROOT).join("src")).iter().flat_map(|text| ids_in(text)).collect();
