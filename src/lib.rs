@@ -1,7 +1,6 @@
 //! Keelwright installs and scales kubeadm clusters over SSH.
 //!
 //! The command line is the interface; `docs/architecture.md` describes the inside.
-#![allow(dead_code, unused_imports)]
 
 mod edit;
 mod finding;

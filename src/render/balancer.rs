@@ -16,7 +16,7 @@ pub fn haproxy_config(spec: &Spec, servers: &[IpAddr], bind: &str) -> String {
     let servers: String = servers.iter().map(|ip| format!("    server {ip} {ip}:{port}\n")).collect();
     format!(
         "global
-    log stdout format raw daemon notice
+    log /dev/log daemon notice
     maxconn 8000
     hard-stop-after 1h
 
