@@ -12,7 +12,8 @@ use serde_json::Value;
 fn cases() -> Option<Vec<PathBuf>> {
     let data = env::var_os("KEELWRIGHT_TEST_DATA").unwrap_or("../shared/data".into());
     let Ok(entries) = fs::read_dir(Path::new(&data).join("inventories")) else {
-        writeln!(std::io::stderr(), "skipped: no inventories in KEELWRIGHT_TEST_DATA").unwrap();
+        // The test harness would swallow `eprintln!`.
+        std::io::stderr().write_all(b"skipped: no inventories in KEELWRIGHT_TEST_DATA\n").unwrap();
         return None;
     };
     Some(entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect())

@@ -176,7 +176,8 @@ impl Manifest {
 }
 
 /// The manifests that the spec's add-ons need.
-pub fn manifests(spec: &Spec) -> Vec<Artifact> {
+#[cfg(test)]
+fn manifests(spec: &Spec) -> Vec<Artifact> {
     Manifest::of_pod_network(spec).into_iter().chain(Manifest::of_service_lb(spec)).collect()
 }
 

@@ -8,8 +8,8 @@ mod sums;
 #[cfg(test)]
 mod tests;
 
-pub use cache::{Cache, Cached};
-pub use catalog::{Manifest, component, manifest, manifests};
+pub use cache::Cache;
+pub use catalog::{Manifest, component};
 pub use sums::sha256_hex;
 
 /// One file to download.

@@ -93,11 +93,7 @@ impl Step {
         self.edge(None, step, true)
     }
 
-    /// Waits until `step` has ended on `host`, however it ended.
-    pub fn after_on(self, host: &str, step: &'static str) -> Self {
-        self.edge(Some(host), step, false)
-    }
-
+    /// Waits until `step` has ended on every host, however it ended.
     pub fn after_all(self, step: &'static str) -> Self {
         self.edge(None, step, false)
     }

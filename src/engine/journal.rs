@@ -50,10 +50,6 @@ impl Journal {
         Ok(Self { path, file: Some(file), logged: HashMap::new() })
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
     pub(super) fn write(&mut self, event: &Event) -> Result<(), Finding> {
         if let What::Log { id, message } = &event.what {
             let logged = self.logged.entry(id.host.clone()).or_default();

@@ -16,7 +16,6 @@ pub struct Located {
     pub place: Option<Place>,
     /// Whose definition won. `Scope::Cluster` stands for `-e` and viya's file.
     pub scope: Scope,
-    pub origin: Origin,
     /// Some of it came out of a vault.
     pub secret: bool,
     /// `None` for a part that a template made, or that has no line of its own.
@@ -43,11 +42,6 @@ impl Located {
             Value::Bool(value) => Some(value.to_string()),
             _ => None,
         }
-    }
-
-    /// Whether Jinja had a hand in the value.
-    pub fn is_templated(&self) -> bool {
-        self.node.as_ref().is_none_or(Node::has_template)
     }
 
     /// The items of a list, each with its own place. Empty for anything else.
@@ -121,15 +115,7 @@ impl<'a> Definition<'a> {
     }
 
     pub(super) fn locate(self, value: Value, secret: bool) -> Located {
-        let Self { scope, origin, place, layer, entry, .. } = self;
-        Located {
-            value,
-            place,
-            scope,
-            origin,
-            secret,
-            node: Some(entry.node.clone()),
-            has_lines: !layer.encrypted,
-        }
+        let Self { scope, place, layer, entry, .. } = self;
+        Located { value, place, scope, secret, node: Some(entry.node.clone()), has_lines: !layer.encrypted }
     }
 }

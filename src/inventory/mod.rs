@@ -30,8 +30,8 @@ mod workspace;
 mod yaml;
 
 pub use located::{Definition, Located};
-pub use model::{Inventory, Origin};
+pub use model::Inventory;
 pub use save::secret_start;
 pub use sources::{Sources, discover};
-pub use variables::{HostSet, Reading};
+pub use variables::HostSet;
 pub use workspace::Workspace;

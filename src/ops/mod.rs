@@ -15,10 +15,10 @@ mod settle;
 mod status;
 mod survey;
 
-pub use apply::{Planned, PlannedChange, apply, plan};
+pub use apply::{PlannedChange, apply, plan};
 pub use job::{Job, Options, Session};
-pub use preflight::{Checked, check, tally};
+pub use preflight::{check, tally};
 pub use remove::{Removal, remove};
 pub use reset::reset;
-pub use review::{Review, review};
-pub use status::{HostStatus, Report, kubeconfig, status};
+pub use review::review;
+pub use status::{Report, kubeconfig, status};

@@ -190,10 +190,10 @@ pub fn complaint(said: &str) -> Option<String> {
 /// The cause that `evidence` shows, or else `symptom` with the end of the evidence.
 pub fn explained(symptom: &str, evidence: &str) -> Failure {
     match diagnose::diagnose(evidence) {
-        Some(found) => Failure::new(found.cause).id(&found.id).fix(found.fix).evidence(found.evidence),
+        Some(found) => Failure::new(found.cause).id(found.id).fix(found.fix).evidence(found.evidence),
         None => {
             let unknown = diagnose::unexplained(evidence);
-            Failure::new(symptom).id(&unknown.id).fix(unknown.fix).evidence(unknown.evidence)
+            Failure::new(symptom).id(unknown.id).fix(unknown.fix).evidence(unknown.evidence)
         }
     }
 }

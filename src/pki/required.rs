@@ -47,10 +47,6 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    pub fn stem(&self) -> String {
-        self.role.stem(&self.host)
-    }
-
     pub(super) fn common_name(&self) -> String {
         // X.509 allows 64 characters.
         let short = match self.host.parse::<IpAddr>() {
@@ -88,7 +84,7 @@ mod tests {
 
     fn stems(etcd_hosts: &str, vars: &str) -> Vec<String> {
         let spec = fixture(&format!("{}etcd:\n  hosts: {etcd_hosts}\n", fixture_yaml(1, 2, vars)));
-        required(&spec, |_| Vec::new()).iter().map(Wanted::stem).collect()
+        required(&spec, |_| Vec::new()).iter().map(|wanted| wanted.role.stem(&wanted.host)).collect()
     }
 
     #[test]

@@ -35,10 +35,6 @@ impl File {
         Self { mode: 0o600, ..self }
     }
 
-    pub fn executable(self) -> Self {
-        Self { mode: 0o755, ..self }
-    }
-
     pub fn is_private(&self) -> bool {
         self.mode & 0o004 == 0
     }

@@ -1,7 +1,6 @@
 //! The cluster as the inventory asks for it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::net::IpAddr;
 
 use ipnet::IpNet;
 use semver::Version;
@@ -165,14 +164,4 @@ pub enum FirewallPolicy {
     Leave,
     Configure,
     Disable,
-}
-
-impl Network {
-    /// The service range's `n`th address.
-    pub fn service_address(&self, n: u8) -> IpAddr {
-        match self.services.network() {
-            IpAddr::V4(base) => IpAddr::V4(u32::from(base).saturating_add(n.into()).into()),
-            IpAddr::V6(base) => IpAddr::V6(u128::from(base).saturating_add(n.into()).into()),
-        }
-    }
 }

@@ -52,9 +52,3 @@ impl Layout {
         format!("{}:{}", self.endpoint_host, self.endpoint_port)
     }
 }
-
-impl Node {
-    pub fn runs_kubelet(&self) -> bool {
-        self.roles.control_plane || self.roles.worker
-    }
-}

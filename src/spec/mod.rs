@@ -33,4 +33,4 @@ pub use kind::{Kind, word};
 pub use layout::*;
 pub use read::{Overrides, read};
 pub use supply::*;
-pub use table::{Change, Feed, SECTIONS, Setting, Step, setting, settings};
+pub use table::{Change, Feed, Setting, Step, setting, settings};

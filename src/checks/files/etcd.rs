@@ -66,7 +66,7 @@ fn count(files: &Files) -> Option<Finding> {
     let last = &spec.etcd_hosts().max_by_key(|host| host.is_node())?.name;
     let planes = Role::ControlPlane.group(inventory);
     let listed = !inventory.group_hosts(GROUP).is_empty();
-    let finding = if n % 2 == 0 {
+    let finding = if n.is_multiple_of(2) {
         let why = if n == 2 {
             "losing either one stops the cluster".to_owned()
         } else {

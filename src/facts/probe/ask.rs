@@ -53,10 +53,6 @@ pub enum Answer {
 }
 
 impl Answer {
-    pub fn connected(&self) -> bool {
-        matches!(self, Self::Fine | Self::Tls(_) | Self::Status(_) | Self::Stalled | Self::Garbled)
-    }
-
     fn parse(said: &str) -> Self {
         let (word, rest) = said.split_once(' ').unwrap_or((said, ""));
         match word {

@@ -1,12 +1,9 @@
 //! Probes from the machine that Keelwright runs on. They need no host, so the wizard runs them as one types.
 
-use std::io::ErrorKind;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
-use tokio::net::{TcpStream, lookup_host};
+use tokio::net::lookup_host;
 use tokio::time::timeout;
 
 use super::Answer;
@@ -23,20 +20,4 @@ pub async fn resolve(name: &str) -> Answer {
             Answer::Addresses(addresses)
         }
     }
-}
-
-/// Whether a machine has this address: even a refusal shows that. Silence is weaker evidence than
-/// the hosts can give, as a firewall may stand between, so `check` asks from their network instead.
-pub async fn address_answers(address: IpAddr) -> bool {
-    let mut attempts: FuturesUnordered<_> =
-        [22, 443, 6443].into_iter().map(|port| TcpStream::connect((address, port))).collect();
-    let any_answers = async {
-        while let Some(attempt) = attempts.next().await {
-            if attempt.map_or_else(|error| error.kind() == ErrorKind::ConnectionRefused, |_| true) {
-                return true;
-            }
-        }
-        false
-    };
-    timeout(Duration::from_millis(1500), any_answers).await.unwrap_or(false)
 }

@@ -7,7 +7,7 @@ mod neighbours;
 mod tls;
 
 pub use ask::{Answer, Question, ask};
-pub use jump::{address_answers, resolve};
+pub use jump::resolve;
 pub use listen::{Heard, Listener, Port, Protocol};
 pub use neighbours::{Occupant, occupants};
 pub use tls::Certificate;

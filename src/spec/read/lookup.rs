@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::edit::{Edit, Scope};
-use crate::finding::{Finding, Place, Severity};
+use crate::finding::{Finding, Place};
 use crate::inventory::{HostSet, Inventory, Located};
 use crate::spec::groups::{Membership, Role};
 use crate::spec::kind::{Fault, is_blank};

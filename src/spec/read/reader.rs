@@ -9,9 +9,9 @@ use serde_json::{Map, Value};
 
 use super::lookup::{self, Found};
 use crate::finding::{Finding, Place};
-use crate::inventory::{HostSet, Inventory};
+use crate::inventory::Inventory;
 use crate::secret::Secret;
-use crate::spec::groups::{self, Membership, Role};
+use crate::spec::groups::{self, Membership};
 use crate::spec::kind::scalar;
 use crate::spec::{Arch, Kind, Setting, jinja, setting, settings, versions};
 

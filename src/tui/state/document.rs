@@ -141,11 +141,6 @@ impl Document {
         self.redo.clear();
     }
 
-    pub fn commit(&mut self, workspace: Workspace) {
-        self.remember(self.workspace().clone());
-        self.show(workspace);
-    }
-
     pub fn can_undo(&self) -> bool {
         !self.undo.is_empty()
     }

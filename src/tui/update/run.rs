@@ -74,7 +74,8 @@ pub fn log(app: &mut App, action: Action) {
         (Action::Follow, Some(log)) => reader.toggle_follow(log),
         (Action::Filter, _) => form::begin_filter(app),
         (Action::NextMatch | Action::PreviousMatch, Some(log)) => {
-            if !reader.find(log, action == Action::NextMatch) {
+            let found = reader.find(log, action == Action::NextMatch);
+            if !found {
                 app.say(Tone::Warning, "No line matches. Press / to search.");
             }
         }

@@ -79,7 +79,7 @@ impl Picture<'_> {
         let cards: Vec<Vec<Line>> = hosts.iter().map(|host| self.card(host)).collect();
         let wanted = cards.iter().flatten().map(Line::width).max().unwrap_or(0) + 2 * frame + 1;
         // An odd width gives each card a middle column for its stem.
-        let pitch = ((wanted | 1) + 1).min((self.room + 1) / hosts.len() & !1);
+        let pitch = ((wanted | 1) + 1).min(((self.room + 1) / hosts.len()) & !1);
         let inner = pitch - 1 - frame;
         let middle = (hosts.len() - 1) * pitch / 2;
         let bus: String = (0..=2 * middle)

@@ -22,7 +22,8 @@ fn a_cluster_grows_shrinks_and_outlives_its_first_control_plane() {
     let lab = Lab::up("--control-planes 1 --workers 0 --spare 3");
     lab.set_variable("keelwright_endpoint_mode", "haproxy");
     lab.set_variable("loadbalancer_apiserver", json!({"address": VIP, "port": 8443}));
-    let stages: [(&str, fn(&Lab)); 6] = [
+    type Stage = fn(&Lab);
+    let stages: [(&str, Stage); 6] = [
         ("a failed init", a_failed_init_is_not_taken_for_done),
         ("a new worker", a_worker_joins_and_nothing_restarts),
         ("a drain", a_drain_keeps_within_the_disruption_budget),
