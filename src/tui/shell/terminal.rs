@@ -56,3 +56,37 @@ fn restore() {
         execute!(io::stdout(), Print(MOUSE_OFF), DisableBracketedPaste, LeaveAlternateScreen, cursor::Show);
     let _ = disable_raw_mode();
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use portable_pty::{CommandBuilder, PtySize, native_pty_system};
+
+    const IN_TERMINAL: &str = "KEELWRIGHT_TEST_IN_TERMINAL";
+
+    /// Runs itself again on a pseudo-terminal, and there it panics.
+    #[test]
+    fn a_panic_gives_the_terminal_back_before_it_is_reported() {
+        if std::env::var_os(IN_TERMINAL).is_some() {
+            let _screen = super::Screen::take().unwrap();
+            panic!("on purpose");
+        }
+        let pair = native_pty_system().openpty(PtySize::default()).unwrap();
+        let settings = || pair.master.get_termios().unwrap().local_flags;
+        let before = settings();
+        let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
+        command.args(["--nocapture", "a_panic_gives_the_terminal_back"]);
+        command.env(IN_TERMINAL, "1");
+        let mut child = pair.slave.spawn_command(command).unwrap();
+        drop(pair.slave);
+        let mut written = Vec::new();
+        // A pseudo-terminal's end may read as an error.
+        let _ = pair.master.try_clone_reader().unwrap().read_to_end(&mut written);
+        assert!(!child.wait().unwrap().success());
+
+        let written = String::from_utf8_lossy(&written);
+        let order = ["\x1b[?1049h", "\x1b[?1049l", "on purpose"].map(|text| written.find(text).unwrap());
+        assert!(order.is_sorted() && settings() == before, "{written:?}");
+    }
+}

@@ -2,7 +2,7 @@
 
 use super::{App, Focus, Overlay, Step, Tone};
 use crate::engine::Outcome;
-use crate::finding::Finding;
+use crate::finding::{Finding, any_error};
 use crate::spec::EndpointMode;
 use crate::text::count;
 use crate::tui::keys::{Action, Binding, Context};
@@ -40,8 +40,13 @@ impl App {
             },
             Connect | Start | RetryFrom | Reload if self.is_running() => "A run is under way.",
             Connect if self.is_surveying() => "The hosts are being checked.",
+            // Either key then asks for the password.
+            Connect | Start if self.document.locked().is_some() => return None,
             Connect | Start if self.document.is_broken() => "A file does not parse. Press e to mend it.",
             Connect | Start if no_hosts => "There are no hosts yet.",
+            Connect if any_error(self.document.findings()) => {
+                "No host is contacted while the files have an error."
+            }
             Start | RetryFrom => match self.blockers()[..] {
                 [] => return None,
                 ref all @ [first, ..] => {
@@ -122,6 +127,7 @@ impl App {
         }
         let (spec, guided) = (self.document.spec(), self.proposal.is_some());
         let text = match self.step {
+            _ if self.document.locked().is_some() => "The vault is locked. Press c to give its password.",
             _ if self.document.is_broken() => {
                 "A file does not parse; this is its last good state. Press e to mend it."
             }
@@ -151,6 +157,9 @@ impl App {
             Step::Review => "Press r to run.",
             Step::Run => match self.run.as_ref().and_then(|run| run.outcome()) {
                 Some(Outcome::Succeeded) => "Press t for the timeline, or 1 for the state of the cluster.",
+                Some(Outcome::Failed) if any_error(&self.findings) => {
+                    "Press 6 to go through the findings, or r to try again."
+                }
                 Some(Outcome::Failed) => "Mend the cause, on the host or with e, then press r to carry on.",
                 Some(Outcome::Interrupted) => "Press r to carry on. Finished steps are kept.",
                 _ => "Press r to run.",

@@ -84,6 +84,11 @@ impl Document {
         self.reading.broken
     }
 
+    /// The finding that asks for a vault password, if there is one.
+    pub fn locked(&self) -> Option<&Finding> {
+        self.findings().iter().find(|finding| finding.id.starts_with("vault-password-"))
+    }
+
     pub fn is_unsaved(&self) -> bool {
         self.workspace().is_dirty()
             && !self.blank.as_ref().is_some_and(|blank| Arc::ptr_eq(blank, &self.reading))

@@ -71,11 +71,10 @@ fn offer_to_resume(app: &mut App, run: Run) {
 
 /// True if one is needed.
 pub fn ask_for_vault_password(app: &mut App) -> bool {
-    let locked = app.document.findings().iter().find(|finding| finding.id.starts_with("vault-password-"));
     let dialog = |locked: &Finding| {
         Dialog::new("Vault password", Kind::ask(Purpose::VaultPassword, "")).text(&locked.message)
     };
-    let dialog = locked.map(dialog);
+    let dialog = app.document.locked().map(dialog);
     let needed = dialog.is_some();
     app.dialogs.extend(dialog);
     needed

@@ -20,7 +20,7 @@ fn read(app: &mut App, finding: Finding) {
 }
 
 fn visit(app: &mut App, finding: Finding) {
-    if finding.id.starts_with("vault-password-") && files::ask_for_vault_password(app) {
+    if files::ask_for_vault_password(app) {
         return;
     }
     let step = Step::of(&finding);

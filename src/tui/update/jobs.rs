@@ -2,7 +2,7 @@
 
 use super::{dialog, files, form, hosts, run};
 use crate::engine::{Event, Outcome, Status, What};
-use crate::finding::Finding;
+use crate::finding::{Finding, any_error};
 use crate::text;
 use crate::tui::keys::{Action, Context};
 use crate::tui::state::{
@@ -35,7 +35,7 @@ pub fn start(app: &mut App, task: Task) {
         app.probes.clear();
     } else {
         app.run = Some(app.run.as_ref().map(Run::again).unwrap_or_default());
-        app.grid = Default::default();
+        (app.grid, app.notice) = Default::default();
         // The cluster will know these hosts by the names that they have now.
         app.table.added.clear();
     }
@@ -47,7 +47,8 @@ pub fn start(app: &mut App, task: Task) {
 pub fn check_again(app: &mut App) {
     let in_hand =
         app.job.as_ref().is_some_and(|job| std::sync::Arc::ptr_eq(&job.reading, app.document.reading()));
-    let possible = !app.is_running() && !app.document.is_broken() && !app.document.spec().hosts.is_empty();
+    let possible =
+        !app.is_running() && !any_error(app.document.findings()) && !app.document.spec().hosts.is_empty();
     if app.may_connect && possible && !app.is_checked() && !in_hand && app.queued.is_none() {
         start(app, Task::Survey);
     }
@@ -151,6 +152,7 @@ pub fn done(app: &mut App, surveyed: Option<(Live, Option<Plan>)>) {
             app.fresh_survey = true;
         }
         (task, _) => {
+            app.notice = None;
             app.exit_status = match outcome {
                 Some(Outcome::Failed) => 1,
                 Some(Outcome::Interrupted) => INTERRUPTED,
