@@ -8,17 +8,17 @@ use crate::support::Lab;
 
 const ETCD_PKI: &str = "/etc/kubernetes/pki/etcd";
 
-/// The rows of `etcdctl member list` on a member.
+/// Runs etcdctl on a member, whichever way etcd runs there.
+fn etcdctl(lab: &Lab, host: &str, arguments: &str) -> String {
+    if lab.try_on(host, "test -e /etc/etcd.env").succeeded() {
+        return lab.on(host, &format!("export $(grep ^ETCDCTL_ /etc/etcd.env); etcdctl {arguments}"));
+    }
+    let tls = format!("--cacert {ETCD_PKI}/ca.crt --cert {ETCD_PKI}/peer.crt --key {ETCD_PKI}/peer.key");
+    lab.on(host, &format!("nsenter --mount --root --target $(pidof etcd) etcdctl {tls} {arguments}"))
+}
+
 pub fn etcd_members(lab: &Lab, host: &str) -> Vec<String> {
-    let list = if lab.try_on(host, "test -e /etc/etcd.env").succeeded() {
-        lab.on(host, "export $(grep ^ETCDCTL_ /etc/etcd.env); etcdctl member list")
-    } else {
-        let etcdctl = format!(
-            "etcdctl --cacert {ETCD_PKI}/ca.crt --cert {ETCD_PKI}/peer.crt --key {ETCD_PKI}/peer.key member list"
-        );
-        lab.on(host, &format!("nsenter --mount --root --target $(pidof etcd) {etcdctl}"))
-    };
-    list.lines().map(String::from).collect()
+    etcdctl(lab, host, "member list").lines().map(String::from).collect()
 }
 
 /// `hosts` are the Ready nodes and share one CA; etcd has a started voter for each control plane and
