@@ -37,7 +37,7 @@ fn cluster() -> SharedLab {
         }});
         write(&lab, "cp1", KUBE_VIP, &pod.to_string());
         init(&lab, json!({"controlPlaneEndpoint": format!("{NAME}:6443")}), json!({}));
-        lab.wait_for_ready_nodes(&["cp1"]);
+        super::wait_until_settled(&lab, &["cp1"]);
         forget_node_settings(&lab);
         lab
     })

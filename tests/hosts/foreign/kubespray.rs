@@ -49,7 +49,7 @@ fn cluster() -> Lab {
         lab.on("cp1", "kubeadm token create --print-join-command --kubeconfig /etc/kubernetes/admin.conf");
     lab.on("w1", &format!("{join} --ignore-preflight-errors=all"));
     lab.on("w1", "sed -i 's,server: .*,server: https://localhost:6443,' /etc/kubernetes/kubelet.conf; systemctl restart kubelet");
-    lab.wait_for_ready_nodes(&["cp1", "w1"]);
+    super::wait_until_settled(&lab, &["cp1", "w1"]);
     forget_node_settings(&lab);
     lab
 }

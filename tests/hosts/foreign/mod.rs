@@ -63,6 +63,14 @@ fn init(lab: &Lab, cluster: Value, kubelet: Value) {
     lab.on("cp1", "kubeadm init --config /root/init.yaml");
 }
 
+/// Until then, processes are still starting.
+fn wait_until_settled(lab: &Lab, nodes: &[&str]) {
+    lab.wait_for_ready_nodes(nodes);
+    for workload in ["daemonset/kube-proxy", "deployment/coredns"] {
+        lab.kubectl(&["rollout", "status", "-n", "kube-system", "--timeout=180s", workload]);
+    }
+}
+
 /// What a node needs in the lab can then come only from its peers.
 fn forget_node_settings(lab: &Lab) {
     let names = [
