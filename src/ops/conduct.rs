@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Job, review};
 use crate::engine::journal::Journal;
-use crate::engine::{Outcome, Status, Summary, What};
+use crate::engine::{Outcome, Summary, What};
 use crate::finding::Finding;
 use crate::prompt::{Answer, Question};
 use crate::spec::Spec;
@@ -38,10 +38,9 @@ impl Ending {
             None => Self::new(Outcome::Interrupted, "stopped at a safe point")
                 .next(format!("{again} carries on from here")),
             Some((id, failure)) => {
-                let blocked = summary.count(Status::Blocked);
                 let more = match summary.failures.len() - 1 {
-                    0 if blocked == 0 => String::new(),
-                    others => format!(" ({others} more failed, {blocked} blocked)"),
+                    0 => String::new(),
+                    others => format!(" ({} failed later)", text::count(others, "other step")),
                 };
                 let ending = Self::new(Outcome::Failed, format!("{id} failed: {}{more}", failure.cause));
                 let ending = if failure.fix.is_empty() { ending } else { ending.next(&failure.fix) };
