@@ -3,6 +3,8 @@
 mod log;
 mod pattern;
 mod rule;
+#[cfg(test)]
+mod tests;
 
 use crate::finding::Finding;
 use crate::text;
