@@ -81,7 +81,7 @@ own_api_listens() {
     [[ -e /etc/kubernetes/manifests/kube-apiserver.yaml ]] && ss -Hltnp | grep -q '"kube-apiserver"'
 }
 
-for unit in kubelet containerd etcd haproxy keepalived; do
+for unit in kubelet containerd etcd keelwright-haproxy keelwright-keepalived; do
     section "journal of $unit" "$(unit_journal "$unit")"
 done
 while read -r log; do

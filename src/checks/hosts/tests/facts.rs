@@ -119,7 +119,7 @@ fn what_an_earlier_attempt_left_running_is_ours() {
     assert_eq!(world.findings(), ["error port-in-use cp1", "error vip-in-use cp1"]);
     let retried = world.with("cp1", |facts| {
         facts.owned.insert("/etc/haproxy/haproxy.cfg".into());
-        facts.active.insert("keepalived".into());
+        facts.active.insert(crate::render::balancer::KEEPALIVED_UNIT.into());
     });
     assert_eq!(retried.findings(), NONE);
 }
