@@ -194,7 +194,7 @@ const HARMLESS: &str = "\
     docker_* crio_* argocd_* cert_manager_* helm_* ingress_* krew_* local_path_provisioner_* \
     local_volume_provisioner_* metrics_server_* node_feature_discovery_* nvidia_* registry_* \
     volume_cross_zone_attachment crun_* youki_* kata_containers_* gvisor_* runc_enabled etcd_retries \
-    kube_pods_subnets kube_service_subnets \
+    kube_pods_subnets kube_service_subnets kubelet_load_modules cinder_csi_* external_openstack_* \
     prefix deployment_type vm_os vm_arch enable_cgroup_v2 system_ssh_keys_dir control_plane_ssh_key_name \
     kubernetes_arch kubernetes_upgrade_allowed jump_ip nfs_ip cr_ip postgres_* V4_CFG_*";
 

@@ -17,6 +17,7 @@ pub fn with_defaults(inventory: &Inventory, kubernetes: &Version, arch: Arch) ->
             "dns_domain" => "{{ cluster_name }}".into(),
             "kube_service_subnets" => "{{ kube_service_addresses }}".into(),
             "kube_pods_subnets" => "{{ kube_pods_subnet }}".into(),
+            "kube_apiserver_ip" => "{{ kube_service_addresses | nthhost(1) }}".into(),
             "kube_config_dir" => "/etc/kubernetes".into(),
             "bin_dir" => "/usr/local/bin".into(),
             "gcr_image_repo" => "gcr.io".into(),

@@ -12,13 +12,22 @@ use crate::spec::{self, Arch, PodNetwork, ServiceLb, names};
 const BALANCER: &str = "loadbalancer_apiserver";
 
 /// Names that people write for a setting, too far from it to be found as a slip.
-const MISTAKEN: [(&str, &str); 6] = [
+const MISTAKEN: [(&str, &str); 15] = [
     ("calico_ip_autodetection_method", "calico_ip_auto_method"),
     ("ansible_ssh_private_key", "ansible_ssh_private_key_file"),
     ("ansible_ssh_key_file", "ansible_ssh_private_key_file"),
     ("ansible_pass", "ansible_password"),
     ("kube_service_subnet", "kube_service_addresses"),
     ("k8s_version", "kube_version"),
+    ("cni_plugin", "kube_network_plugin"),
+    ("container_runtime", "container_manager"),
+    ("etcd_member", "etcd_member_name"),
+    ("pod_cidr", "kube_pods_subnet"),
+    ("pod_network_cidr", "kube_pods_subnet"),
+    ("pod_subnet", "kube_pods_subnet"),
+    ("service_cidr", "kube_service_addresses"),
+    ("service_network_cidr", "kube_service_addresses"),
+    ("service_subnet", "kube_service_addresses"),
 ];
 
 /// An unknown name that begins like this was meant for the cluster, and not for the user's own playbooks.

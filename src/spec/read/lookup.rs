@@ -92,6 +92,9 @@ fn across(
         let (found, fault) = judge(row, spelling, inventory.var_of_all(variable))?;
         return Some((found, fault.into_iter().collect()));
     }
+    if let Some(found) = of_each_control_plane(inventory, members, row, spelling) {
+        return Some(found);
+    }
     // A host that runs etcd alone is outside `k8s_cluster`, and knows little but etcd's settings.
     let of_etcd = row.name.starts_with("etcd_");
     let sets = if of_etcd { [&members.etcd, &members.nodes] } else { [&members.nodes, &members.etcd] };
@@ -122,6 +125,37 @@ fn across(
         });
         Some((found, differing.or(partial).into_iter().collect()))
     })
+}
+
+/// Kubespray evaluates these on each control plane and nowhere else, so one template may give each its own
+/// value and fail on a worker. Lists are joined; otherwise the first value counts.
+fn of_each_control_plane(
+    inventory: &Inventory,
+    members: &Members,
+    row: &'static Setting,
+    spelling: &'static str,
+) -> Option<(Found, Vec<Finding>)> {
+    if !["supplementary_addresses_in_ssl_keys", "auto_renew_certificates_systemd_calendar"]
+        .contains(&row.name)
+    {
+        return None;
+    }
+    let mut joined: Option<Found> = None;
+    for host in &members.control_planes {
+        let (found, fault) = judge(row, spelling, inventory.var(host, spelling))?;
+        if let Some(fault) = fault {
+            return Some((found, vec![fault]));
+        }
+        let first = joined.get_or_insert_with(|| found.clone());
+        if first.place != found.place || !found.located.as_ref().is_some_and(Located::is_templated) {
+            return None;
+        }
+        if let (Some(Value::Array(all)), Some(Value::Array(mut own))) = (&mut first.value, found.value) {
+            own.retain(|item| !all.contains(item));
+            all.extend(own);
+        }
+    }
+    Some((joined?, Vec::new()))
 }
 
 fn differs(row: &'static Setting, (a, first): (&str, &Found), (b, second): (&str, &Found)) -> Finding {

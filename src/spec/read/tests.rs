@@ -133,3 +133,13 @@ fn plain_settings_reach_their_component() {
     assert_eq!((spec.hosts[0].kubelet_args.len(), spec.hosts[1].kubelet_args["v"].as_str()), (0, "4"));
     assert_eq!(spec.kube_proxy.extra["ipvs"]["scheduler"], "lc");
 }
+
+#[test]
+fn templates_that_kubespray_evaluates_on_each_control_plane_may_differ_and_fail_on_workers() {
+    let vars = "supplementary_addresses_in_ssl_keys: ['{{ ip }}', '{{ kube_apiserver_ip }}']\n\
+                auto_renew_certificates: true\n\
+                auto_renew_certificates_systemd_calendar: 'Sun 04:{{ groups.kube_control_plane.index(inventory_hostname) }}5'";
+    let plane = fixture_with(3, 1, vars).control_plane;
+    assert_eq!(plane.extra_sans, ["192.0.2.11", "10.233.0.1", "192.0.2.12", "192.0.2.13"]);
+    assert_eq!(plane.renew_certificates.as_deref(), Some("Sun 04:05"));
+}

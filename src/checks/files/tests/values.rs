@@ -107,6 +107,7 @@ fn kubesprays_untouched_defaults_give_no_finding() {
 #[test]
 fn unknown_variables_are_named() {
     in_vars("variable-misspelt", Edits, "«kube_pod_subnet|kube_pods_subnet»: 10.1.0.0/16");
+    in_vars("variable-misspelt", Edits, "«pod_network_cidr|kube_pods_subnet»: 10.1.0.0/16");
     in_hosts("variable-misspelt", Edits, "w3 «ansible_hots|ansible_host»=192.0.2.23");
     in_vars("variable-misspelt", Words, "loadbalancer_apiserver: {address: 192.0.2.100, «prot|port»: 443}");
     let severity = |vars| in_vars("variable-unknown", Words, vars).severity.to_string();
