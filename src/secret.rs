@@ -22,6 +22,7 @@ static SHAPES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z)",
         r"(client-key-data[\x22':\s]+)[A-Za-z0-9+/=]+",
         r"(://[^/\s:@]+:)[^/\s@]+(?<keep>@)",
+        r"((?:^|[\s\x22'=])[\w.-]+:)[^/\s@]+(?<keep>@[\w.-]+:\d{2,5}\b)",
     ]
     .iter()
     .filter_map(|shape| Regex::new(shape).ok())
@@ -103,6 +104,8 @@ mod tests {
             redact("a -----BEGIN RSA PRIVATE KEY-----\nxx\n-----END RSA PRIVATE KEY----- b"),
             "a [redacted] b"
         );
+        assert_eq!(redact("via bob:pw@proxy:3128"), "via bob:[redacted]@proxy:3128");
+        assert_eq!(redact(&format!("etcd:3@sha256:12{key}")), format!("etcd:3@sha256:12{key}"));
         assert_eq!(redact("client-key-data: QUJD"), "client-key-data: [redacted]");
         assert_eq!(redact(&format!("sha256:{key}")), format!("sha256:{key}"));
     }

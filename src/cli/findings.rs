@@ -12,7 +12,10 @@ use crate::text;
 
 /// A line that does not parse has given no secret to redact, so what looks like one is cut off too.
 static SECRET_LOOKING: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r#"(?i)((?:pass(?:word|wd)?|secret|token|authorization|certificate_key)["']?\s*[:=]).*"#).ok()
+    Regex::new(
+        r#"(?i)((?:pas+(?:word|wd|phrase)?|pwd|secret|token|authorization|[_-]key|\bauth)["']?\s*[:=]).*"#,
+    )
+    .ok()
 });
 
 pub fn render(finding: &Finding, workspace: Option<&Workspace>, colour: bool) -> String {

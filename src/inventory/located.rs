@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::model::{Layer, Origin};
 use super::node::{Entry, Kind, Node};
+use super::secrecy;
 use crate::edit::Scope;
 use crate::finding::Place;
 use crate::secret::Secret;
@@ -16,7 +17,7 @@ pub struct Located {
     pub place: Option<Place>,
     /// Whose definition won. `Scope::Cluster` stands for `-e` and viya's file.
     pub scope: Scope,
-    /// Some of it came out of a vault.
+    /// Some of it is a secret that came out of a vault.
     pub secret: bool,
     /// `None` for a part that a template made, or that has no line of its own.
     pub(super) node: Option<Node>,
@@ -42,6 +43,11 @@ impl Located {
             Value::Bool(value) => Some(value.to_string()),
             _ => None,
         }
+    }
+
+    /// Whether Jinja had a hand in the value.
+    pub fn is_templated(&self) -> bool {
+        self.node.as_ref().is_none_or(Node::has_template)
     }
 
     /// The items of a list, each with its own place. Empty for anything else.
@@ -101,7 +107,7 @@ impl<'a> Definition<'a> {
     pub fn raw(&self) -> Value {
         let value = self.entry.node.to_json();
         if self.layer.encrypted {
-            self.entry.node.for_each_text(&|text| drop(Secret::new(text.trim())));
+            secrecy::judge(self.name, &value, &mut |text, secret| drop(secret.then(|| Secret::new(text))));
         }
         value
     }

@@ -19,6 +19,7 @@ mod model;
 mod node;
 mod pattern;
 mod save;
+mod secrecy;
 mod sources;
 mod template;
 #[cfg(test)]

@@ -133,15 +133,6 @@ impl Node {
         }
     }
 
-    pub fn for_each_text(&self, visit: &impl Fn(&str)) {
-        self.any(&|kind| {
-            if let Kind::Text(text) | Kind::Verbatim(text) = kind {
-                visit(text);
-            }
-            false
-        });
-    }
-
     pub fn has_template(&self) -> bool {
         self.any(&|kind| matches!(kind, Kind::Text(text) if is_template(text)))
     }

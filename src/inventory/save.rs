@@ -18,7 +18,7 @@ use crate::finding::{Finding, Place};
 /// The value of any variable whose name says that it is secret, with what precedes it in group 1.
 static SECRET_VALUE: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(
-        r#"(?imx)((?:^|[^a-z])(?:pass|password|passwd|passphrase|secret|token|(?:secret|access|api|certificate)_key)["']?[\ \t]*[:=][\ \t]*)[^\s!|>][^\r\n]*"#,
+        r#"(?imx)((?:pass|password|passwd|passphrase|pwd|secret|token|authorization|[_-]key|\bauth)["']?[\ \t]*[:=][\ \t]*)[^\s!|>][^\r\n]*"#,
     )
     .ok()
 });

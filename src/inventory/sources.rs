@@ -1,6 +1,6 @@
 //! Finds and loads the files that the command line points at.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
@@ -11,7 +11,7 @@ use super::document::{self, File};
 use super::encoding::{self, Encoding};
 use super::fault::Fault;
 use super::node::Map;
-use super::{extra, limits};
+use super::{extra, limits, secrecy};
 use crate::finding::Finding;
 use crate::secret::Secret;
 
@@ -24,8 +24,21 @@ const SKIPPED_NAMES: [&str; 3] = [GROUP_VARS, HOST_VARS, "vars_plugins"];
 const SKIPPED_ENDINGS: [&str; 12] =
     [".pyc", ".pyo", ".swp", ".bak", "~", ".rpm", ".md", ".txt", ".rst", ".orig", ".cfg", ".retry"];
 
-/// Kubespray keeps these beside an inventory.
+/// Kubespray keeps these beside an inventory. Ansible takes each key in `credentials` for a host's name.
 const KUBESPRAY_FOLDERS: [&str; 3] = ["artifacts", "credentials", "patches"];
+
+/// What else lies at the top of a repository, without an ending to tell it by.
+const PROJECT_FILES: [&str; 9] = [
+    "changelog",
+    "copying",
+    "dockerfile",
+    "jenkinsfile",
+    "licence",
+    "license",
+    "makefile",
+    "readme",
+    "vagrantfile",
+];
 
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
@@ -72,15 +85,18 @@ pub struct Layout {
     pub bases: Vec<PathBuf>,
     /// Folders directly inside those two. Even an empty one hides a file of the same name.
     pub vars_folders: Vec<PathBuf>,
+    /// The `group_vars` and `host_vars` of the project around an inventory, which only its playbooks get.
+    pub playbook_vars: Vec<PathBuf>,
     pub viya_vars: Option<Arc<Path>>,
     pub extra: Vec<Extra>,
 }
 
 pub fn load(sources: &Sources) -> Result<(Layout, Files), Vec<Finding>> {
-    let mut loader = Loader::default();
+    let mut loader = Loader { vault_passwords: sources.vault_passwords.clone(), ..Loader::default() };
     let mut errors: Vec<Finding> =
         sources.inventories.iter().filter_map(|path| loader.source(path).err()).collect();
     errors.extend(sources.extra_vars.iter().filter_map(|argument| loader.extra(argument).err()));
+    loader.layout.playbook_vars = playbook_vars(&loader.layout.bases);
     if errors.is_empty() && loader.layout.sources.is_empty() {
         errors.push(
             Finding::error("inventory-unreadable", "there is no inventory file to read").fix(
@@ -104,6 +120,7 @@ struct Loader {
     files: Files,
     bytes: usize,
     entries: usize,
+    vault_passwords: Vec<Secret>,
 }
 
 impl Loader {
@@ -115,7 +132,7 @@ impl Loader {
             }
             Err(error) => return Err(unreadable(path, &error)),
             Ok(metadata) if metadata.is_dir() => {
-                self.folder(path, false, 0)?;
+                self.folder(path, 0)?;
                 path
             }
             Ok(_) => {
@@ -137,7 +154,7 @@ impl Loader {
         Ok(())
     }
 
-    fn folder(&mut self, folder: &Path, stray: bool, depth: usize) -> Result<(), Finding> {
+    fn folder(&mut self, folder: &Path, depth: usize) -> Result<(), Finding> {
         for (name, path) in self.entries(folder, depth)? {
             let name = name.as_str();
             if SKIPPED_NAMES.contains(&name)
@@ -146,15 +163,30 @@ impl Loader {
             {
                 continue;
             }
-            if path.is_dir() {
-                self.folder(&path, stray || KUBESPRAY_FOLDERS.contains(&name), depth + 1)?;
-            } else if path.is_file() {
+            if path.is_dir() && !KUBESPRAY_FOLDERS.contains(&name) {
+                self.folder(&path, depth + 1)?;
+            } else if path.is_file() && !self.holds_a_secret(name, &path) {
                 let is_usual =
                     document::has_yaml_name(&path) || name.ends_with(".ini") || name.ends_with(".toml");
-                self.inventory_file(&path, stray || !is_usual)?;
+                let file = self.file(&path)?;
+                let text = self.files.get(&file).and_then(|file| file.text.as_deref().ok());
+                let is_foreign = PROJECT_FILES.contains(&&*name.to_lowercase())
+                    || text.is_some_and(is_manifest_or_playbook);
+                self.inventory_file(&path, is_foreign || !is_usual)?;
             }
         }
         Ok(())
+    }
+
+    /// A password alone in a file would be read as a host's name, and so be shown.
+    fn holds_a_secret(&self, name: &str, path: &Path) -> bool {
+        read_text(path).is_ok_and(|(text, _)| {
+            let text = text.trim();
+            let is_one_word = !text.contains(char::is_whitespace) && !text.starts_with(['{', '[']);
+            text.starts_with("-----BEGIN ")
+                || is_one_word && (secrecy::is_secret_name(name) || name.ends_with(".creds"))
+                || self.vault_passwords.iter().any(|password| password.expose().trim() == text)
+        })
     }
 
     fn vars_folder(&mut self, folder: &Path, depth: usize) -> Result<(), Finding> {
@@ -245,6 +277,32 @@ impl Loader {
         }
         Ok(path)
     }
+}
+
+fn is_manifest_or_playbook(text: &str) -> bool {
+    let starts = ["apiVersion:", "- hosts:", "- name:", "- import_playbook:", "- src:", "collections:"];
+    text.lines().any(|line| starts.iter().any(|start| line.starts_with(start)))
+}
+
+/// The entries of the folders of variables beside `inventory/` or `inventories/`, unless those are read.
+fn playbook_vars(bases: &[PathBuf]) -> Vec<PathBuf> {
+    let real = |path: &Path| Path::new(".").join(path).canonicalize().ok();
+    let is_inventories =
+        |folder: &&Path| folder.file_name().is_some_and(|name| name == "inventory" || name == "inventories");
+    let projects: BTreeSet<PathBuf> = bases
+        .iter()
+        .filter_map(|base| Some(real(base)?.ancestors().take(2).find(is_inventories)?.parent()?.to_owned()))
+        .collect();
+    let mut entries = Vec::new();
+    for (project, name) in projects.iter().flat_map(|project| [(project, GROUP_VARS), (project, HOST_VARS)]) {
+        let found = fs::read_dir(project.join(name)).into_iter().flatten().flatten().take(limits::FILES);
+        entries.extend(found.map(|entry| entry.path()).filter(|path| {
+            let entry = Path::new(name).join(path.file_name().unwrap_or_default());
+            bases.iter().all(|base| real(&base.join(&entry)) != real(path))
+        }));
+    }
+    entries.sort();
+    entries
 }
 
 pub fn read_text(path: &Path) -> Result<(String, Encoding), Fault> {

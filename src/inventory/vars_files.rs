@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::build::index;
@@ -14,6 +14,10 @@ use crate::finding::Finding;
 
 /// Ansible reads only the first of these that exists for a name.
 const ENDINGS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
+
+fn owner_of(entry: &str) -> &str {
+    ENDINGS[1..].iter().find_map(|ending| entry.strip_suffix(ending)).unwrap_or(entry)
+}
 
 /// The files of one `group_vars` or `host_vars` folder, by the entry at its top that holds them.
 pub struct Folder<'a>(BTreeMap<&'a str, Vec<&'a Arc<Path>>>);
@@ -54,8 +58,24 @@ pub fn attach(model: &mut Model, workspace: &Workspace) -> Result<(), Vec<Findin
             reader.model.hosts[id].layers.extend(layers);
         }
     }
+    reader.warn_of_playbook_vars();
     reader.extra();
-    if reader.errors.is_empty() { Ok(()) } else { Err(reader.errors) }
+    if reader.errors.is_empty() { Ok(()) } else { Err(once_for_all_vaults(reader.errors)) }
+}
+
+/// One password opens them all, so its lack is one fault however many files there are.
+fn once_for_all_vaults(errors: Vec<Finding>) -> Vec<Finding> {
+    let (locked, mut errors): (Vec<_>, Vec<_>) =
+        errors.into_iter().partition(|error| error.id == "vault-password-needed");
+    let count = locked.len();
+    errors.extend(locked.into_iter().next().map(|mut first| {
+        if count > 1 {
+            first.message =
+                format!("{count} files are encrypted with Ansible Vault, and no password was given");
+        }
+        first
+    }));
+    errors
 }
 
 struct Reader<'a> {
@@ -78,7 +98,7 @@ impl Reader<'_> {
     /// Variables of a group that this inventory lacks are normal, unless the name is nearly a group's.
     fn warn_of_misspelt(&mut self, folder: &Folder<'_>) {
         for (entry, paths) in &folder.0 {
-            let name = ENDINGS[1..].iter().find_map(|ending| entry.strip_suffix(ending)).unwrap_or(entry);
+            let name = owner_of(entry);
             if self.model.groups.contains_key(name) {
                 continue;
             }
@@ -92,6 +112,30 @@ impl Reader<'_> {
                 let message =
                     format!("{} is never read, because the group is named {}", quoted(entry), quoted(&near));
                 self.ignored(path, message, "name the file or folder after the group");
+            }
+        }
+    }
+
+    /// A playbook gets the variables beside it too, so their owner expects them to count.
+    fn warn_of_playbook_vars(&mut self) {
+        for kind in [GROUP_VARS, HOST_VARS] {
+            let applies = |path: &&PathBuf| {
+                let entry = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+                let name = owner_of(entry);
+                path.parent().is_some_and(|folder| folder.ends_with(kind))
+                    && if kind == GROUP_VARS {
+                        self.model.groups.contains_key(name)
+                    } else {
+                        self.model.hosts.contains_key(name)
+                    }
+            };
+            let first = self.workspace.layout.playbook_vars.iter().find(applies);
+            if let Some(folder) = first.and_then(|path| path.parent()) {
+                let message =
+                    format!("{} is not read, because it is not beside the inventory", folder.display());
+                let fix =
+                    format!("move or link its files into {}", self.workspace.dir().join(kind).display());
+                self.model.warnings.push(Finding::warning("vars-file-ignored", message).fix(fix));
             }
         }
     }

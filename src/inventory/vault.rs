@@ -9,6 +9,7 @@ use aws_lc_rs::{hmac, pbkdf2, rand};
 
 use super::fault::Fault;
 use super::node::Name;
+use super::secrecy;
 use crate::secret::Secret;
 
 const MAGIC: &str = "$ANSIBLE_VAULT;";
@@ -45,6 +46,8 @@ struct Memory {
     /// By ciphertext, because deriving a key takes milliseconds.
     opened: HashMap<Name, Arc<Opened>>,
     revealed: HashSet<String>,
+    /// What came out of an encrypted file and is no secret.
+    ordinary: HashSet<String>,
 }
 
 impl Keyring {
@@ -71,6 +74,29 @@ impl Keyring {
     pub fn conceal(&self, text: &str) {
         if self.memory().revealed.insert(text.trim().to_owned()) {
             Secret::new(text.trim());
+        }
+    }
+
+    /// Conceals the secrets in a variable of an encrypted file, and tells whether it has any.
+    pub fn conceal_within(&self, name: &str, value: &serde_json::Value) -> bool {
+        let mut any = false;
+        secrecy::judge(name, value, &mut |text, secret| {
+            any |= secret;
+            if secret {
+                self.conceal(text);
+            } else {
+                self.memory().ordinary.insert(text.to_owned());
+            }
+        });
+        any
+    }
+
+    /// Conceals what a template made from a secret, as with `b64encode`, unless it holds the secret as it
+    /// is, or is only the ordinary part of a value that has both kinds.
+    pub fn conceal_derived(&self, text: &str) {
+        let is_ordinary = self.memory().ordinary.contains(text.trim());
+        if !is_ordinary && !self.gives_away(text) {
+            self.conceal(text);
         }
     }
 

@@ -25,7 +25,7 @@ impl Step {
             return Ok(Node::from_json(value, 1));
         };
         if layer.encrypted {
-            Node::from_json(value, 1).for_each_text(&|text| self.before.model.keyring.conceal(text));
+            self.before.model.keyring.conceal_within(name, value);
         }
         let wins = self
             .before
@@ -81,7 +81,7 @@ impl Step {
         Ok(Node { line: old.line, kind })
     }
 
-    /// Refuses to copy what came out of a vault into a file that is not one, unless it is there already.
+    /// Refuses to copy a secret from a vault into a file that is not one, unless it is there already.
     pub(super) fn guard_secrets(&self, file: &Path, name: &str, node: &Node) -> Done {
         let present = self.original.text(file).unwrap_or_default();
         let leaks = |kind: &Kind| match kind {

@@ -56,11 +56,14 @@ impl Context {
 
     /// `layer` is `None` for a default.
     pub(super) fn outcome(self: &Arc<Self>, node: &Node, layer: Option<&Layer>) -> Outcome {
-        if layer.is_some_and(|layer| layer.encrypted) {
-            self.trace().secret = true;
-            node.for_each_text(&|text| self.inventory.model.keyring.conceal(text));
-        }
         let value = self.value(node, layer);
+        if layer.is_some_and(|layer| layer.encrypted) {
+            let evaluated = value.as_ref().ok().filter(|_| node.has_template());
+            let seen =
+                evaluated.and_then(|value| convert::json(value).ok()).unwrap_or_else(|| node.to_json());
+            let secret = self.inventory.model.keyring.conceal_within(&self.me.name, &seen);
+            self.trace().secret |= secret;
+        }
         let trace = self.trace();
         Outcome { value, reach: trace.reach, secret: trace.secret }
     }
@@ -110,11 +113,8 @@ impl Context {
             match engine.render(text, &variables).and_then(|value| convert::to_json(&value, &mut room)) {
                 Ok(value) => {
                     charge((limits::TEMPLATE_BYTES - room).saturating_sub(FREE_BYTES) as u64 / 8)?;
-                    if let (true, Some(text)) = (self.trace().secret, value.as_str())
-                        && !self.inventory.model.keyring.gives_away(text)
-                    {
-                        // Made from a secret but not holding it, as after `b64encode`.
-                        self.inventory.model.keyring.conceal(text);
+                    if let (true, Some(text)) = (self.trace().secret, value.as_str()) {
+                        self.inventory.model.keyring.conceal_derived(text);
                     }
                     return Ok(convert::from_json(&value));
                 }
@@ -145,6 +145,11 @@ impl Context {
             return first.clone();
         }
         let fix = match is_undefined {
+            true if why.contains("play_hosts") || why.contains("ansible_play_batch") => {
+                "there is no play here; name the group that is meant, as in groups['kube_control_plane']"
+            }
+            true if why.contains("playbook_dir") => "there is no playbook here; start from inventory_dir",
+            true if why.contains("ansible_env") => "for this machine's environment, use lookup('env', NAME)",
             true if words.any(|word| word.starts_with("ansible_")) => {
                 "templates cannot see facts gathered from hosts; write the value out"
             }

@@ -1,5 +1,5 @@
-# Templates and what ansible-core 2.19 makes of them for the host `a.example.com`, given
-# the variables in `expressions.hosts.yml`.
+# Templates and what ansible-core 2.19.15, with ansible.utils, makes of them for the host `a.example.com`,
+# given the variables in `expressions.hosts.yml`.
 - ["{{ ports }}", [80, 443]]
 - ["{{ ports }}\n", [80, 443]]
 - ["{{ 'x' }}\n", "x\n"]

@@ -6,8 +6,8 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use serde_json::json;
 
 use super::{open, value, write};
-use crate::edit::Edit;
-use crate::inventory::{Workspace, discover};
+use crate::edit::{Edit, Scope};
+use crate::inventory::{Workspace, discover, secret_start, vault};
 use crate::secret::{Secret, redact};
 
 /// Made by `ansible-vault`: a 1.2 file with `token: whole-file-plum`, and a 1.1 value, `password: inline-quince`.
@@ -75,11 +75,16 @@ fn nothing_is_saved_if_any_file_changed_on_disk() {
 }
 
 #[test]
-fn a_script_is_never_run_and_kubesprays_own_folders_do_no_harm() {
+fn a_script_is_never_run_and_a_password_in_the_folder_is_no_host() {
     let folder = tempfile::tempdir().unwrap();
     write(&folder.path().join("hosts.ini"), "a\n");
     write(&folder.path().join("artifacts/kubectl"), b"\x7fELF\0\0");
-    assert_eq!(open(folder.path(), &[]).inventory().unwrap().warnings()[0].id, "inventory-file-skipped");
+    write(&folder.path().join("credentials/kubeadm_certificate_key.creds"), "0123abcd\n");
+    write(&folder.path().join("vault_pass"), "bullace\n");
+    write(&folder.path().join("opener"), format!("{PASSWORD}\n"));
+    let inventory = open(folder.path(), &[PASSWORD]).inventory().unwrap();
+    assert_eq!(inventory.select("all").unwrap(), ["a"]);
+    assert!(inventory.warnings().is_empty());
     let script = folder.path().join("dynamic");
     write(&script, "#!/bin/sh\ntrue\n");
     fs::set_permissions(&script, Permissions::from_mode(0o755)).unwrap();
@@ -143,4 +148,73 @@ fn a_diff_masks_passwords_that_were_never_asked_for() {
     let mut workspace = Workspace::from_texts(&[("hosts", "a ansible_ssh_pass=sloe\n[all:vars]\nx=1\n")]);
     workspace.apply(&[Edit::set("x", 2)]).unwrap();
     assert!(workspace.diff().contains("+x=2") && !workspace.diff().contains("sloe"), "{}", workspace.diff());
+}
+
+#[test]
+fn a_projects_other_files_are_skipped_but_a_broken_inventory_is_not() {
+    let folder = tempfile::tempdir().unwrap();
+    write(&folder.path().join("hosts.ini"), "a\n");
+    write(&folder.path().join("LICENSE"), "Do as you please\n");
+    write(&folder.path().join("site.yml"), "- hosts: all\n");
+    write(&folder.path().join("web.yaml"), "apiVersion: v1\n---\napiVersion: v1\n");
+    let inventory = open(folder.path(), &[]).inventory().unwrap();
+    let ids: Vec<&str> = inventory.warnings().iter().map(|warning| warning.id.as_str()).collect();
+    assert_eq!(ids, ["inventory-file-skipped"; 3]);
+    write(&folder.path().join("more.yml"), "all:\n  hosts:\n    - b\n");
+    assert_eq!(open(folder.path(), &[]).inventory().unwrap_err()[0].id, "inventory-syntax");
+}
+
+#[test]
+fn variables_that_only_a_playbook_would_get_are_pointed_out() {
+    let project = tempfile::tempdir().unwrap();
+    let hosts = project.path().join("inventories/prod/hosts");
+    let warnings = || open(&hosts, &[]).inventory().unwrap().warnings().to_vec();
+    write(&hosts, "[kube_node]\na\n");
+    write(&project.path().join("group_vars/mail.yml"), "x: 1\n");
+    assert_eq!(warnings(), []);
+    write(&project.path().join("group_vars/k8s_cluster/net.yml"), "x: 1\n");
+    assert_eq!(warnings()[0].id, "vars-file-ignored");
+    symlink("../../group_vars", hosts.with_file_name("group_vars")).unwrap();
+    assert_eq!(warnings(), []);
+}
+
+#[test]
+fn many_vaults_without_a_password_are_one_fault() {
+    let texts = [("hosts", "a\n"), ("group_vars/all", WHOLE), ("host_vars/a", WHOLE)];
+    let errors = Workspace::from_texts(&texts).inventory().unwrap_err();
+    assert!(matches!(&errors[..], [only] if only.message.starts_with("2 files")), "{errors:?}");
+}
+
+#[test]
+fn of_an_encrypted_file_only_the_secrets_are_redacted() {
+    let sealed = "vault_user: rowan-ops\nvault_word: rowan-berry\nvault_pin: 80417\n\
+                  login: {user: rowan-bot, password: rowan-leaf}\nlink: 'x:rowan-bark@{{ vault_user }}'\n";
+    let sealed = vault::encrypt("$ANSIBLE_VAULT;1.1;AES256", sealed, &Secret::new(PASSWORD)).unwrap();
+    let plain = "ansible_user: '{{ vault_user }}'\nbot_user: '{{ login.user }}'\n\
+                 odd_user: '{{ vault_word | b64encode }}'\ndoor: 'pin={{ vault_pin }}'\n";
+    let mut workspace =
+        Workspace::from_texts(&[("hosts", "a\n"), ("group_vars/all", &sealed), ("host_vars/a", plain)]);
+    workspace.add_vault_password(Secret::new(PASSWORD));
+    let inventory = workspace.inventory().unwrap();
+    let shown = |name| redact(value(&inventory, "a", name).as_str().unwrap());
+    assert_eq!(
+        ["ansible_user", "bot_user", "odd_user", "door", "link"].map(shown),
+        ["rowan-ops", "rowan-bot", "[redacted]", "pin=[redacted]", "[redacted]"]
+    );
+    assert_eq!(redact("rowan-berry rowan-leaf"), "[redacted] [redacted]");
+    let on_host = |value: &str| {
+        [Edit::SetVar { scope: Scope::Host("a".into()), name: "copy".into(), value: value.into() }]
+    };
+    workspace.apply(&on_host("rowan-ops")).unwrap();
+    assert_eq!(workspace.apply(&on_host("rowan-berry")).unwrap_err().id, "edit-refused");
+}
+
+#[test]
+fn a_secret_is_known_in_a_line_by_its_name() {
+    for line in ["kube_api_pwd: X", "kube_vip_bgp_peerpass: X", "  auth: X", "a ip=1 licence_key=X"] {
+        assert_eq!(secret_start(line), Some(line.len() - 1), "{line}");
+    }
+    for line in ["kube_oidc_auth: true", "- key: zone", "ansible_ssh_private_key_file: id"] {
+        assert_eq!(secret_start(line), None, "{line}");
+    }
 }

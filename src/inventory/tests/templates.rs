@@ -79,6 +79,17 @@ fn a_failure_is_reported_where_it_starts_and_only_if_the_value_is_needed() {
 }
 
 #[test]
+fn what_only_a_play_knows_is_explained() {
+    for (template, advice) in [
+        ("{{ ansible_play_hosts | map('extract', hostvars, 'ip') | list }}", "groups["),
+        ("{{ playbook_dir }}/id", "inventory_dir"),
+    ] {
+        let fix = evaluate(template).unwrap_err().fix;
+        assert!(fix.contains(advice), "{template}: {fix}");
+    }
+}
+
+#[test]
 fn lookups_that_run_commands_or_touch_files_are_refused() {
     let folder = tempfile::tempdir().unwrap();
     let marker = folder.path().join("marker");
