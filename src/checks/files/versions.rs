@@ -13,7 +13,10 @@ pub fn check(files: &mut Files) {
     if version.major != 1 || !versions::KUBERNETES_MINORS.contains(&version.minor) {
         let (oldest, newest) = versions::KUBERNETES_MINORS.into_inner();
         let message = format!("Kubernetes {version} is outside the supported 1.{oldest} to 1.{newest}");
-        to_default(files, Finding::error("version-unsupported", message), KUBE);
+        let default = setting(KUBE).map_or("", |row| row.default);
+        let finding = files.mend(Finding::error("version-unsupported", message), KUBE, default);
+        let fix = format!("for a new cluster, {}; upgrade a running one with kubeadm first", finding.fix);
+        files.blame(finding.fix(fix), KUBE);
     } else if !files.refused(KUBE) {
         if files.text(KUBE).is_some_and(|text| text.matches('.').count() == 1) {
             let message = format!("{} names no patch release, so {version} is used", files.name(KUBE));
