@@ -107,6 +107,6 @@ fn run(seed: u64) {
 #[ignore = "needs the lab: run tests/run"]
 fn after_a_fault_one_more_apply_gives_a_verified_cluster() {
     // A reboot during bootstrap, and a kill while the token is made.
-    let seeds = env::var("KEELWRIGHT_FAULT_SEEDS").unwrap_or_else(|_| "17 18".to_owned());
+    let seeds = env::var("KEELWRIGHT_FAULT_SEEDS").unwrap_or_else(|_| "38 18".to_owned());
     seeds.split_whitespace().for_each(|seed| run(seed.parse().expect("a seed is a number")));
 }
