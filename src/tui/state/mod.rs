@@ -30,4 +30,4 @@ pub use log::{Log, LogLine, LogReader};
 pub use message::{Effect, Message, Opened, Task};
 pub use probe::{Probe, Verdict};
 pub use proposal::{Proposal, overlap};
-pub use run::{Ending, HostRun, Progress, Run, StepRun, word as status_word};
+pub use run::{Ending, HostRun, Run, StepRun, word as status_word};

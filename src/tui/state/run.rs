@@ -51,37 +51,35 @@ pub struct StepRun {
     pub ended: Option<f64>,
 }
 
-/// Several steps as one cell of the grid.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Progress {
-    pub status: Status,
-    pub began: Option<f64>,
-    /// `None` while a step runs.
-    pub ended: Option<f64>,
-}
-
-impl Progress {
-    fn of<'a>(steps: impl Iterator<Item = &'a StepRun> + Clone) -> Option<Self> {
-        use Status::*;
-        let worst = [Failed, Running, Blocked, Cancelled, Pending, Changed, AlreadyDone];
-        let status = worst.into_iter().find(|&status| steps.clone().any(|step| step.status == status))?;
-        let began = steps.clone().filter_map(|step| step.began).reduce(f64::min);
-        let ended = steps.filter_map(|step| step.ended).reduce(f64::max).filter(|_| status != Running);
-        Some(Self { status, began, ended })
-    }
-
-    pub fn seconds(&self, now: f64) -> f64 {
-        self.began.map_or(0.0, |began| (self.ended.unwrap_or(now) - began).max(0.0))
-    }
+/// The status of several steps as one.
+fn overall<'a>(steps: impl Iterator<Item = &'a StepRun> + Clone) -> Option<Status> {
+    use Status::*;
+    let worst_first = [Failed, Running, Blocked, Cancelled, Pending, Changed, AlreadyDone];
+    worst_first.into_iter().find(|&status| steps.clone().any(|step| step.status == status))
 }
 
 impl HostRun {
-    pub fn phase(&self, phase: usize) -> Option<Progress> {
-        Progress::of(self.steps.iter().filter(move |step| step.phase == phase))
+    /// `None` if this host has no part in the phase.
+    pub fn phase(&self, phase: usize) -> Option<Status> {
+        overall(self.steps.iter().filter(move |step| step.phase == phase))
+    }
+
+    /// For how long a step of the phase was running. Waiting for other hosts in between does not count.
+    pub fn seconds(&self, phase: usize, now: f64) -> f64 {
+        let steps = self.steps.iter().filter(|step| step.phase == phase);
+        let mut spans: Vec<(f64, f64)> =
+            steps.filter_map(|step| Some((step.began?, step.ended.unwrap_or(now)))).collect();
+        spans.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let (mut total, mut reached) = (0.0, 0.0_f64);
+        for (began, ended) in spans {
+            total += (ended - began.max(reached)).max(0.0);
+            reached = reached.max(ended);
+        }
+        total
     }
 
     pub fn status(&self) -> Status {
-        Progress::of(self.steps.iter()).map_or(Status::Pending, |progress| progress.status)
+        overall(self.steps.iter()).unwrap_or(Status::Pending)
     }
 
     /// The step that best says where this host stands: its first failure, if it has one.

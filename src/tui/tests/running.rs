@@ -102,6 +102,20 @@ fn a_member_is_removed_from_the_cluster_by_a_typed_word_and_then_from_the_invent
 }
 
 #[test]
+fn a_cell_counts_the_time_that_its_steps_ran_and_not_the_wait_between_them() {
+    let mut wizard = Wizard::with("");
+    wizard.press("7 r").started(&["cp1"]);
+    let (running, done) = (Status::Running, Status::Changed);
+    for (step, status, then) in
+        [("a", running, 2), ("b", running, 2), ("a", done, 1), ("b", done, 40), ("c", running, 4)]
+    {
+        let id = StepId::new("cp1", "verify", step);
+        wizard.emit(What::Step { id, status, message: String::new(), failure: None }).wait(then);
+    }
+    wizard.shows(" 9s");
+}
+
+#[test]
 fn the_screen_needs_a_clock_only_while_something_is_pending() {
     assert!(running().app.is_animated());
     assert!(!failed().app.is_animated() && !Wizard::with("").app.is_animated());

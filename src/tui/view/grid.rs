@@ -7,7 +7,7 @@ use ratatui::text::Span;
 use super::canvas::{Canvas, below, row, span};
 use super::text::{brief, pad, width};
 use crate::engine::Status;
-use crate::tui::state::{App, HostRun, Progress, Run, Target, Tone};
+use crate::tui::state::{App, HostRun, Run, Target, Tone};
 
 /// Wide enough for `blocked` and a gap.
 const ROOMY: usize = 8;
@@ -37,7 +37,8 @@ pub fn draw(app: &App, canvas: &mut Canvas, inside: Rect, run: &Run, rows: &[(&s
     for (y, index) in shown.clone().enumerate() {
         let (host, steps) = rows[index];
         let style = if steps.status() == Status::Failed { theme.error } else { Style::new() };
-        let spans = cells(span(host, style), &|phase| cell(canvas, steps.phase(phase), now));
+        let spans =
+            cells(span(host, style), &|phase| cell(canvas, steps.phase(phase), steps.seconds(phase, now)));
         canvas.put(row(list, y), spans);
         canvas.targets.push((row(list, y), Target::Row(index)));
         if index == app.grid.cursor.index(rows.len()) {
@@ -67,7 +68,7 @@ pub fn phases(run: &Run) -> Vec<usize> {
 }
 
 fn total(canvas: &Canvas, run: &Run, phase: usize) -> Span<'static> {
-    let all: Vec<Status> = run.hosts.values().filter_map(|host| Some(host.phase(phase)?.status)).collect();
+    let all: Vec<Status> = run.hosts.values().filter_map(|host| host.phase(phase)).collect();
     let done = all.iter().filter(|status| status.is_success()).count();
     match all.iter().filter(|&&status| status == Status::Failed).count() {
         _ if all.is_empty() => "".into(),
@@ -77,12 +78,12 @@ fn total(canvas: &Canvas, run: &Run, phase: usize) -> Span<'static> {
     }
 }
 
-fn cell(canvas: &Canvas, progress: Option<Progress>, now: f64) -> Span<'static> {
+fn cell(canvas: &Canvas, status: Option<Status>, seconds: f64) -> Span<'static> {
     let theme = canvas.theme;
-    let Some(progress) = progress else { return span("·", theme.border) };
-    let seconds = progress.seconds(now);
+    let Some(status) = status else { return span("·", theme.border) };
+
     let time = if seconds < 1.0 { String::new() } else { brief(seconds) };
-    match progress.status {
+    match status {
         Status::Pending => span("…", theme.muted),
         Status::Running => canvas.badge(Tone::Busy, &time),
         Status::AlreadyDone if time.is_empty() => span("✔", theme.muted),

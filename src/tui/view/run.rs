@@ -26,8 +26,10 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
     let rows = run.rows(&app.grid.filter);
     let selected = app.grid.cursor.of(&rows);
     let diagnosed = selected.is_some_and(|(_, host)| host.failure().is_some());
-    let ending =
-        run.ending.as_ref().map(|ending| (ending, last_words(app, canvas, run, ending, area.width - 4)));
+    let ending = run
+        .ending
+        .as_ref()
+        .map(|ending| (ending, last_words(app, canvas, run, ending, diagnosed, area.width - 4)));
     // The diagnosis matters more than the summary of a failed run.
     let most = if diagnosed { (area.height / 5).max(3) } else { area.height * 3 / 5 };
     let end_height = ending.as_ref().map_or(0, |(_, lines)| (lines.len().min(99) as u16 + 2).min(most));
@@ -62,7 +64,8 @@ fn verdict(outcome: Outcome) -> (Tone, &'static str) {
     }
 }
 
-fn last_words(app: &App, canvas: &Canvas, run: &Run, ending: &Ending, room: u16) -> Lines {
+/// The next move is left to the diagnosis where there is one in view.
+fn last_words(app: &App, canvas: &Canvas, run: &Run, ending: &Ending, diagnosed: bool, room: u16) -> Lines {
     let mut lines = paragraph(&sentence(&ending.message), canvas.theme.title, room);
     let errors = run.findings.iter().filter(|finding| finding.is_error());
     lines.extend(errors.take(20).flat_map(|finding| findings::describe(app, canvas, finding, room)));
@@ -70,6 +73,7 @@ fn last_words(app: &App, canvas: &Canvas, run: &Run, ending: &Ending, room: u16)
         ending
             .next
             .iter()
+            .filter(|_| !diagnosed)
             .flat_map(|next| hanging(span("› ", canvas.theme.accent), next, Style::new(), room)),
     );
     lines

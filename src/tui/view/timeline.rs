@@ -19,9 +19,18 @@ pub fn draw(app: &App, canvas: &mut Canvas, inside: Rect, run: &Run, rows: &[(&s
     // Neighbouring phases differ in shading as well as in colour.
     let look = |phase: usize| {
         let nth = phases.iter().position(|&shown| shown == phase).unwrap_or(0);
-        let colours =
-            [theme.muted, theme.focus, theme.special, theme.warning, theme.busy, theme.good, theme.base];
-        span(["▒", "█", "▓"][nth % 3], colours[nth % colours.len()])
+        let colours = [
+            theme.muted,
+            theme.focus,
+            theme.busy,
+            theme.special,
+            theme.warning,
+            theme.base,
+            theme.good,
+            theme.special,
+            theme.busy,
+        ];
+        span(["▒", "█", "▓"][nth % 3], colours[phase % colours.len()])
     };
     let key =
         phases.iter().flat_map(|&phase| [look(phase), span(format!("{} ", run.phases[phase]), theme.muted)]);
