@@ -12,7 +12,18 @@ const MASK: &str = "[redacted]";
 const SHORTEST_MASKED: usize = 4;
 
 /// Every secret that this process has held, longest first so that one containing another goes whole.
-static KNOWN: RwLock<Vec<SecretString>> = RwLock::new(Vec::new());
+#[cfg(not(test))]
+fn known() -> &'static RwLock<Vec<SecretString>> {
+    static KNOWN: RwLock<Vec<SecretString>> = RwLock::new(Vec::new());
+    &KNOWN
+}
+
+/// Unit tests share a process, and one's password must not be masked in another's output.
+#[cfg(test)]
+fn known() -> &'static RwLock<Vec<SecretString>> {
+    thread_local!(static KNOWN: &'static RwLock<Vec<SecretString>> = Box::leak(Box::default()));
+    KNOWN.with(|known| *known)
+}
 
 /// Secrets that we can know by shape alone, each with the part to keep in group 1.
 static SHAPES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
@@ -38,7 +49,7 @@ impl Secret {
         let secret = SecretString::from(text.into());
         let text = secret.expose_secret();
         if text.len() >= SHORTEST_MASKED {
-            let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
+            let mut known = known().write().unwrap_or_else(PoisonError::into_inner);
             if !known.iter().any(|other| other.expose_secret() == text) {
                 let at = known.partition_point(|other| other.expose_secret().len() > text.len());
                 known.insert(at, secret.clone());
@@ -73,7 +84,7 @@ pub fn redact(text: &str) -> String {
             text = masked;
         }
     }
-    for secret in KNOWN.read().unwrap_or_else(PoisonError::into_inner).iter() {
+    for secret in known().read().unwrap_or_else(PoisonError::into_inner).iter() {
         if text.contains(secret.expose_secret()) {
             text = text.replace(secret.expose_secret(), MASK);
         }
