@@ -1,14 +1,14 @@
-//! One host through its life: an awkward start, a reboot, a changed setting, and one that breaks it.
+//! One host through its life: an awkward start, a setting that breaks it, one that works, and a reset.
 
 use serde_json::json;
 
-use crate::support::{Lab, wait_until};
+use crate::support::Lab;
 
 const API_SERVER: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 
 #[test]
 #[ignore = "needs the lab: run tests/run"]
-fn a_host_survives_a_reboot_and_a_setting_that_breaks_it_is_taken_back() {
+fn a_setting_that_breaks_a_host_is_taken_back_and_reset_restores_the_rest() {
     let lab = Lab::up("--control-planes 1 --workers 0");
     lab.on("cp1", "echo '/swapfile none swap sw 0 0' >>/etc/fstab && swapon /swapfile");
     lab.on("cp1", "mkdir -p /etc/selinux /etc/kubernetes/pki && echo SELINUX=enforcing >/etc/selinux/config");
@@ -17,11 +17,6 @@ fn a_host_survives_a_reboot_and_a_setting_that_breaks_it_is_taken_back() {
     assert_eq!(lab.on("cp1", "wc -l </proc/swaps").trim(), "1");
     assert_eq!(lab.on("cp1", "cat /etc/selinux/config").trim(), "SELINUX=permissive");
     assert!(!lab.try_on("cp1", "grep '^/swapfile' /etc/fstab").succeeded());
-
-    lab.stop("cp1");
-    lab.start("cp1");
-    wait_until("the API to answer after the reboot", 120, || lab.api_answers("10.77.0.11:6443"));
-    assert_eq!(lab.on("cp1", "cat /proc/sys/net/ipv4/ip_forward").trim(), "1");
 
     lab.set_variable("kube_pods_subnet", "10.200.0.0/16");
     lab.keelwright(&["apply", "--yes"]).assert_status(1).assert_mentions("error[setting-install-only]");

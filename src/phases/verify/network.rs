@@ -126,7 +126,9 @@ async fn test(run: &Run, progress: &Progress, anchor: &str) -> Result<Done, Fail
         (name_for(run, anchor), run.target(anchor)?.node.name.clone())
     };
     let service = format!("{peer}.{namespace}.svc.{}", run.spec().network.dns_domain);
-    let answered = wait::until(progress, "DNS and a Service to work from a pod", 60, || async {
+    // After an API server has restarted, CoreDNS and kube-proxy back off for up to a minute each time.
+    let seconds = if run.newcomers.contains(target.name) { 60 } else { 180 };
+    let answered = wait::until(progress, "DNS and a Service to work from a pod", seconds, || async {
         let args =
             ["exec", "-n", &namespace, &own, "--", "sh", "-c", include_str!("probe.sh"), "probe", &service];
         Ok(match run.kube.kubectl(&args).await {
@@ -138,7 +140,10 @@ async fn test(run: &Run, progress: &Progress, anchor: &str) -> Result<Done, Fail
     });
     answered.await.map_err(|failure| match failure.is_interruption() {
         true => failure,
-        false => failure.id("pod-network-broken").fix(format!(
+        false if peer_node == target.node.name => {
+    failure.id("pod-network-broken").fix("read the logs of CoreDNS and of kube-proxy on this node")
+}
+false => failure.id("pod-network-broken").fix(format!(
             "check that pod traffic passes between {} and {peer_node}: firewall, routes, and kube-proxy's log on this node",
             target.node.name
         )),
