@@ -1,5 +1,5 @@
 //! Scenarios on the lab's real hosts, one file a subject. They need root, so plain `cargo test`
-//! reports them as ignored; `tests/run` runs them, one at a time. See docs/lab.md.
+//! reports them as ignored; `tests/run` runs them. See docs/lab.md.
 
 #![allow(clippy::expect_used, clippy::unwrap_used)]
 
