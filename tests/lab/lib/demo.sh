@@ -8,7 +8,8 @@ lab_demo() {
     cargo build --locked --manifest-path "$CHECKOUT/Cargo.toml"
   fi
   lab_up "$@" >/dev/null
-  trap 'say "removing the lab"; lab_down' EXIT
+  # The terminal may be gone by then, and a failed write must not stop the clean-up.
+  trap 'say "removing the lab" || exec >/dev/null 2>&1; lab_down' EXIT
   # The machine's own proxy is out of reach from inside.
   unset {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
 
