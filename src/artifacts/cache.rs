@@ -8,32 +8,26 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use aws_lc_rs::digest::{Context, SHA256};
+use reqwest::Response;
 use tokio::io::AsyncWriteExt;
 
+use super::bundle::Bundle;
 use super::http::{self, Fault, Http, Patience};
-use super::{Artifact, Digest, sums};
+use super::{Artifact, Digest, Stored, sums};
 use crate::finding::Finding;
 use crate::spec::Proxy;
 
 /// The folder that holds this layout, so that another can stand beside it.
 const LAYOUT: &str = "v1";
 
-/// A whole file whose digest has been checked.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cached {
-    pub path: PathBuf,
-    pub sha256: String,
-    pub size: u64,
-}
-
 #[derive(Clone)]
-pub struct Cache(Arc<Shared>);
+pub struct Cache(Arc<Shared>, Option<Arc<Bundle>>);
 
 struct Shared {
     root: PathBuf,
     http: Http,
     digests: Once<String>,
-    files: Once<Cached>,
+    files: Once<Stored>,
 }
 
 type Answer<T> = Option<(Instant, Result<T, Finding>)>;
@@ -68,18 +62,36 @@ impl<T: Clone> Once<T> {
 
 impl Cache {
     /// The user's cache, under `$XDG_CACHE_HOME`. Nothing is written until something is fetched.
-    pub fn open(proxy: &Proxy) -> Self {
+    /// With a bundle, every file comes from that, and nothing from the cache or the network.
+    pub fn open(proxy: &Proxy, bundle: Option<Arc<Bundle>>) -> Self {
         let base = std::env::var_os("XDG_CACHE_HOME")
             .map(PathBuf::from)
             .filter(|path| path.is_absolute())
             .unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
         let proxy = http::choose_proxy(proxy, |name| std::env::var(name).ok());
-        Self::at(&base.join("keelwright"), proxy, Patience::default())
+        Self(Self::at(&base.join("keelwright"), proxy, Patience::default()).0, bundle)
     }
 
     pub(super) fn at(folder: &Path, proxy: Proxy, patience: Patience) -> Self {
         let http = Http::new(proxy, patience);
-        Self(Arc::new(Shared { root: folder.join(LAYOUT), http, digests: Once::new(), files: Once::new() }))
+        Self(
+            Arc::new(Shared { root: folder.join(LAYOUT), http, digests: Once::new(), files: Once::new() }),
+            None,
+        )
+    }
+
+    pub(super) fn http(&self) -> &Http {
+        &self.0.http
+    }
+
+    /// Stores bytes that are at hand already.
+    pub(super) fn keep(&self, bytes: &[u8]) -> io::Result<Stored> {
+        let (folder, sha256) = (self.0.root.join("sha256"), sums::sha256_hex(bytes));
+        std::fs::create_dir_all(&folder)?;
+        let (file, path) = (tempfile::NamedTempFile::new_in(folder)?, self.path_of(&sha256));
+        std::fs::write(&file, bytes)?;
+        file.persist(&path)?;
+        Ok(Stored { path, offset: 0, size: bytes.len() as u64, sha256 })
     }
 
     fn path_of(&self, sha256: &str) -> PathBuf {
@@ -121,6 +133,9 @@ impl Cache {
 
     /// Whether [`Cache::fetch`] could succeed: the file is cached, or its server offers it.
     pub async fn probe(&self, artifact: &Artifact) -> Result<(), Finding> {
+        if let Some(bundle) = &self.1 {
+            return bundle.file(artifact).map(drop);
+        }
         if self.path_of(&self.digest(artifact).await?).is_file() {
             return Ok(());
         }
@@ -135,10 +150,13 @@ impl Cache {
         &self,
         artifact: &Artifact,
         mut progress: impl Fn(u64, Option<u64>) + Send,
-    ) -> Result<Cached, Finding> {
+    ) -> Result<Stored, Finding> {
+        if let Some(bundle) = &self.1 {
+            return bundle.file(artifact);
+        }
         let sha256 = self.digest(artifact).await?;
         let work = async move {
-            match self.ensure(artifact, &sha256, &mut progress).await {
+            match self.ensure(|| self.0.http.get(&artifact.url), &sha256, &mut progress).await {
                 Ok(found) if found.sha256 == sha256 => Ok(found),
                 Ok(found) => Err(wrong_digest(artifact, &sha256, &found)),
                 Err(fault) => Err(self.failed(artifact, fault)),
@@ -148,12 +166,12 @@ impl Cache {
     }
 
     /// Keeps the download only if it has the wanted digest, but describes it either way.
-    async fn ensure(
+    pub(super) async fn ensure<F: Future<Output = Result<Response, Fault>>>(
         &self,
-        artifact: &Artifact,
+        request: impl Fn() -> F,
         wanted: &str,
         progress: &mut (impl Fn(u64, Option<u64>) + Send),
-    ) -> Result<Cached, Fault> {
+    ) -> Result<Stored, Fault> {
         let path = self.path_of(wanted);
         if let Some(cached) = intact(&path, wanted).await {
             return Ok(cached);
@@ -166,7 +184,7 @@ impl Cache {
         let mut made = 0;
         let (sha256, size) = loop {
             made += 1;
-            match self.download(&artifact.url, &partial, progress).await {
+            match download(request(), &partial, progress).await {
                 Ok(found) => break found,
                 Err(fault) => self.0.http.before_retry(fault, made).await?,
             }
@@ -174,7 +192,7 @@ impl Cache {
         if sha256 == wanted {
             partial.persist(&path).map_err(|error| error.error)?;
         }
-        Ok(Cached { path, sha256, size })
+        Ok(Stored { path, offset: 0, sha256, size })
     }
 
     /// Waits for any other process that is downloading the same file.
@@ -194,34 +212,18 @@ impl Cache {
         }
     }
 
-    async fn download(
-        &self,
-        url: &str,
-        to: &Path,
-        progress: &mut (impl Fn(u64, Option<u64>) + Send),
-    ) -> Result<(String, u64), Fault> {
-        let mut response = self.0.http.get(url).await?;
-        let total = response.content_length();
-        let mut file = tokio::io::BufWriter::with_capacity(1 << 20, tokio::fs::File::create(to).await?);
-        let (mut hash, mut size) = (Context::new(&SHA256), 0);
-        while let Some(chunk) = response.chunk().await? {
-            hash.update(&chunk);
-            file.write_all(&chunk).await?;
-            size += chunk.len() as u64;
-            progress(size, total);
-        }
-        file.flush().await?;
-        Ok((hex::encode(hash.finish()), size))
+    pub(super) fn unwritable(&self, name: &str, error: &io::Error) -> Finding {
+        Finding::error(
+            "download-failed",
+            format!("cannot store {name} in {}: {error}", self.0.root.display()),
+        )
+        .fix("make that folder writable with room to spare, or set XDG_CACHE_HOME to another")
     }
 
     fn failed(&self, artifact: &Artifact, fault: Fault) -> Finding {
         let Artifact { name, url_setting, .. } = artifact;
         let fix = match &fault {
-            Fault::Disk(error) => {
-                let message = format!("cannot store {name} in {}: {error}", self.0.root.display());
-                return Finding::error("download-failed", message)
-                    .fix("make that folder writable with room to spare, or set XDG_CACHE_HOME to another");
-            }
+            Fault::Disk(error) => return self.unwritable(name, error),
             Fault::Status(status) if status.as_u16() == 404 => {
                 format!("check that this version exists, and that {url_setting} names a site that has it")
             }
@@ -243,11 +245,30 @@ impl Cache {
     }
 }
 
+async fn download(
+    request: impl Future<Output = Result<Response, Fault>>,
+    to: &Path,
+    progress: &mut (impl Fn(u64, Option<u64>) + Send),
+) -> Result<(String, u64), Fault> {
+    let mut response = request.await?;
+    let total = response.content_length();
+    let mut file = tokio::io::BufWriter::with_capacity(1 << 20, tokio::fs::File::create(to).await?);
+    let (mut hash, mut size) = (Context::new(&SHA256), 0);
+    while let Some(chunk) = response.chunk().await? {
+        hash.update(&chunk);
+        file.write_all(&chunk).await?;
+        size += chunk.len() as u64;
+        progress(size, total);
+    }
+    file.flush().await?;
+    Ok((hex::encode(hash.finish()), size))
+}
+
 /// Hashes the file again, so that one damaged on disk is replaced and never pushed.
-async fn intact(path: &Path, wanted: &str) -> Option<Cached> {
-    let owned = path.to_owned();
-    let (sha256, size) = tokio::task::spawn_blocking(move || sums::of_file(&owned)).await.ok()?.ok()?;
-    (sha256 == wanted).then(|| Cached { path: path.to_owned(), sha256, size })
+async fn intact(path: &Path, wanted: &str) -> Option<Stored> {
+    let file = File::open(path).ok()?;
+    let (sha256, size) = tokio::task::spawn_blocking(move || sums::of_reader(file)).await.ok()?.ok()?;
+    (sha256 == wanted).then(|| Stored { path: path.to_owned(), offset: 0, sha256, size })
 }
 
 fn unpinned(artifact: &Artifact, detail: &str) -> Finding {
@@ -256,7 +277,7 @@ fn unpinned(artifact: &Artifact, detail: &str) -> Finding {
         .setting(artifact.digest_setting)
 }
 
-fn wrong_digest(artifact: &Artifact, wanted: &str, found: &Cached) -> Finding {
+fn wrong_digest(artifact: &Artifact, wanted: &str, found: &Stored) -> Finding {
     let Artifact { name, digest_setting, url_setting, .. } = artifact;
     let (voucher, fix) = match artifact.digest {
         Digest::Inventory(_) => {

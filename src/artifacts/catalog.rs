@@ -96,7 +96,15 @@ pub fn component(spec: &Spec, component: Component, arch: Arch, static_container
     };
     let digest = known(supply.digests.get(&(component, arch)), pins::program(name, version, arch))
         .unwrap_or_else(|| Digest::Published { url: format!("{upstream}/{folder}/{checksum_file}"), file });
-    Artifact { name: format!("{name} {version} ({})", arch.name()), url, digest, digest_setting, url_setting }
+    let id = format!("{name}/{version}/{}", arch.name());
+    Artifact {
+        id,
+        name: format!("{name} {version} ({})", arch.name()),
+        url,
+        digest,
+        digest_setting,
+        url_setting,
+    }
 }
 
 fn download_url_setting(component: Component) -> &'static str {
@@ -146,6 +154,7 @@ pub fn manifest(supply: &Supply, manifest: Manifest, version: &Version) -> Artif
     };
     let site = supply.github_raw_url.trim_end_matches('/');
     Artifact {
+        id: format!("{file}/{version}"),
         name: format!("the manifest of {name} {version}"),
         url: format!("{site}/{repository}/v{version}/{folder}/{file}"),
         digest: known(supply.manifest_digests.get(name), pins::manifest(file, version))
@@ -175,16 +184,14 @@ impl Manifest {
     }
 }
 
-/// The manifests that the spec's add-ons need.
-#[cfg(test)]
-fn manifests(spec: &Spec) -> Vec<Artifact> {
-    Manifest::of_pod_network(spec).into_iter().chain(Manifest::of_service_lb(spec)).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::spec::fixture_with;
+
+    fn manifests(spec: &Spec) -> Vec<Artifact> {
+        Manifest::of_pod_network(spec).into_iter().chain(Manifest::of_service_lb(spec)).collect()
+    }
 
     fn kubeadm(vars: &str) -> Artifact {
         component(&fixture_with(1, 0, vars), Component::Kubeadm, Arch::Amd64, false)

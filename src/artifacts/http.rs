@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::redirect::Policy;
-use reqwest::{Client, ClientBuilder, NoProxy, Response, StatusCode};
+use reqwest::{Certificate, Client, ClientBuilder, Identity, NoProxy, RequestBuilder, Response, StatusCode};
 use url::Url;
 
-use crate::spec::Proxy;
+use crate::spec::{Mirror, Proxy};
 
 const MOST_REDIRECTS: usize = 10;
 
@@ -101,13 +101,32 @@ impl From<reqwest::Error> for Fault {
 pub struct Http {
     proxy: Proxy,
     pub patience: Patience,
+    /// Whom to trust, beyond this machine's own store.
+    mirror: Mirror,
     /// Made on first use: reading the trust store is slow, and a warm cache never needs it.
     client: OnceLock<Result<Client, String>>,
 }
 
 impl Http {
     pub fn new(proxy: Proxy, patience: Patience) -> Self {
-        Self { proxy, patience, client: OnceLock::new() }
+        Self { proxy, patience, mirror: Mirror::default(), client: OnceLock::new() }
+    }
+
+    /// A mirror's certificate files are paths on the nodes; those that this machine has too are used.
+    pub fn for_mirror(&self, mirror: &Mirror) -> Self {
+        Self { mirror: mirror.clone(), ..Self::new(self.proxy.clone(), self.patience) }
+    }
+
+    fn authorities(&self) -> Vec<Certificate> {
+        let read = |path: &String| Certificate::from_pem_bundle(&std::fs::read(path).ok()?).ok();
+        self.mirror.ca.iter().filter_map(read).flatten().collect()
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        self.mirror.client.iter().find_map(|(certificate, key)| {
+            let key = std::fs::read(key).unwrap_or_default();
+            Identity::from_pem(&[std::fs::read(certificate).ok()?, key].join(&b'\n')).ok()
+        })
     }
 
     fn builder(&self) -> reqwest::Result<ClientBuilder> {
@@ -126,7 +145,11 @@ impl Http {
                     attempt.follow()
                 }
             }))
+            .tls_danger_accept_invalid_certs(self.mirror.skip_verify)
             .no_proxy();
+        if let Some(identity) = self.identity() {
+            builder = builder.identity(identity);
+        }
         let exceptions = self.proxy.no_proxy.iter().chain(&self.proxy.additional_no_proxy);
         let exceptions = NoProxy::from_string(&exceptions.cloned().collect::<Vec<_>>().join(","));
         if let Some(url) = &self.proxy.http {
@@ -141,37 +164,48 @@ impl Http {
     fn client(&self) -> Result<&Client, Fault> {
         let made = self.client.get_or_init(|| {
             let builder = || self.builder().map_err(|_| "the proxy's URL is not valid".to_owned());
-            match builder()?.build() {
+            match builder()?.tls_certs_merge(self.authorities()).build() {
                 Ok(client) => Ok(client),
                 // A machine with no trust store can still use a plain HTTP mirror.
-                Err(_) => {
-                    builder()?.tls_certs_only([]).build().map_err(|error| Fault::from(error).to_string())
-                }
+                Err(_) => builder()?
+                    .tls_certs_only(self.authorities())
+                    .build()
+                    .map_err(|error| Fault::from(error).to_string()),
             }
         });
         made.as_ref().map_err(|cause| Fault::Setup(cause.clone()))
     }
 
-    /// The response, with its body still to be read.
-    pub async fn get(&self, url: &str) -> Result<Response, Fault> {
-        let response = self.client()?.get(url).send().await?;
+    pub fn request(&self, url: &str) -> Result<RequestBuilder, Fault> {
+        Ok(self.client()?.get(url))
+    }
+
+    pub fn accepted(response: Response) -> Result<Response, Fault> {
         match response.status() {
             StatusCode::OK => Ok(response),
             status => Err(Fault::Status(status)),
         }
     }
 
+    /// The response, with its body still to be read.
+    pub async fn get(&self, url: &str) -> Result<Response, Fault> {
+        Self::accepted(self.request(url)?.send().await?)
+    }
+
     /// The start of a small file.
     pub async fn text(&self, url: &str) -> Result<String, Fault> {
-        const LARGEST: usize = 1 << 20;
-        let mut response = self.get(url).await?;
+        Ok(String::from_utf8_lossy(&Self::start_of(self.get(url).await?, 1 << 20).await?).into_owned())
+    }
+
+    /// Stops reading once it has `enough` bytes.
+    pub async fn start_of(mut response: Response, enough: usize) -> Result<Vec<u8>, Fault> {
         let mut body = Vec::new();
-        while body.len() < LARGEST
+        while body.len() < enough
             && let Some(chunk) = response.chunk().await?
         {
             body.extend_from_slice(&chunk);
         }
-        Ok(String::from_utf8_lossy(&body).into_owned())
+        Ok(body)
     }
 
     /// Pauses if `fault` is worth another attempt after `made` of them, and otherwise hands it back.

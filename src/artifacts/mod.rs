@@ -1,20 +1,30 @@
-//! Pinned downloads and their cache.
+//! Pinned downloads, images, their cache, and bundles of them.
 
+pub mod bundle;
 mod cache;
 mod catalog;
 mod http;
+mod image;
+mod kubeadm;
 mod pins;
+pub mod registry;
+mod stored;
 mod sums;
 #[cfg(test)]
 mod tests;
 
 pub use cache::Cache;
 pub use catalog::{Manifest, component};
+pub use image::ImageName;
+pub use kubeadm::kubeadm_tags;
+pub use stored::{Piece, Stored};
 pub use sums::sha256_hex;
 
 /// One file to download.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Artifact {
+    /// Its key in a bundle, and so never to be reworded: `kubeadm/1.34.3/amd64`.
+    pub id: String,
     /// For people: `kubeadm 1.34.3 (amd64)`.
     pub name: String,
     /// May hold a login, so show [`Artifact::shown_url`] instead.

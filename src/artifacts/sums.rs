@@ -1,8 +1,6 @@
 //! SHA-256 digests, and the files that publish them.
 
-use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
 
 use aws_lc_rs::digest::{Context, SHA256, digest};
 
@@ -10,9 +8,8 @@ pub fn sha256_hex(bytes: &[u8]) -> String {
     hex::encode(digest(&SHA256, bytes))
 }
 
-/// The file's digest and size.
-pub fn of_file(path: &Path) -> io::Result<(String, u64)> {
-    let mut file = File::open(path)?;
+/// The digest and the size.
+pub fn of_reader(mut file: impl Read) -> io::Result<(String, u64)> {
     let (mut hash, mut size) = (Context::new(&SHA256), 0);
     let mut buffer = vec![0; 256 * 1024];
     loop {

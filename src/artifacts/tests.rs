@@ -66,6 +66,7 @@ impl Server {
 
     fn artifact(&self) -> Artifact {
         Artifact {
+            id: "tool/1.0".to_owned(),
             name: "tool 1.0".to_owned(),
             url: format!("http://{}/tool", self.address),
             digest: Digest::Pinned(sha256_hex(BODY.as_bytes())),

@@ -6,6 +6,7 @@ use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, Subcommand};
 
 use crate::phases;
+use crate::spec::Arch;
 
 #[derive(Parser)]
 #[command(
@@ -23,6 +24,8 @@ pub struct Arguments {
     pub command: Option<Command>,
     #[command(flatten)]
     pub cluster: Cluster,
+    #[command(flatten)]
+    pub supply: Supply,
     /// The wizard's colours: dark, light, high-contrast, monochrome, or a TOML file
     #[arg(long, value_name = "NAME|FILE")]
     pub theme: Option<String>,
@@ -34,8 +37,10 @@ pub enum Command {
     Check {
         #[command(flatten)]
         cluster: Cluster,
+        #[command(flatten)]
+        supply: Supply,
         /// Check the files only, and use no network at all
-        #[arg(long)]
+        #[arg(long, conflicts_with = "bundle")]
         offline: bool,
         /// Print the findings as JSON
         #[arg(long)]
@@ -50,6 +55,8 @@ pub enum Command {
     Plan {
         #[command(flatten)]
         cluster: Cluster,
+        #[command(flatten)]
+        supply: Supply,
         /// Show how each file would change
         #[arg(short = 'D', long)]
         diff: bool,
@@ -63,6 +70,8 @@ pub enum Command {
         cluster: Cluster,
         #[command(flatten)]
         running: Running,
+        #[command(flatten)]
+        supply: Supply,
         /// Start at this phase, after confirming that the earlier ones are done
         #[arg(long, value_name = "PHASE", value_parser = PossibleValuesParser::new(phases::ORDER))]
         from: Option<String>,
@@ -121,6 +130,23 @@ pub enum Command {
         /// The archive to write, a .tar.gz
         #[arg(short, long, value_name = "FILE", help_heading = None)]
         output: PathBuf,
+    },
+    /// Write one file with every program, manifest and image that an install needs; no host is contacted
+    Bundle {
+        /// The bundle to write, a .tar
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+        /// The hosts' architectures
+        #[arg(long, value_delimiter = ',', default_value = "amd64", value_parser = Arch::ALL.map(Arch::name))]
+        arch: Vec<String>,
+        /// Add containerd's static build, for hosts with a glibc below 2.34, such as RHEL 8
+        #[arg(long)]
+        static_containerd: bool,
+        /// Turn the findings with this id into notes; may be repeated
+        #[arg(long, value_name = "ID", value_delimiter = ',')]
+        waive: Vec<String>,
+        #[command(flatten)]
+        files: Files,
     },
     /// Print an HAProxy configuration for an external load balancer in front of the API
     HaproxyConfig {
@@ -181,6 +207,13 @@ pub struct Cluster {
     /// How many steps run at once [default: 50]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..), help_heading = "Connection")]
     pub forks: Option<u16>,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Supply {
+    /// Take programs, manifests and images from this file of `keelwright bundle`, and download nothing
+    #[arg(long, value_name = "FILE", help_heading = None)]
+    pub bundle: Option<PathBuf>,
 }
 
 #[derive(Args, Clone, Copy, Default)]

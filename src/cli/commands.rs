@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 
-use super::args::{Arguments, Cluster, Command, Files, Running};
+use super::args::{Arguments, Cluster, Command, Files, Running, Supply};
 use super::drive::drive;
 use super::progress::Style;
 use super::{Exit, findings, open, out, tables};
@@ -13,15 +13,26 @@ use crate::finding::{self, Finding};
 use crate::inventory::Workspace;
 use crate::ops::{self, Job};
 use crate::render::balancer;
+use crate::spec::Arch;
 
 pub async fn run(arguments: Arguments) -> ExitCode {
     let result = match arguments.command {
-        None => return wizard(&arguments.cluster, arguments.theme).await.unwrap_or_else(Into::into),
-        Some(Command::Check { cluster, offline, json }) => check(&cluster, offline, json).await,
+        None => {
+            return wizard(&arguments.cluster, arguments.supply, arguments.theme)
+                .await
+                .unwrap_or_else(Into::into);
+        }
+        Some(Command::Check { cluster, supply, offline, json }) => {
+            check(&cluster, supply, offline, json).await
+        }
         Some(Command::Inventory { files }) => inventory(&files),
-        Some(Command::Plan { cluster, diff, json }) => plan(&cluster, diff, json).await,
-        Some(Command::Apply { cluster, running, from }) => {
-            change(&cluster, running, from, |job| async move { ops::apply(&job).await }).await
+        Some(Command::Plan { cluster, supply, diff, json }) => plan(&cluster, supply, diff, json).await,
+        Some(Command::Apply { cluster, running, supply, from }) => {
+            let apply = |mut job: Job| async move {
+                (job.options.from, job.options.bundle) = (from, supply.bundle);
+                ops::apply(&job).await
+            };
+            change(&cluster, running, apply).await
         }
         Some(Command::Remove { hosts, powered_off, drain_timeout, keep_inventory, cluster, running }) => {
             let drain_limit = std::time::Duration::from_secs(drain_timeout.into());
@@ -30,15 +41,20 @@ pub async fn run(arguments: Arguments) -> ExitCode {
                     ops::Removal { powered_off, drain_limit, edit_inventory: !keep_inventory };
                 ops::remove(&job, &hosts).await
             };
-            change(&cluster, running, None, remove).await
+            change(&cluster, running, remove).await
         }
         Some(Command::Reset { cluster, running }) => {
-            change(&cluster, running, None, |job| async move { ops::reset(&job).await }).await
+            change(&cluster, running, |job| async move { ops::reset(&job).await }).await
         }
         Some(Command::Status { cluster, json }) => status(&cluster, json).await,
         Some(Command::Kubeconfig { cluster }) => kubeconfig(&cluster).await,
         Some(Command::Explain { file, json }) => super::explain::run(file.as_deref(), json),
         Some(Command::Report { cluster, output }) => super::report::run(&cluster, &output).await,
+        Some(Command::Bundle { output, arch, static_containerd, waive, files }) => {
+            let architectures =
+                Arch::ALL.into_iter().filter(|each| arch.iter().any(|name| name == each.name())).collect();
+            super::bundle::run(&files, waive, ops::Order { architectures, static_containerd }, output).await
+        }
         Some(Command::HaproxyConfig { files }) => haproxy_config(&files),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
@@ -55,8 +71,12 @@ pub async fn run(arguments: Arguments) -> ExitCode {
     exit.into()
 }
 
-async fn wizard(cluster: &Cluster, theme: Option<String>) -> Result<ExitCode, Exit> {
-    Ok(crate::tui::run(open::sources(&cluster.files)?, open::options(cluster)?, theme).await)
+async fn wizard(cluster: &Cluster, supply: Supply, theme: Option<String>) -> Result<ExitCode, Exit> {
+    Ok(crate::tui::run(open::sources(&cluster.files)?, supplied(cluster, supply)?, theme).await)
+}
+
+fn supplied(cluster: &Cluster, supply: Supply) -> Result<ops::Options, Exit> {
+    Ok(ops::Options { bundle: supply.bundle, ..open::options(cluster)? })
 }
 
 /// Shows findings in the form that was asked for.
@@ -64,8 +84,8 @@ fn reporter(json: bool) -> impl Fn(&[Finding], Option<&Workspace>) {
     move |found, workspace| if json { findings::print_json(found) } else { findings::print(found, workspace) }
 }
 
-async fn check(cluster: &Cluster, offline: bool, json: bool) -> Result<Exit, Exit> {
-    let (workspace, options) = (open::workspace(&cluster.files, reporter(json))?, open::options(cluster)?);
+async fn check(cluster: &Cluster, supply: Supply, offline: bool, json: bool) -> Result<Exit, Exit> {
+    let (workspace, options) = (open::workspace(&cluster.files, reporter(json))?, supplied(cluster, supply)?);
     if offline {
         let found = ops::review(&workspace, &options).findings;
         reporter(json)(&found, Some(&workspace));
@@ -91,8 +111,8 @@ fn inventory(files: &Files) -> Result<Exit, Exit> {
     Ok(Exit::Fine)
 }
 
-async fn plan(cluster: &Cluster, diff: bool, json: bool) -> Result<Exit, Exit> {
-    let (workspace, options) = (open::workspace(&cluster.files, reporter(json))?, open::options(cluster)?);
+async fn plan(cluster: &Cluster, supply: Supply, diff: bool, json: bool) -> Result<Exit, Exit> {
+    let (workspace, options) = (open::workspace(&cluster.files, reporter(json))?, supplied(cluster, supply)?);
     let planned =
         drive(&workspace, options, Style::Quiet, false, |job| async move { ops::plan(&job).await }).await?;
     if json {
@@ -113,7 +133,6 @@ async fn plan(cluster: &Cluster, diff: bool, json: bool) -> Result<Exit, Exit> {
 async fn change<F>(
     cluster: &Cluster,
     running: Running,
-    from: Option<String>,
     operation: impl FnOnce(Job) -> F,
 ) -> Result<Exit, Exit>
 where
@@ -133,7 +152,7 @@ where
         }
     };
     let workspace = open::workspace(&cluster.files, unparsed)?;
-    let options = ops::Options { from, ..open::options(cluster)? };
+    let options = open::options(cluster)?;
     let style = match (running.json, running.verbose) {
         (true, _) => Style::Json,
         (_, true) => Style::StepsAndLogs,

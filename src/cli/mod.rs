@@ -2,12 +2,14 @@
 
 mod args;
 mod ask;
+mod bundle;
 mod commands;
 mod drive;
 mod explain;
 mod findings;
 mod open;
 mod out;
+mod output;
 mod progress;
 mod report;
 mod tables;

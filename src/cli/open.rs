@@ -41,6 +41,7 @@ pub fn options(cluster: &Cluster) -> Result<Options, Exit> {
         },
         limit: cluster.limit.clone(),
         from: None,
+        bundle: None,
         waive: cluster.waive.clone(),
         forks: cluster.forks.map(usize::from),
         accept_host_keys: cluster.accept_host_keys,

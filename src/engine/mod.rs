@@ -3,6 +3,7 @@
 mod event;
 mod graph;
 pub mod journal;
+mod meter;
 mod report;
 mod run;
 #[cfg(test)]
@@ -10,5 +11,6 @@ mod tests;
 
 pub use event::{Event, Failure, Outcome, Status, StepId, What};
 pub use graph::{Change, Done, Graph, Impact, Step};
+pub use meter::Meter;
 pub use report::{Events, Progress, Reporter};
 pub use run::{Summary, run};

@@ -13,18 +13,6 @@ pub struct Mismatch {
     pub cluster: Value,
 }
 
-const MODES: [(EndpointMode, &str); 5] = [
-    (EndpointMode::Direct, "direct"),
-    (EndpointMode::Haproxy, "haproxy"),
-    (EndpointMode::KubeVip, "kube-vip"),
-    (EndpointMode::External, "external"),
-    (EndpointMode::Localhost, "localhost"),
-];
-
-pub(super) fn mode_name(mode: EndpointMode) -> &'static str {
-    MODES.iter().find(|(each, _)| *each == mode).map_or("", |(_, name)| name)
-}
-
 /// Only settings that the inventory really sets can disagree; a default simply gives way.
 pub(super) fn adopt(asked: &Spec, live: &Live) -> (Spec, Vec<Mismatch>) {
     let mut spec = asked.clone();
@@ -106,7 +94,7 @@ fn take_from_record(spec: &mut Spec, record: &Record) {
     let mode = text("keelwright_endpoint_mode");
     replace(
         &mut spec.endpoint.mode,
-        MODES.iter().find(|(_, name)| Some(*name) == mode.as_deref()).map(|m| m.0),
+        EndpointMode::ALL.into_iter().find(|each| Some(each.word()) == mode.as_deref()),
     );
     spec.endpoint.address = text("endpoint_address").and_then(|address| address.parse().ok());
     replace(&mut spec.control_plane.api_port, value("kube_apiserver_port").and_then(number));

@@ -67,7 +67,7 @@ impl Record {
             PodNetwork::Later(name) => name,
         };
         let settings = [
-            ("keelwright_endpoint_mode", super::adopt::mode_name(spec.endpoint.mode).into()),
+            ("keelwright_endpoint_mode", spec.endpoint.mode.word().into()),
             ("endpoint_address", spec.endpoint.address.map(|address| address.to_string()).into()),
             ("kube_apiserver_port", spec.control_plane.api_port.into()),
             ("kube_network_plugin", plugin.into()),

@@ -87,7 +87,7 @@ for file in /etc/systemd/system/*.wants/*; do
 done
 if [[ -S /run/containerd/containerd.sock ]] && have ctr; then
     timeout 5 ctr plugins ls 2>/dev/null | grep -qE '^io.containerd.grpc.v1 +cri .* ok' && say flag cri
-    timeout 5 ctr -n k8s.io images ls -q 2>/dev/null | grep -v sha256: | each image
+    timeout 5 ctr -n k8s.io images ls -q 2>/dev/null | grep -v '^sha256:' | each image
 fi
 
 kube=/etc/kubernetes

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use futures::future::join_all;
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
 use super::conduct::{Ending, Subject, refused};
 use super::lock::Lock;
+use super::settle::Settled;
 use super::{Job, Options, preflight};
-use crate::engine::{self, Change, Impact, Outcome, Progress, Status, StepId, Summary, journal};
+use crate::engine::{self, Change, Impact, Outcome, Status, StepId, Summary, journal};
 use crate::facts::Survey;
 use crate::finding::{self, Finding};
 use crate::phases::{self, ORDER, PREFLIGHT, Plan, Run};
@@ -20,6 +21,7 @@ pub(super) async fn make_plan(run: &Arc<Run>, options: &Options) -> Plan {
     let mut plan = Plan::default();
     phases::cleanup::plan(run, &mut plan);
     phases::prepare::plan(run, &mut plan);
+    phases::prepare::import::plan(run, &mut plan).await;
     phases::etcd::plan(run, &mut plan);
     phases::endpoint::plan(run, &mut plan);
     phases::foreign::plan(run, &mut plan);
@@ -108,33 +110,22 @@ fn listed(run: &Run, plan: &Plan) -> Vec<PlannedChange> {
 }
 
 pub async fn apply(job: &Job) -> Outcome {
-    let job = match job.journalled("apply") {
-        Ok(job) => job,
-        Err(ending) => return job.end(Err(ending)),
-    };
-    let result = async {
-        let subject = job.begin("apply", &ORDER).map_err(|findings| refused(&findings))?;
-        let (lock, survey) = job.lock_and_survey("apply", &subject).await?;
-        let result = locked(&job, &subject, lock.as_ref(), survey).await;
-        if let Some(lock) = lock {
-            lock.release().await;
-        }
-        result
-    };
-    job.end(Box::pin(result).await)
+    let work =
+        |job: Job| async move { job.under_lock("apply", &ORDER, |settled| locked(&job, settled)).await };
+    job.journalled("apply", work).await
 }
 
-async fn locked(job: &Job, subject: &Subject, lock: Option<&Lock>, survey: Survey) -> Result<Ending, Ending> {
+async fn locked(job: &Job, Settled { subject, survey, fence }: Settled) -> Result<Ending, Ending> {
     let began = Instant::now();
-    job.refuse_on_error(&survey, &subject.scope).await?;
-    let lock = lock.ok_or_else(|| job.refusal(&[Lock::no_majority()]))?;
-    let run = job.run(survey, subject, Some(lock));
+    job.refuse_on_error(&survey, &subject).await?;
+    let fence = fence.ok_or_else(|| job.refusal(&[Lock::no_majority()]))?;
+    let run = job.run(survey, &subject, Some(&fence));
     let plan = job.unless_stopped(make_plan(&run, &job.options)).await?;
     job.report(&plan.findings);
     if finding::any_error(&plan.findings) {
         return Err(refused(&plan.findings));
     }
-    job.unless_stopped(download(job, &run, &plan)).await??;
+    job.unless_stopped(job.download(&run, &plan)).await??;
     if let Some(question) = question(&run, &plan) {
         job.confirm(question).await?;
     }
@@ -149,32 +140,6 @@ async fn locked(job: &Job, subject: &Subject, lock: Option<&Lock>, survey: Surve
         return Err(Ending::of_unfinished(&summary, "`keelwright apply`"));
     }
     Ok(success(&run, &summary, began))
-}
-
-/// Everything is fetched and checked before the first host is touched.
-async fn download(job: &Job, run: &Run, plan: &Plan) -> Result<(), Ending> {
-    let Some((host, _)) = plan.downloads.first() else { return Ok(()) };
-    let progress = Progress::new(StepId::new(host, PREFLIGHT, "download"), &job.reporter, &job.stop);
-    job.reporter.status(&progress.id, Status::Running, "");
-    let fetches = plan.downloads.iter().map(|(_, artifact)| {
-        let (progress, shown) = (progress.clone(), std::sync::Mutex::new(Instant::now()));
-        run.cache.fetch(artifact, move |done, size| {
-            if let Some(mut shown) = shown.lock().ok().filter(|shown| shown.elapsed().as_secs() >= 3) {
-                *shown = Instant::now();
-                let of = size.map(|size| format!(" of {}", size >> 20)).unwrap_or_default();
-                progress.doing(format!("downloading {}: {}{of} MB", artifact.name, done >> 20));
-            }
-        })
-    });
-    let faults: Vec<Finding> = join_all(fetches).await.into_iter().filter_map(Result::err).collect();
-    let faults = finding::group(preflight::place(faults, &run.survey));
-    if let Some(first) = faults.first() {
-        job.reporter.failed(&progress.id, first.clone().into());
-        return Err(job.refusal(&faults));
-    }
-    let files = text::count(plan.downloads.len(), "file");
-    job.reporter.status(&progress.id, Status::AlreadyDone, format!("{files} in the cache, checked"));
-    Ok(())
 }
 
 /// Names every restart and cleanup; the rest is counted.
@@ -231,16 +196,22 @@ fn success(run: &Run, summary: &Summary, began: Instant) -> Ending {
 }
 
 impl Job {
-    /// With a lock, the run's links start nothing once it is lost.
-    pub(super) fn run(&self, survey: Survey, subject: &Subject, lock: Option<&Lock>) -> Arc<Run> {
+    /// The run's links start nothing once `fence` is cancelled.
+    pub(super) fn run(
+        &self,
+        survey: Survey,
+        subject: &Subject,
+        fence: Option<&CancellationToken>,
+    ) -> Arc<Run> {
         let scope = phases::Scope {
             hosts: subject.scope.clone(),
+            bundle: subject.bundle.clone(),
             verify_all: self.options.from.is_some(),
             state_dir: journal::state_dir(self.workspace.dir()),
         };
         Run::new(survey, scope, |host| {
             let link = self.session.pool.link(host);
-            lock.map_or_else(|| link.clone(), |lock| link.fenced(lock.lost.clone()))
+            fence.map_or_else(|| link.clone(), |fence| link.fenced(fence.clone()))
         })
     }
 }

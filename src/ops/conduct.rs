@@ -1,8 +1,10 @@
 //! The frame around an operation: its first and last events, its journal, and its questions.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::{Job, review};
+use crate::artifacts::bundle::Bundle;
 use crate::engine::journal::Journal;
 use crate::engine::{Outcome, Summary, What};
 use crate::finding::Finding;
@@ -54,21 +56,28 @@ impl Ending {
 pub struct Subject {
     pub spec: Spec,
     pub scope: BTreeSet<String>,
+    pub bundle: Option<Arc<Bundle>>,
     /// What the files showed. It has been reported.
     pub findings: Vec<Finding>,
 }
 
 impl Job {
-    /// The same job, with its events written beside the inventory.
-    pub(super) fn journalled(&self, operation: &str) -> Result<Self, Ending> {
+    /// Runs `work` as a whole operation, with its events written beside the inventory.
+    pub(super) async fn journalled<F>(&self, operation: &str, work: impl FnOnce(Self) -> F) -> Outcome
+    where
+        F: Future<Output = Result<Ending, Ending>>,
+    {
         let dir = self.workspace.dir();
         match Journal::create(dir, operation) {
-            Ok(journal) => Ok(Self { reporter: self.reporter.with_journal(journal), ..self.clone() }),
+            Ok(journal) => {
+                let job = Self { reporter: self.reporter.with_journal(journal), ..self.clone() };
+                job.end(Box::pin(work(job.clone())).await)
+            }
             Err(error) => {
                 let message =
                     format!("cannot write {}: {error}", crate::engine::journal::state_dir(dir).display());
                 let fix = "make the inventory's folder writable: the journal and the kubeconfig go there";
-                Err(self.refusal(&[Finding::error("journal-unwritable", message).fix(fix)]))
+                self.end(Err(self.refusal(&[Finding::error("journal-unwritable", message).fix(fix)])))
             }
         }
     }
@@ -83,6 +92,8 @@ impl Job {
         {
             review.findings.retain(|finding| !finding.is_error());
         }
+        let bundle = self.options.bundle.as_deref().map(Bundle::open).transpose();
+        review.findings.extend(bundle.as_ref().err().cloned());
         let hosts = review.spec.iter().flat_map(|spec| &spec.hosts).map(|host| host.name.clone());
         self.reporter.emit(What::Started {
             operation: operation.to_owned(),
@@ -93,7 +104,8 @@ impl Job {
         self.report(&review.findings);
         match review.spec {
             Some(spec) if !crate::finding::any_error(&review.findings) => {
-                Ok(Subject { spec, scope: review.scope, findings: review.findings })
+                let bundle = bundle.unwrap_or_default().map(Arc::new);
+                Ok(Subject { spec, bundle, scope: review.scope, findings: review.findings })
             }
             _ => Err(review.findings),
         }

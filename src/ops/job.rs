@@ -20,6 +20,8 @@ pub struct Options {
     /// How many steps may run at once.
     pub forks: Option<usize>,
     pub accept_host_keys: bool,
+    /// Files and images come from this file alone.
+    pub bundle: Option<std::path::PathBuf>,
     pub removal: super::Removal,
 }
 

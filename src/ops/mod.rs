@@ -1,6 +1,7 @@
 //! The operations that both faces offer. Each speaks only through events and questions.
 
 mod apply;
+mod bundle;
 mod conduct;
 pub mod explain;
 mod job;
@@ -13,9 +14,11 @@ mod reset;
 mod review;
 mod settle;
 mod status;
+mod supply;
 mod survey;
 
 pub use apply::{PlannedChange, apply, plan};
+pub use bundle::{Order, bundle};
 pub use job::{Job, Options, Session};
 pub use preflight::{check, tally};
 pub use remove::{Removal, remove};

@@ -1,7 +1,5 @@
 //! Every check, on the files and on the hosts. `check` is this and nothing more.
 
-use std::collections::BTreeSet;
-
 use super::conduct::{Ending, Subject, refused};
 use super::review::waive;
 use super::{Job, probe};
@@ -10,6 +8,7 @@ use crate::engine::{Failure, Outcome, Status, StepId, What};
 use crate::facts::{Cluster, Survey};
 use crate::finding::{self, Finding, Severity};
 use crate::phases::{self, PREFLIGHT};
+use crate::spec::Spec;
 use crate::text;
 
 pub struct Checked {
@@ -46,7 +45,7 @@ impl Job {
         subject: &Subject,
     ) -> (Vec<Finding>, std::sync::Arc<phases::Run>, Option<phases::Plan>) {
         let survey = self.survey(&subject.spec).await;
-        let mut findings = [subject.findings.clone(), self.judge(&survey, &subject.scope).await].concat();
+        let mut findings = [subject.findings.clone(), self.judge(&survey, subject).await].concat();
         let run = self.run(survey, subject, None);
         let mut plan = None;
         if !finding::any_error(&findings) {
@@ -54,7 +53,7 @@ impl Job {
             let probes = planned.downloads.iter().map(|(_, artifact)| run.cache.probe(artifact));
             let missing =
                 futures::future::join_all(probes).await.into_iter().filter_map(Result::err).collect();
-            let found = finding::group([planned.findings.clone(), place(missing, &run.survey)].concat());
+            let found = finding::group([planned.findings.clone(), place(missing, run.spec())].concat());
             self.report(&found);
             plan = (!finding::any_error(&found)).then_some(planned);
             findings.extend(found);
@@ -63,7 +62,8 @@ impl Job {
     }
 
     /// Runs the guards, the checks and the probes, reporting findings as they come.
-    pub(super) async fn judge(&self, survey: &Survey, scope: &BTreeSet<String>) -> Vec<Finding> {
+    pub(super) async fn judge(&self, survey: &Survey, subject: &Subject) -> Vec<Finding> {
+        let scope = &subject.scope;
         let step = |host: &str| StepId::new(host, PREFLIGHT, "checks");
         let checked = || survey.spec.hosts.iter().filter(|host| survey.facts.contains_key(&host.name));
         checked().for_each(|host| self.reporter.status(&step(&host.name), Status::Running, ""));
@@ -83,12 +83,15 @@ impl Job {
                 }
                 self.report(&waived(result.findings));
             };
-            let (probed, occupied) = tokio::join!(
-                probe::run(&hosts, &self.session.pool, true, &on_result),
-                self.endpoint_guard(survey)
+            let pulls_images = subject.bundle.is_none() || survey.live().is_some_and(|live| !live.ours);
+            let (probed, occupied, damaged) = tokio::join!(
+                probe::run(&hosts, &self.session.pool, pulls_images, &on_result),
+                self.endpoint_guard(survey),
+                async { self.verify_bundle(subject.bundle.as_ref()?, &checked().next()?.name).await },
             );
-            self.report(occupied.as_slice());
-            findings.extend(waived(probed).into_iter().chain(occupied));
+            let unwaivable: Vec<Finding> = occupied.into_iter().chain(damaged).collect();
+            self.report(&unwaivable);
+            findings.extend(waived(probed).into_iter().chain(unwaivable));
         } else {
             self.report(&findings);
         }
@@ -132,20 +135,16 @@ impl Job {
         })
     }
 
-    pub(super) async fn refuse_on_error(
-        &self,
-        survey: &Survey,
-        scope: &BTreeSet<String>,
-    ) -> Result<(), Ending> {
-        let findings = self.unless_stopped(self.judge(survey, scope)).await?;
+    pub(super) async fn refuse_on_error(&self, survey: &Survey, subject: &Subject) -> Result<(), Ending> {
+        let findings = self.unless_stopped(self.judge(survey, subject)).await?;
         if finding::any_error(&findings) { Err(refused(&findings)) } else { Ok(()) }
     }
 }
 
 /// Gives findings that name a setting the place where it is set.
-pub fn place(findings: Vec<Finding>, survey: &Survey) -> Vec<Finding> {
+pub fn place(findings: Vec<Finding>, spec: &Spec) -> Vec<Finding> {
     let placed = |finding: Finding| {
-        let place = finding.place.clone().or_else(|| survey.spec.place(finding.setting?));
+        let place = finding.place.clone().or_else(|| spec.place(finding.setting?));
         finding.at(place)
     };
     findings.into_iter().map(placed).collect()

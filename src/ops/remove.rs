@@ -4,8 +4,9 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use super::Job;
-use super::conduct::{Ending, Subject, refused};
+use super::conduct::{Ending, refused};
 use super::lock::Lock;
+use super::settle::Settled;
 use crate::edit::Edit;
 use crate::engine::{self, Failure, Graph, Impact, Outcome};
 use crate::facts::{Leaver, Presence, Survey};
@@ -36,13 +37,9 @@ impl Default for Removal {
 
 /// `names` are hosts of the inventory, or nodes and etcd members that only the cluster knows.
 pub async fn remove(job: &Job, names: &[String]) -> Outcome {
-    let mut job = match job.journalled(OPERATION) {
-        Ok(job) => job,
-        Err(ending) => return job.end(Err(ending)),
-    };
-    // Shrinking etcd passes through an even number of members.
-    job.options.waive.push("etcd-member-count".to_owned());
-    let result = async {
+    let work = |mut job: Job| async move {
+        // Shrinking etcd passes through an even number of members.
+        job.options.waive.push("etcd-member-count".to_owned());
         if job.options.limit.is_some() {
             let finding = Finding::error(
                 "remove-with-limit",
@@ -50,27 +47,18 @@ pub async fn remove(job: &Job, names: &[String]) -> Outcome {
             );
             return Err(job.refusal(&[finding.fix("leave out --limit")]));
         }
-        let subject = job.begin(OPERATION, &steps::ORDER).map_err(|findings| refused(&findings))?;
-        let (lock, survey) = job.lock_and_survey(OPERATION, &subject).await?;
-        let result = locked(&job, &subject, lock.as_ref(), survey, names).await;
-        if let Some(lock) = lock {
-            lock.release().await;
-        }
-        Ok(offer_edit(&job, &result?).await)
+        let leavers =
+            job.under_lock(OPERATION, &steps::ORDER, |settled| locked(&job, settled, names)).await?;
+        Ok(offer_edit(&job, &leavers).await)
     };
-    job.end(Box::pin(result).await)
+    job.journalled(OPERATION, work).await
 }
 
-async fn locked(
-    job: &Job,
-    subject: &Subject,
-    lock: Option<&Lock>,
-    survey: Survey,
-    names: &[String],
-) -> Result<Vec<Leaver>, Ending> {
+async fn locked(job: &Job, settled: Settled, names: &[String]) -> Result<Vec<Leaver>, Ending> {
+    let (subject, survey, fence) = (&settled.subject, settled.survey, settled.fence.as_ref());
     let leavers = identify(&survey, names).map_err(|findings| job.refusal(&findings))?;
-    let after = job.run(survey.without(&leavers), subject, lock);
-    let before = job.run(survey, subject, lock);
+    let after = job.run(survey.without(&leavers), subject, fence);
+    let before = job.run(survey, subject, fence);
     let findings = finding::group(checks::cluster::removal(
         &before.survey,
         &leavers,
@@ -80,7 +68,7 @@ async fn locked(
     if finding::any_error(&findings) {
         return Err(refused(&findings));
     }
-    lock.ok_or_else(|| job.refusal(&[Lock::no_majority()]))?;
+    fence.ok_or_else(|| job.refusal(&[Lock::no_majority()]))?;
     let graph = steps::plan(&before, &after, &leavers, job.options.removal.drain_limit);
     confirm(job, &after, &leavers, &graph).await?;
 

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::Job;
-use super::conduct::{Ending, Subject, refused};
+use super::conduct::Ending;
 use super::lock::Lock;
+use super::settle::Settled;
 use crate::engine::{self, Graph, Outcome};
 use crate::facts::{Cluster, Survey};
 use crate::finding::{self, Finding};
@@ -15,29 +16,19 @@ use crate::{checks, text};
 const PHASE: &str = "reset";
 
 pub async fn reset(job: &Job) -> Outcome {
-    let job = match job.journalled(PHASE) {
-        Ok(job) => job,
-        Err(ending) => return job.end(Err(ending)),
+    let work = |job: Job| async move {
+        job.under_lock(PHASE, &[PREFLIGHT, PHASE], |settled| locked(&job, settled)).await
     };
-    let result = async {
-        let subject = job.begin(PHASE, &[PREFLIGHT, PHASE]).map_err(|findings| refused(&findings))?;
-        let (lock, survey) = job.lock_and_survey(PHASE, &subject).await?;
-        let result = locked(&job, &subject, lock.as_ref(), survey).await;
-        if let Some(lock) = lock {
-            lock.release().await;
-        }
-        result
-    };
-    job.end(Box::pin(result).await)
+    job.journalled(PHASE, work).await
 }
 
-async fn locked(job: &Job, subject: &Subject, lock: Option<&Lock>, survey: Survey) -> Result<Ending, Ending> {
+async fn locked(job: &Job, Settled { subject, survey, fence }: Settled) -> Result<Ending, Ending> {
     let findings = finding::group(guards(&survey, &subject.scope));
     if !findings.is_empty() {
         return Err(job.refusal(&findings));
     }
-    let lock = lock.ok_or_else(|| job.refusal(&[Lock::no_majority()]))?;
-    let run = job.run(survey, subject, Some(lock));
+    let fence = fence.ok_or_else(|| job.refusal(&[Lock::no_majority()]))?;
+    let run = job.run(survey, &subject, Some(&fence));
     let graph = Graph { steps: run.targets().map(|target| wipe::step(&run, &target, PHASE)).collect() };
     let hosts: Vec<String> = graph.changes().map(|(id, _)| id.host.clone()).collect();
     let name = &run.spec().name;

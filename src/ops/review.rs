@@ -46,10 +46,11 @@ pub fn review(workspace: &Workspace, options: &Options) -> Review {
     Review { inventory: Some(inventory), spec: Some(spec), scope, findings: finding::group(findings) }
 }
 
-/// A waived finding stays in sight, as a note.
+/// A waived finding stays in sight, as a note. No run can do without what a bundle lacks.
 pub(super) fn waive(mut findings: Vec<Finding>, spec: &Spec, options: &Options) -> Vec<Finding> {
     for finding in &mut findings {
         if finding.severity != Severity::Note
+            && finding.id != "bundle-incomplete"
             && (spec.waived.contains(&finding.id) || options.waive.contains(&finding.id))
         {
             finding.severity = Severity::Note;

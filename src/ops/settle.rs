@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
+use tokio_util::sync::CancellationToken;
 
 use super::Job;
-use super::conduct::{Ending, Subject};
+use super::conduct::{Ending, Subject, refused};
 use super::lock::Lock;
 use crate::engine::{Progress, Status, StepId};
 use crate::facts::Survey;
@@ -14,9 +15,38 @@ use crate::phases::{PREFLIGHT, kubeadm};
 /// How long a control plane that has just been started is given before it counts as down.
 const START_UP: Duration = Duration::from_secs(100);
 
+/// What an operation that changes hosts starts from.
+pub struct Settled {
+    pub subject: Subject,
+    pub survey: Survey,
+    /// Cancelled when the lock is lost. Absent if too few control planes answer for it to be taken, for
+    /// which the survey usually has a better reason.
+    pub fence: Option<CancellationToken>,
+}
+
 impl Job {
+    /// Releases the lock however `work` ends.
+    pub(super) async fn under_lock<T, F>(
+        &self,
+        operation: &str,
+        phases: &[&str],
+        work: impl FnOnce(Settled) -> F,
+    ) -> Result<T, Ending>
+    where
+        F: Future<Output = Result<T, Ending>>,
+    {
+        let subject = self.begin(operation, phases).map_err(|findings| refused(&findings))?;
+        let (lock, survey) = self.lock_and_survey(operation, &subject).await?;
+        let fence = lock.as_ref().map(|lock| lock.lost.clone());
+        let result = work(Settled { subject, survey, fence }).await;
+        if let Some(lock) = lock {
+            lock.release().await;
+        }
+        result
+    }
+
     /// The lock comes first, so that no other run can change what the survey saw.
-    pub(super) async fn lock_and_survey(
+    async fn lock_and_survey(
         &self,
         operation: &str,
         subject: &Subject,

@@ -8,6 +8,7 @@ pub mod endpoint;
 pub mod etcd;
 mod files;
 pub mod foreign;
+pub mod images;
 pub mod join;
 pub mod kubeadm;
 mod pods;

@@ -3,16 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use crate::artifacts::{Artifact, Cache};
-use crate::engine::{Failure, Graph, Progress, Step};
+use crate::artifacts::bundle::Bundle;
+use crate::artifacts::{Artifact, Cache, Piece};
+use crate::engine::{Failure, Graph, Meter, Progress, Step};
 use crate::facts::{HostFacts, Standing, Survey};
 use crate::finding::Finding;
 use crate::kube::etcd::Etcd;
 use crate::kube::{self, Kube};
 use crate::render::kubeadm::Credentials;
 use crate::spec::{Host, Layout, Node, Spec};
-use crate::ssh::{Link, Output, Script};
+use crate::ssh::{Input, Link, Output, Script};
 use crate::{diagnose, text};
 
 /// What the operator asked for.
@@ -24,6 +26,7 @@ pub struct Scope {
     pub verify_all: bool,
     /// `.keelwright/` beside the inventory.
     pub state_dir: PathBuf,
+    pub bundle: Option<Arc<Bundle>>,
 }
 
 pub struct Run {
@@ -84,7 +87,7 @@ impl Run {
             hosts.iter().map(|host| (host.name.clone(), links[&host.name].clone())).collect()
         };
         Arc::new(Self {
-            cache: Cache::open(&spec.supply.proxy),
+            cache: Cache::open(&spec.supply.proxy, scope.bundle.clone()),
             kube: Kube::new(linked(planes)),
             etcd: Etcd::new(linked(etcd_hosts)),
             id: format!("{:x}", jiff::Timestamp::now().as_millisecond()),
@@ -137,6 +140,11 @@ impl Run {
         self.survey.live().is_none_or(|live| live.ours)
     }
 
+    /// What another tool's cluster runs is not in the inventory, so its new nodes pull as their peers do.
+    pub fn image_bundle(&self) -> Option<&Arc<Bundle>> {
+        self.scope.bundle.as_ref().filter(|_| self.is_ours())
+    }
+
     /// The cluster has been seen to work, so it may be carrying real load.
     pub fn in_service(&self) -> bool {
         self.survey.live().is_some_and(|live| live.in_service())
@@ -163,6 +171,29 @@ impl Target<'_> {
     /// Runs a script, logging what it prints. If it fails, the failure names the cause where a rule fits.
     pub async fn act(&self, progress: &Progress, script: Script) -> Result<String, Failure> {
         succeeded(self.link.stream(script, &|line| progress.log(line)).await?)
+    }
+
+    /// Like [`Self::act`], with `pieces` as the script's input, saying now and then how much has gone.
+    pub async fn upload(
+        &self,
+        progress: &Progress,
+        what: &str,
+        script: Script,
+        pieces: Vec<Piece>,
+    ) -> Result<(), Failure> {
+        let (input, meter) = (Input::new(pieces), Meter::new(progress, format!("pushing {what}")));
+        let size = input.size();
+        progress.doing(format!("pushing {what} ({} MB)", size >> 20));
+        // Allows for a link as slow as 100 kB/s; one that falls silent is noticed by ssh itself.
+        let script = script.input(input.clone()).deadline(120 + size / 100_000);
+        let mut sending = std::pin::pin!(self.act(progress, script));
+        loop {
+            match tokio::time::timeout(Duration::from_millis(500), &mut sending).await {
+                Ok(result) => return result.map(drop),
+                Err(_) if input.sent() < size => meter.update(what, input.sent(), Some(size)),
+                Err(_) => {}
+            }
+        }
     }
 
     /// Like [`Self::act`], but logs nothing: for looking, and for output that is secret.

@@ -4,7 +4,7 @@ use openssh::{Session, Stdio};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
-use super::script::{Input, Script};
+use super::script::Script;
 use super::{Error, Fault};
 use crate::secret::Secret;
 
@@ -124,20 +124,7 @@ async fn feed(
     if stdin.write_all(&script.program()).await.is_err() {
         return Ok(());
     }
-    match &script.input {
-        Input::None => {}
-        Input::Bytes(bytes) => drop(stdin.write_all(bytes).await),
-        Input::File(path) => {
-            let file = tokio::fs::File::open(path)
-                .await
-                .map_err(|error| Error::local(format!("{}: {error}", path.display())))?;
-            drop(
-                tokio::io::copy_buf(&mut tokio::io::BufReader::with_capacity(256 << 10, file), &mut stdin)
-                    .await,
-            );
-        }
-    }
-    Ok(())
+    script.input.send(stdin).await
 }
 
 /// Returns whether our shell started, and what was printed after that (or before, if it never did).

@@ -3,6 +3,7 @@
 mod askpass;
 mod error;
 mod exec;
+mod input;
 mod job;
 mod link;
 mod master;
@@ -12,6 +13,7 @@ mod script;
 pub use askpass::answer_ssh_if_asked;
 pub use error::{Error, Fault};
 pub use exec::Output;
+pub use input::Input;
 pub use link::Link;
 pub use pool::Pool;
 pub use script::Script;

@@ -1,7 +1,9 @@
 //! A script to run as root on a host, with its arguments and input.
 
-use std::path::PathBuf;
 use std::time::Duration;
+
+use super::Input;
+use crate::artifacts::Piece;
 
 /// Functions that every script can use.
 const PRELUDE: &str = include_str!("prelude.sh");
@@ -13,14 +15,6 @@ macro_rules! script {
     };
 }
 pub(crate) use script;
-
-#[derive(Clone, Default)]
-pub(super) enum Input {
-    #[default]
-    None,
-    Bytes(Vec<u8>),
-    File(PathBuf),
-}
 
 /// The text and the arguments travel on standard input, so they appear in no process list or sudo
 /// log, and no login shell ever parses them. An argument may therefore be a secret.
@@ -42,7 +36,7 @@ impl Script {
             text,
             libraries: Vec::new(),
             args: Vec::new(),
-            input: Input::None,
+            input: Input::default(),
             deadline: Duration::from_secs(60),
         }
     }
@@ -68,14 +62,12 @@ impl Script {
         self
     }
 
-    pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
-        self.input = Input::Bytes(bytes.into());
-        self
+    pub fn stdin(self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.input(Input::new(vec![Piece::Bytes(bytes.into())]))
     }
 
-    /// Streams a local file to the script's standard input.
-    pub fn stdin_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.input = Input::File(path.into());
+    pub fn input(mut self, input: Input) -> Self {
+        self.input = input;
         self
     }
 

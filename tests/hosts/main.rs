@@ -5,6 +5,7 @@
 
 mod support;
 
+mod bundle;
 mod chaos;
 mod faults;
 mod faults_in_a_run;

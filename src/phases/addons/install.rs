@@ -7,13 +7,14 @@ use serde_json::Value;
 
 use super::standing::Standing;
 use super::watch::{Expected, Watch};
-use crate::artifacts::{self, Manifest};
+use crate::artifacts::{self, Cache, Manifest};
 use crate::engine::{Change, Done, Failure, Impact, Progress, Step};
 use crate::finding::Finding;
 use crate::kube;
 use crate::phases::wait::{self, Poll};
 use crate::phases::{ADDONS, Plan, Run, step};
 use crate::render::addons::{self, Addon, DIGEST_ANNOTATION, Key, Part};
+use crate::spec::Spec;
 use crate::text;
 
 /// An add-on as the spec has it, and as the cluster has it.
@@ -31,22 +32,25 @@ pub struct Unverified {
     pub digest: String,
 }
 
-pub async fn survey(watch: &Watch, part: Part) -> Result<Option<Surveyed>, Finding> {
-    let (run, began) = (&watch.run, Instant::now());
+/// Upstream's manifest, fitted to the spec. `None` if we install none for that part.
+pub async fn load(spec: &Spec, part: Part, cache: &Cache) -> Result<Option<Addon>, Finding> {
     let artifact = match part {
-        Part::PodNetwork => Manifest::of_pod_network(run.spec()),
-        Part::ServiceLb => Manifest::of_service_lb(run.spec()),
+        Part::PodNetwork => Manifest::of_pod_network(spec),
+        Part::ServiceLb => Manifest::of_service_lb(spec),
     };
     let Some(artifact) = artifact else { return Ok(None) };
     let unusable = |why: String| {
         Finding::error("addon-unsupported", format!("{} cannot be used: {why}", artifact.name))
             .fix("choose other settings for it, or set kube_network_plugin to cni and install it yourself")
     };
-    let cached = run.cache.fetch(&artifact, |_, _| {}).await?;
-    let upstream = std::fs::read_to_string(&cached.path).map_err(|error| unusable(error.to_string()))?;
-    let rendered =
-        addons::render(run.spec(), part, &upstream).map_err(|error| unusable(error.to_string()))?;
-    let Some(addon) = rendered else { return Ok(None) };
+    let upstream =
+        cache.fetch(&artifact, |_, _| {}).await?.text().map_err(|error| unusable(error.to_string()))?;
+    addons::render(spec, part, &upstream).map_err(|error| unusable(error.to_string()))
+}
+
+pub async fn survey(watch: &Watch, part: Part) -> Result<Option<Surveyed>, Finding> {
+    let (run, began) = (&watch.run, Instant::now());
+    let Some(addon) = load(run.spec(), part, &run.cache).await? else { return Ok(None) };
     if run.survey.live().is_none() {
         return Ok(Some(Surveyed { part, addon, standing: Standing::default(), healthy: false }));
     }
@@ -120,6 +124,7 @@ impl Surveyed {
             return plan.add(step);
         }
         step = step.needs(step::INIT).needs(step::HAND_OVER).after_all(step::RECONFIGURE);
+        step = run.our_members().fold(step, |step, member| step.needs_on(member.name, step::IMAGES));
         if self.part == Part::ServiceLb {
             // Its pods need a network, and that step knows when the operator has yet to bring one.
             step = step.needs(step::NODE_READY).needs(step::POD_NETWORK);

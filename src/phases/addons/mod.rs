@@ -9,7 +9,7 @@ mod watch;
 
 use std::sync::Arc;
 
-pub use install::Unverified;
+pub use install::{Unverified, load};
 
 use super::{Plan, Run};
 use crate::finding::{Finding, Severity};

@@ -42,7 +42,10 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
         };
         let before = previous.replace(target.name);
         let step = before.into_iter().fold(step, |step, host| step.needs_on(host, step::ENDPOINT_AFTER_JOIN));
-        plan.add_for_member(run, step.needs_all(step::HAND_OVER).after_all(step::RECONFIGURE));
+        plan.add_for_member(
+            run,
+            step.needs(step::IMAGES).needs_all(step::HAND_OVER).after_all(step::RECONFIGURE),
+        );
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use semver::Version;
 
-use crate::artifacts::{self, Artifact};
+use crate::artifacts::{self, Artifact, Piece};
 use crate::engine::{Done, Failure, Progress, Step};
 use crate::facts::HostFacts;
 use crate::phases::run::Target;
@@ -95,15 +95,12 @@ pub async fn push(
         return Err(Failure::interrupted());
     }
     let cached = run.cache.fetch(artifact, |_, _| {}).await?;
-    progress.doing(format!("pushing {} ({} MB)", artifact.name, cached.size >> 20));
+
     let (kind, path) = match how {
         Install::Program(path) => ("program", path),
         Install::Unpack(folder) => ("unpack", folder),
         Install::Complete(folder) => ("complete", folder),
     };
-    // Allows for a link as slow as 100 kB/s; one that falls silent is noticed by ssh itself.
-    let deadline = 120 + cached.size / 100_000;
-    let script =
-        script!("install.sh").args([kind, path, &cached.sha256]).stdin_file(&cached.path).deadline(deadline);
-    target.act(progress, script).await.map(drop)
+    let script = script!("install.sh").args([kind, path, &cached.sha256]);
+    target.upload(progress, &artifact.name, script, vec![Piece::Stored(cached)]).await
 }

@@ -8,11 +8,15 @@ use crate::phases::{PREPARE, Run, step};
 use crate::render::{File, containerd, kube_vip, kubeadm};
 use crate::ssh::script;
 
-pub fn step(run: &Arc<Run>, target: &Target) -> Step {
-    let step = Step::new(target.name, PREPARE, step::IMAGES)
+pub fn bare_step(target: &Target) -> Step {
+    Step::new(target.name, PREPARE, step::IMAGES)
         .needs(step::RUNTIME)
         .needs(step::PACKAGES)
-        .needs(step::FIREWALL);
+        .needs(step::FIREWALL)
+}
+
+pub fn step(run: &Arc<Run>, target: &Target) -> Step {
+    let step = bare_step(target);
     let spec = run.spec();
     let role = if target.node.roles.control_plane { "control-plane" } else { "worker" };
     let has = |name: &str| {

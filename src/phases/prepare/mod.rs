@@ -3,7 +3,8 @@
 pub mod binaries;
 pub mod firewall;
 mod images;
-mod packages;
+pub mod import;
+pub mod packages;
 pub mod runtime;
 pub mod system;
 #[cfg(test)]
@@ -11,18 +12,20 @@ mod tests;
 
 use std::sync::Arc;
 
+use super::run::Target;
 use super::{Plan, Run};
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
-    // The engine starts steps in this order, and everything else waits for the first control plane.
     let mut targets: Vec<_> = run.new_nodes().collect();
-    targets.sort_by_key(|target| (target.name != run.first, !target.node.roles.control_plane));
+    targets.sort_by_key(|target| urgency(run, target));
     for target in &targets {
-        plan.add(packages::step(run, target));
+        packages::plan(run, target, plan);
         plan.add(system::step(run, target));
         binaries::plan(run, target, plan);
         plan.add(runtime::step(run, target));
-        plan.add(images::step(run, target));
+        if run.image_bundle().is_none() {
+            plan.add(images::step(run, target));
+        }
     }
     for target in run.our_members() {
         plan.add_for_member(run, system::step(run, &target));
@@ -30,6 +33,11 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     firewall::plan(run, plan);
     // A host that only runs etcd needs no more than a way to unpack it.
     for target in run.targets().filter(|target| run.is_ours() && !target.host.is_node()) {
-        plan.add(packages::step(run, &target));
+        packages::plan(run, &target, plan);
     }
+}
+
+/// The engine starts steps in the plan's order, and everything else waits for the first control plane.
+fn urgency(run: &Run, target: &Target) -> (bool, bool) {
+    (target.name != run.first, !target.node.roles.control_plane)
 }

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use crate::engine::{Done, Step};
-use crate::facts::{Family, HostFacts};
+use crate::facts::Family;
+use crate::finding::Finding;
 use crate::phases::run::Target;
-use crate::phases::{PREPARE, Run, step};
+use crate::phases::{PREPARE, Plan, Run, step};
 use crate::spec::{EndpointMode, Roles, Spec};
 use crate::ssh::script;
 
-/// Each missing command, with the package that brings it.
-pub fn missing(spec: &Spec, roles: Roles, facts: &HostFacts) -> Vec<(&'static str, &'static str)> {
-    let red_hat = facts.family() == Some(Family::RedHat);
+/// Each command that a host needs, with the package that brings it.
+pub fn needed(spec: &Spec, roles: Roles, red_hat: bool) -> Vec<(&'static str, &'static str)> {
     let node = roles.control_plane || roles.worker;
     let holds_vip = roles.control_plane && spec.endpoint.mode == EndpointMode::Haproxy;
     let needs = [
@@ -26,14 +26,27 @@ pub fn missing(spec: &Spec, roles: Roles, facts: &HostFacts) -> Vec<(&'static st
         ("haproxy", "haproxy", holds_vip || (node && spec.endpoint.mode == EndpointMode::Localhost)),
         ("keepalived", "keepalived", holds_vip),
     ];
-    let missing =
-        needs.into_iter().filter(|(command, _, needed)| *needed && !facts.commands.contains(*command));
-    missing.map(|(command, package, _)| (command, package)).collect()
+    needs
+        .into_iter()
+        .filter(|(_, _, needed)| *needed)
+        .map(|(command, package, _)| (command, package))
+        .collect()
 }
 
-pub fn step(run: &Arc<Run>, target: &Target) -> Step {
+pub fn plan(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
+    let mut missing = needed(run.spec(), target.host.roles, target.facts.family() == Some(Family::RedHat));
+    missing.retain(|(command, _)| !target.facts.commands.contains(*command));
+    if run.scope.bundle.is_some() && !missing.is_empty() {
+        let names = missing.iter().map(|(_, package)| *package).collect::<Vec<_>>().join(" ");
+        let message = format!("a bundle holds no OS packages, and these are not installed: {names}");
+        let fix = "install them; or, if the hosts reach a package source, add --waive bundle-needs-packages";
+        plan.findings.push(Finding::error("bundle-needs-packages", message).fix(fix).host(target.name));
+    }
+    plan.add(step(run, target, missing));
+}
+
+fn step(run: &Arc<Run>, target: &Target, missing: Vec<(&'static str, &'static str)>) -> Step {
     let step = Step::new(target.name, PREPARE, step::PACKAGES);
-    let missing = missing(run.spec(), target.host.roles, target.facts);
     if missing.is_empty() {
         return step;
     }

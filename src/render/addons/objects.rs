@@ -121,7 +121,6 @@ impl Objects {
         }
     }
 
-    #[cfg(test)]
     pub fn images(&self) -> Vec<String> {
         let mut copy = self.clone();
         let images = copy.containers().filter_map(|container| container["image"].as_str().map(str::to_owned));

@@ -17,6 +17,7 @@ const HAPROXY_PORT: u16 = 8443;
 const LOCAL_PROXY_PORT: u16 = 6445;
 
 impl EndpointMode {
+    pub const ALL: [Self; 5] = [Self::Direct, Self::Haproxy, Self::KubeVip, Self::External, Self::Localhost];
     /// As `keelwright_endpoint_mode` spells it.
     pub fn word(self) -> &'static str {
         match self {

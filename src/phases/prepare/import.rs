@@ -1,0 +1,53 @@
+//! Gives nodes their images from a bundle, where they would otherwise pull them.
+
+use std::sync::Arc;
+
+use crate::artifacts::bundle::{Bundle, ImageEntry};
+use crate::engine::{Done, Failure, Step};
+use crate::phases::images::Images;
+use crate::phases::run::Target;
+use crate::phases::{Plan, Run};
+use crate::ssh::script;
+use crate::text;
+
+pub async fn plan(run: &Arc<Run>, plan: &mut Plan) {
+    let Some(bundle) = run.image_bundle() else { return };
+    let images = match Images::of(run.spec(), &bundle.index.kubeadm_tags, &run.cache).await {
+        Ok(images) => images,
+        Err(finding) => return plan.findings.push(finding),
+    };
+    // A changed setting can call for a new image on a member, but a join changes nothing else.
+    let mut targets: Vec<Target> =
+        run.new_nodes().chain(run.our_members().filter(|_| !run.is_scale_out())).collect();
+    targets.sort_by_key(|target| super::urgency(run, target));
+    for target in targets {
+        let arch = target.node.arch;
+        let mut absent = images.for_node(target.node.roles.control_plane);
+        absent.retain(|name| !target.facts.images.contains(&name.to_string()));
+        let lacking: Vec<String> = absent
+            .iter()
+            .filter(|name| bundle.image(name, arch).is_none())
+            .map(ToString::to_string)
+            .collect();
+        if !lacking.is_empty() {
+            let what = format!("{} ({})", text::list(&lacking), arch.name());
+            plan.findings.push(bundle.lacks(&what).host(target.name));
+        }
+        let entries = absent.iter().filter_map(|name| bundle.image(name, arch)).cloned().collect();
+        plan.add(step(run, bundle, &target, entries));
+    }
+}
+
+fn step(run: &Arc<Run>, bundle: &Arc<Bundle>, target: &Target, images: Vec<ImageEntry>) -> Step {
+    let step = super::images::bare_step(target);
+    if images.is_empty() {
+        return step;
+    }
+    let (run, bundle, count) = (run.clone(), bundle.clone(), text::count(images.len(), "image"));
+    step.change(format!("import {count} from the bundle")).run(move |progress| async move {
+        let archive = bundle.image_archive(&images).map_err(|error| Failure::new(error.to_string()))?;
+        let script = script!("import.sh").args(images.iter().map(|image| &image.name));
+        run.target(&progress.id.host)?.upload(&progress, &count, script, archive).await?;
+        Ok(Done::Changed(format!("imported {count}")))
+    })
+}
