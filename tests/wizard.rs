@@ -8,10 +8,12 @@ mod terminal;
 mod wait;
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 use rustix::process::{Pid, Signal, kill_process};
 use terminal::{Terminal, key};
 use wait::{wait_for, wait_until};
@@ -64,6 +66,24 @@ fn the_terminal_is_given_back_after_quitting_and_after_each_signal() {
         assert!(terminal.line_settings().contains("ICANON"));
     }
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn it_leaves_when_its_terminal_vanishes_without_a_signal() {
+    let folder = tempfile::tempdir().unwrap();
+    let pair = native_pty_system().openpty(PtySize::default()).unwrap();
+    let mut command = CommandBuilder::new(env!("CARGO_BIN_EXE_keelwright"));
+    command.cwd(folder.path());
+    command.env("TERM", "xterm-256color");
+    command.env("XDG_CONFIG_HOME", folder.path());
+    // Only a controlling terminal sends SIGHUP.
+    command.set_controlling_tty(false);
+    let mut child = pair.slave.spawn_command(command).unwrap();
+    let drawn = BufReader::new(pair.master.try_clone_reader().unwrap()).split(b'\x1b');
+    assert!(drawn.map(Result::unwrap).any(|text| String::from_utf8_lossy(&text).contains("quit")));
+    drop(pair);
+    let status = wait_for("the wizard to end", 10, || child.try_wait().unwrap().ok_or_else(String::new));
+    assert_eq!(status.exit_code(), 129);
 }
 
 #[test]

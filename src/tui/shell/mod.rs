@@ -2,6 +2,7 @@
 
 mod files;
 mod jobs;
+mod keyboard;
 mod probes;
 mod terminal;
 
@@ -9,14 +10,13 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use crossterm::event::EventStream;
-use futures::StreamExt;
 use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
 use self::files::Files;
 use self::jobs::Jobs;
+use self::keyboard::Keyboard;
 use self::probes::Probes;
 use self::terminal::Screen;
 use super::state::{App, Document, Effect, Message};
@@ -77,7 +77,10 @@ async fn open(sources: Sources, options: Options, theme: Option<String>) -> Resu
     };
     shell.jobs.close().await;
     shell.say_goodbye();
-    ended.map_err(|error| format!("the terminal failed: {error}"))
+    match ended {
+        Err(_) if keyboard::is_gone() => Ok(129),
+        ended => ended.map_err(|error| format!("the terminal failed: {error}")),
+    }
 }
 
 struct Shell {
@@ -89,7 +92,7 @@ struct Shell {
 
 impl Shell {
     async fn serve(&mut self, screen: &mut Screen) -> io::Result<u8> {
-        let mut keyboard = EventStream::new();
+        let mut keyboard = Keyboard::listen()?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut terminate = signal(SignalKind::terminate())?;
         let mut hang_up = signal(SignalKind::hangup())?;
