@@ -1,22 +1,11 @@
 //! Findings as text, with their source lines, and as JSON.
 
-use std::sync::LazyLock;
-
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
-use regex::Regex;
 
 use super::out;
 use crate::finding::{Finding, Severity};
-use crate::inventory::Workspace;
+use crate::inventory::{Workspace, secret_start};
 use crate::text;
-
-/// A line that does not parse has given no secret to redact, so what looks like one is cut off too.
-static SECRET_LOOKING: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(
-        r#"(?i)((?:pas+(?:word|wd|phrase)?|pwd|secret|token|authorization|[_-]key|\bauth)["']?\s*[:=]).*"#,
-    )
-    .ok()
-});
 
 pub fn render(finding: &Finding, workspace: Option<&Workspace>, colour: bool) -> String {
     let level = match finding.severity {
@@ -55,11 +44,13 @@ pub fn render(finding: &Finding, workspace: Option<&Workspace>, colour: bool) ->
     format!("{}\n\n", renderer.render(&[group]))
 }
 
+/// A line that does not parse has given no secret to redact, so what looks like one is cut off too.
 fn shown(line: &str) -> String {
     let line = text::safe(line);
-    SECRET_LOOKING
-        .as_ref()
-        .map_or_else(|| line.clone(), |pattern| pattern.replace(&line, "$1 [redacted]").into_owned())
+    match secret_start(&line) {
+        Some(start) => format!("{} [redacted]", line[..start].trim_end()),
+        None => line,
+    }
 }
 
 /// For commands whose output is something else.

@@ -15,17 +15,21 @@ use super::sources::{self, Files};
 use super::workspace::Workspace;
 use crate::finding::{Finding, Place};
 
-/// The value of any variable whose name says that it is secret, with what precedes it in group 1.
-static SECRET_VALUE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+/// A name that says that its value is secret, up to where the value begins.
+static SECRET_NAME: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(
-        r#"(?imx)((?:pass|password|passwd|passphrase|pwd|secret|token|authorization|[_-]key|\bauth)["']?[\ \t]*[:=][\ \t]*)[^\s!|>][^\r\n]*"#,
+        r#"(?i)(?:pas+(?:word|wd|phrase)?|pwd|secret|token|authorization|[_-]key|\bauth)["']?\s*[:=]\s*"#,
     )
     .ok()
 });
 
-/// Where in a line of a file the value of a secret begins, for an editor to mask it.
+/// Where in a line of a file the value of a secret begins, so that it can be masked even if the file does
+/// not parse.
 pub fn secret_start(line: &str) -> Option<usize> {
-    Some(SECRET_VALUE.as_ref()?.captures(line)?.get(1)?.end())
+    let start = SECRET_NAME.as_ref()?.find(line)?.end();
+    // These only announce a value on the lines below. Any other word may be a password that lacks its quotes.
+    let announces = |word| matches!(word, "!vault" | "!unsafe" | "|" | "|-" | "|+" | ">" | ">-" | ">+");
+    (!line[start..].split_whitespace().all(announces)).then_some(start)
 }
 
 struct Change<'a> {
@@ -67,11 +71,11 @@ impl Workspace {
     /// What `save` would do, as a unified diff for people to read: secrets are masked.
     pub fn diff(&self) -> String {
         let diff: String = changes(&self.on_disk(), &self.files).map(|change| change.diff()).collect();
-        let diff = crate::text::safe(&diff);
-        match SECRET_VALUE.as_ref() {
-            Some(secret) => secret.replace_all(&diff, "${1}[redacted]").into_owned(),
-            None => diff,
-        }
+        let masked = |line: &str| match secret_start(line) {
+            Some(start) => format!("{}[redacted]\n", &line[..start]),
+            None => line.to_owned(),
+        };
+        crate::text::safe(&diff).split_inclusive('\n').map(masked).collect()
     }
 
     /// Writes every changed file beside its target before it replaces any, so a full disk loses nothing.
@@ -183,4 +187,20 @@ fn remove(path: &Path) -> io::Result<()> {
         let _ = fs::remove_dir(folder);
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::secret_start;
+
+    #[test]
+    fn a_secret_is_found_however_its_name_or_value_is_mistyped() {
+        let value = |line: &'static str| secret_start(line).map(|start| &line[start..]);
+        assert_eq!(value("w1 ansible_pasword=sloe ip=192.0.2.1"), Some("sloe ip=192.0.2.1"));
+        assert_eq!(value("ansible_password: !sloe"), Some("!sloe"));
+        assert_eq!(value("'api_key' : !unsafe sloe"), Some("!unsafe sloe"));
+        for line in ["ansible_password: !vault |", "token: >-", "secret:", "ansible_user: ops"] {
+            assert_eq!(value(line), None, "{line}");
+        }
+    }
 }
