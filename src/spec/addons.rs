@@ -64,8 +64,12 @@ pub struct Pool {
     pub name: String,
     /// For kube-vip, all of one kind.
     pub ranges: Vec<AddressRange>,
-    /// MetalLB: announced over BGP instead of layer 2.
+    /// MetalLB: announced by ARP.
+    pub layer2: bool,
+    /// MetalLB: announced over BGP, instead or as well.
     pub bgp: bool,
+    /// MetalLB: the peers that are told of it, where that is not all of them.
+    pub only_to: Vec<String>,
     /// MetalLB: given to Services that ask for no pool.
     pub auto_assign: bool,
     /// MetalLB: addresses that end in .0 or .255 are skipped.

@@ -90,7 +90,11 @@ pub(super) fn check_pools(scope: &Scope) -> Vec<Finding> {
             )
             .fix("narrow the pool to addresses that nothing else uses")
             .hosts(inside)
-        } else if is_adrift && !pool.bgp && !all_routed && range.first().is_ipv4() && scope.is_first_install()
+        } else if is_adrift
+            && pool.layer2
+            && !all_routed
+            && range.first().is_ipv4()
+            && scope.is_first_install()
         {
             Finding::warning(
                 "pool-outside-subnet",

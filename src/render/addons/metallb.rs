@@ -28,8 +28,16 @@ pub fn configuration(pools: &[Pool], peers: &[MetalLbPeer]) -> Result<Objects, E
         let addresses: Vec<String> = pool.ranges.iter().map(ToString::to_string).collect();
         let spec = json!({"addresses": addresses, "autoAssign": pool.auto_assign, "avoidBuggyIPs": pool.avoid_buggy_ips});
         objects.push(resource("v1beta1", "IPAddressPool", &pool.name, spec))?;
-        let kind = if pool.bgp { "BGPAdvertisement" } else { "L2Advertisement" };
-        objects.push(resource("v1beta1", kind, &pool.name, json!({"ipAddressPools": [pool.name]})))?;
+        let mut spec = json!({"ipAddressPools": [pool.name]});
+        if pool.layer2 {
+            objects.push(resource("v1beta1", "L2Advertisement", &pool.name, spec.clone()))?;
+        }
+        if !pool.only_to.is_empty() {
+            spec["peers"] = json!(pool.only_to);
+        }
+        if pool.bgp {
+            objects.push(resource("v1beta1", "BGPAdvertisement", &pool.name, spec))?;
+        }
     }
     for MetalLbPeer { name, local_as, port, peer } in peers {
         let mut spec = json!({"myASN": local_as, "peerASN": peer.asn, "peerAddress": peer.address});

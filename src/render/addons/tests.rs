@@ -149,6 +149,27 @@ fn metallb_pools_and_peers() {
 }
 
 #[test]
+fn a_metallb_pool_goes_to_the_peers_that_list_it_and_may_be_in_layer_2_as_well() {
+    let vars = format!(
+        "{METALLB_BOTH_WAYS}\n      edge: {{peer_address: 192.0.2.2, peer_asn: 1, my_asn: 2, address_pool: [near]}}"
+    );
+    let ServiceLb::MetalLb { pools, peers, .. } = fixture_with(1, 1, &vars).service_lb else { panic!() };
+    let objects = serde_json::json!(metallb::configuration(&pools, &peers).unwrap().0);
+    let announced = objects.as_array().unwrap().iter().filter_map(|object| {
+        let way = object["kind"].as_str()?.strip_suffix("Advertisement")?;
+        Some(format!("{way} {}", object["spec"]))
+    });
+    assert_eq!(
+        announced.collect::<Vec<_>>(),
+        [
+            r#"L2 {"ipAddressPools":["near"]}"#,
+            r#"BGP {"ipAddressPools":["near"]}"#,
+            r#"BGP {"ipAddressPools":["routed"],"peers":["router"]}"#
+        ]
+    );
+}
+
+#[test]
 fn a_manifest_of_another_shape_is_refused_with_what_it_lacks() {
     let spec = fixture_with(1, 1, "kube_network_plugin: flannel");
     let error = |text| render(&spec, Part::PodNetwork, text).err().unwrap().to_string();

@@ -35,6 +35,17 @@ struct Layer3 {
     metallb_peers: IndexMap<String, PeerConfig>,
 }
 
+impl Layer3 {
+    /// The peers that list the pool or list none. Empty stands for all, as it does to MetalLB.
+    fn audience(&self, pool: &String) -> Vec<String> {
+        let wants = |peer: &PeerConfig| peer.address_pool.is_empty() || peer.address_pool.contains(pool);
+        if self.metallb_peers.values().all(wants) {
+            return Vec::new();
+        }
+        self.metallb_peers.iter().filter(|(_, peer)| wants(peer)).map(|(name, _)| name.clone()).collect()
+    }
+}
+
 #[derive(Default, Deserialize)]
 struct PeerDefaults {
     peer_port: Option<u16>,
@@ -82,7 +93,15 @@ pub fn read(r: &mut Reader) -> ServiceLb {
 }
 
 fn pool(name: &str, ranges: Vec<AddressRange>) -> Pool {
-    Pool { name: name.to_owned(), ranges, bgp: false, auto_assign: true, avoid_buggy_ips: false }
+    Pool {
+        name: name.to_owned(),
+        ranges,
+        layer2: true,
+        bgp: false,
+        only_to: Vec::new(),
+        auto_assign: true,
+        avoid_buggy_ips: false,
+    }
 }
 
 /// Items are `range-NAME: a-b,c-d`, `cidr-NAME: a/n`, or bare for `global`.
@@ -113,7 +132,11 @@ fn kube_vip_pools(r: &mut Reader) -> Vec<Pool> {
 fn from_list(r: &mut Reader) -> (Vec<Pool>, Vec<MetalLbPeer>) {
     let bgp = r.text("metallb_protocol") != "layer2";
     let ranges: Vec<AddressRange> = listed(r).into_values().flatten().collect();
-    let pools = if ranges.is_empty() { Vec::new() } else { vec![Pool { bgp, ..pool("primary", ranges) }] };
+    let pools = if ranges.is_empty() {
+        Vec::new()
+    } else {
+        vec![Pool { layer2: !bgp, bgp, ..pool("primary", ranges) }]
+    };
     let configs =
         if bgp { r.shaped::<Vec<PeerConfig>>("metallb_peers").unwrap_or_default() } else { Vec::new() };
     let numbered = configs.into_iter().zip(1..);
@@ -144,8 +167,11 @@ fn from_config(r: &mut Reader, config: Config) -> (Vec<Pool>, Vec<MetalLbPeer>) 
                 continue;
             }
         };
+        let bgp = routed.contains(&name) || !layer2.contains(name) && !layer3.metallb_peers.is_empty();
         pools.push(Pool {
-            bgp: !layer2.contains(name) && !layer3.metallb_peers.is_empty(),
+            layer2: layer2.contains(name) || !bgp,
+            bgp,
+            only_to: if bgp { layer3.audience(name) } else { Vec::new() },
             auto_assign: given.auto_assign.unwrap_or(true),
             avoid_buggy_ips: given.avoid_buggy_ips.unwrap_or(false),
             ..pool(name, ranges(r, CONFIG, texts.iter().map(String::as_str)))
