@@ -4,6 +4,7 @@
 
 mod edit;
 mod finding;
+mod hash;
 mod prompt;
 mod secret;
 mod text;

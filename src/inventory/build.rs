@@ -3,8 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-
 use super::document::Statement;
 use super::fault::{Fault, quoted};
 use super::model::{ALL, Group, GroupId, Host, Inventory, Layer, Model, Origin, Reach, UNGROUPED};
@@ -13,6 +11,7 @@ use super::sources::Source;
 use super::workspace::Workspace;
 use super::{hierarchy, hostnames, limits, vars_files};
 use crate::finding::{Finding, Place};
+use crate::hash::IndexMap;
 
 const PRIORITY: &str = "ansible_group_priority";
 
@@ -114,7 +113,7 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn new(model: &'a mut Model, file: &'a Arc<Path>, encrypted: bool) -> Self {
-        Self { model, file, encrypted, pending: IndexMap::new(), opened: IndexMap::new() }
+        Self { model, file, encrypted, pending: IndexMap::default(), opened: IndexMap::default() }
     }
 
     fn read(mut self, statements: &[Statement]) -> Result<(), Fault> {
@@ -233,8 +232,10 @@ impl<'a> Reader<'a> {
             // Ansible heeds a port only at a host's first mention.
             let mut layers = Vec::new();
             if let Some(port) = port {
-                let vars =
-                    Map::from([("ansible_port".into(), Entry::new(Node::from_json(&port.into(), line)))]);
+                let vars = Map::from_iter([(
+                    "ansible_port".into(),
+                    Entry::new(Node::from_json(&port.into(), line)),
+                )]);
                 index(self.model, &vars, Reach::Host);
                 layers.push(self.layer(Arc::new(vars)));
             }

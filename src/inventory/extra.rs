@@ -21,7 +21,7 @@ pub fn parse(argument: &str) -> Result<Arc<Map>, Finding> {
     if argument.starts_with(['/', '.']) {
         return Err(invalid("a file's name needs @ before it"));
     }
-    let mut vars = Map::new();
+    let mut vars = Map::default();
     for word in words(argument).ok_or_else(|| invalid("a quote or a template is not closed"))? {
         let word = unescape(word);
         let (name, value) = word

@@ -1,13 +1,10 @@
 //! The tree of groups, and the order of precedence that follows from it.
 
-use std::collections::HashMap;
-
-use indexmap::IndexSet;
-
 use super::fault::Fault;
 use super::limits;
 use super::model::{ALL, Group, GroupId, Layer, Lineage, Model, UNGROUPED};
 use crate::finding::Finding;
+use crate::hash::{HashMap, IndexSet};
 
 /// Groups that Kubespray fills from others as it starts, so that their `group_vars` apply even where
 /// the inventory never names them. Each depends only on those above it.
@@ -110,7 +107,7 @@ pub fn ancestry(model: &Model, groups: impl IntoIterator<Item = GroupId>) -> Ind
 
 /// Gives each host its lineage, once every group has its variables.
 pub fn trace(model: &mut Model) -> Result<(), Finding> {
-    let mut known: HashMap<Vec<GroupId>, usize> = HashMap::new();
+    let mut known: HashMap<Vec<GroupId>, usize> = HashMap::default();
     let mut size = 0;
     for id in 0..model.hosts.len() {
         let direct = &model.hosts[id].groups;

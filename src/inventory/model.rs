@@ -1,15 +1,14 @@
 //! Hosts, groups, and the layers of variables that apply to them.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::{Arc, LazyLock, OnceLock};
-
-use indexmap::{IndexMap, IndexSet};
 
 use super::node::{Map, Name};
 use super::template::Templates;
 use super::vault::Keyring;
 use crate::finding::{Finding, Place};
+use crate::hash::{HashMap, IndexMap, IndexSet};
 
 pub type HostId = usize;
 pub type GroupId = usize;
@@ -144,8 +143,8 @@ impl Model {
 
     /// In Ansible's order: the group's own hosts, then its children's, level by level.
     pub fn members(&self, group: GroupId) -> IndexSet<HostId> {
-        let mut hosts = IndexSet::new();
-        let mut seen = IndexSet::from([group]);
+        let mut hosts = IndexSet::default();
+        let mut seen = IndexSet::from_iter([group]);
         let mut queue = VecDeque::from([group]);
         while let Some(group) = queue.pop_front() {
             hosts.extend(self.groups[group].hosts.keys());

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use serde_json::{Number, Value};
+
+use crate::hash::IndexMap;
 
 pub type Name = Arc<str>;
 pub type Map = IndexMap<Name, Entry>;

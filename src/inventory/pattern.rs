@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use indexmap::IndexSet;
 use regex::Regex;
 
 use super::fault::quoted;
 use super::model::{ALL, HostId, Inventory, Model};
 use super::{hostnames, sources};
 use crate::finding::Finding;
+use crate::hash::IndexSet;
 
 impl Inventory {
     /// The hosts that the pattern matches, in the inventory's order.
@@ -23,7 +23,7 @@ impl Inventory {
         }
         let (narrowing, adding): (Vec<_>, Vec<_>) =
             terms.iter().partition(|term| term.starts_with(['&', '!']));
-        let mut hosts = if adding.is_empty() { model.members(ALL) } else { IndexSet::new() };
+        let mut hosts = if adding.is_empty() { model.members(ALL) } else { IndexSet::default() };
         for term in adding {
             match model.hosts.get_index_of(term.as_str()) {
                 Some(host) => drop(hosts.insert(host)),

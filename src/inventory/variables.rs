@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::located::{Definition, Located};
@@ -10,6 +9,7 @@ use super::model::{GroupId, HostId, Inventory, Layer, Lineage, Model, Reach};
 use super::template::{self, Templates};
 use crate::edit::Scope;
 use crate::finding::Finding;
+use crate::hash::IndexMap;
 
 /// From this many hosts on, a table of a lineage's winners costs less than searching its layers.
 const WORTH_A_TABLE: usize = 16;
@@ -95,6 +95,21 @@ impl Inventory {
         template::evaluate(self, Some(self.model.hosts.get_index_of(host)?), name).0
     }
 
+    /// As [`Self::var`], and whether the answer holds for every host of the same [`Self::kin`].
+    pub fn var_of_kin(&self, host: &str, name: &str) -> (Option<Result<Located, Finding>>, bool) {
+        if !self.is_defined(name) {
+            return (None, true);
+        }
+        let Some(host) = self.model.hosts.get_index_of(host) else { return (None, false) };
+        let (value, reach) = template::evaluate(self, Some(host), name);
+        (value, reach < Reach::Host)
+    }
+
+    /// The same number for hosts that are in the same groups.
+    pub fn kin(&self, host: &str) -> Option<usize> {
+        Some(self.model.hosts.get(host)?.lineage)
+    }
+
     /// The variable as `all` and `-e` have it, for an inventory that has no hosts yet.
     pub fn var_of_all(&self, name: &str) -> Option<Result<Located, Finding>> {
         template::evaluate(self, None, name).0
@@ -107,7 +122,7 @@ impl Inventory {
 
     /// Names that are not hosts are left out.
     pub fn host_set<S: AsRef<str>>(&self, hosts: impl IntoIterator<Item = S>) -> HostSet {
-        let mut kin: IndexMap<usize, Vec<String>> = IndexMap::new();
+        let mut kin: IndexMap<usize, Vec<String>> = IndexMap::default();
         for name in hosts {
             if let Some(host) = self.model.hosts.get(name.as_ref()) {
                 kin.entry(host.lineage).or_default().push(name.as_ref().to_owned());

@@ -1,6 +1,6 @@
 //! The cluster as the inventory asks for it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 use semver::Version;
@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{Endpoint, EndpointMode, Host, PodNetwork, Runtime, ServiceLb, Supply};
 use crate::finding::Place;
+use crate::hash::{HashMap, HashSet};
 
 #[derive(Clone, Debug)]
 pub struct Spec {
@@ -60,7 +61,7 @@ impl Spec {
         let kube_vip = &self.endpoint.kube_vip;
         let runs = self.endpoint.mode == EndpointMode::KubeVip || kube_vip.services;
         (runs && kube_vip.bgp.is_none())
-            || matches!(&self.service_lb, ServiceLb::MetalLb { pools, .. } if pools.iter().any(|pool| !pool.bgp))
+            || matches!(&self.service_lb, ServiceLb::MetalLb { pools, .. } if pools.iter().any(|pool| pool.layer2))
     }
 
     pub fn place(&self, setting: &str) -> Option<Place> {

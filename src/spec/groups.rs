@@ -1,8 +1,7 @@
 //! The groups that give hosts their roles, in each of their spellings.
 
-use std::collections::HashMap;
-
 use super::Roles;
+use crate::hash::HashMap;
 use crate::inventory::Inventory;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +52,7 @@ pub struct Membership<'a> {
 
 impl<'a> Membership<'a> {
     pub fn of(inventory: &'a Inventory) -> Self {
-        let mut found: HashMap<&str, Roles> = HashMap::new();
+        let mut found: HashMap<&str, Roles> = HashMap::default();
         for role in Role::ALL {
             for host in role.groups().iter().flat_map(|group| inventory.group_hosts(group)) {
                 let roles = found.entry(host).or_default();

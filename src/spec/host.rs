@@ -1,12 +1,13 @@
 //! One machine of the cluster, and how to reach it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
 use serde_json::{Map, Value};
 
 use crate::finding::Place;
+use crate::hash::HashMap;
 use crate::secret::Secret;
 
 #[derive(Clone, Debug, Default)]

@@ -120,20 +120,22 @@ impl Kind {
     }
 
     fn scalar(self, text: &str, float: bool) -> Result<Value, Fault> {
-        let lower = text.to_ascii_lowercase();
+        let lower = || text.to_ascii_lowercase();
         let accepted: Option<Value> = match self {
-            Self::Bool => truth(&lower).map(Value::from),
+            Self::Bool => truth(text).map(Value::from),
             Self::Number(least, most) => {
                 text.parse::<u64>().ok().filter(|n| (least..=most).contains(n)).map(Value::from)
             }
             Self::Choice(choices) => choose(choices, text).map(Value::from),
             Self::Word => Some(word(text)?.into()),
-            Self::Version => full_version(&lower).map(Value::from),
-            Self::KubeVersion => full_version(&lower).or_else(|| minor(&lower, float)).map(Value::from),
-            Self::Address => Some(address(text)?.to_string().into()),
+            Self::Version => full_version(&lower()).map(Value::from),
+            Self::KubeVersion => full_version(&lower()).or_else(|| minor(&lower(), float)).map(Value::from),
+            // An IPv4 address that parses has only one spelling.
+            Self::Address => Some(address(text).map(|_| text)?.into()),
             Self::Cidr if text.contains("::") => return Err(Fault::ipv6()),
             Self::Cidr => text.parse::<IpNet>().ok().map(|net| net.trunc().to_string().into()),
             Self::DnsName => {
+                let lower = lower();
                 let name = lower.trim_end_matches('.');
                 match names::dns_fault(name) {
                     Some(why) => {
@@ -160,6 +162,7 @@ impl Kind {
                 web.then(|| text.trim_end_matches('/').into())
             }
             Self::Digest => {
+                let lower = lower();
                 let hex = lower.strip_prefix("sha256:").unwrap_or(&lower);
                 (hex.len() == 64 && hex.bytes().all(|b| b.is_ascii_hexdigit())).then(|| hex.into())
             }

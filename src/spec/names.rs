@@ -44,16 +44,17 @@ pub fn is_label_key(text: &str) -> bool {
 
 /// Text that a sample or a guide asks its reader to replace.
 pub fn is_placeholder(text: &str) -> bool {
-    let lower = text.to_ascii_lowercase();
     let marked = ["fixme", "changeme", "change_me", "change-me", "replaceme", "replace_me", "replace-me"];
-    let blanked = |part: &str| !part.is_empty() && part.bytes().all(|b| b == b'x');
-    let dotted = lower.split('.').count() == 4
-        && lower.split('.').any(blanked)
-        && lower.split('.').all(|part| blanked(part) || part.parse::<u8>().is_ok());
+    let blanked = |part: &str| !part.is_empty() && part.bytes().all(|b| b.eq_ignore_ascii_case(&b'x'));
+    let dotted = text.bytes().any(|b| b.eq_ignore_ascii_case(&b'x'))
+        && text.split('.').count() == 4
+        && text.split('.').all(|part| blanked(part) || part.parse::<u8>().is_ok());
     (text.starts_with('<') && text.ends_with('>'))
         || text == "TODO"
         || dotted
-        || marked.iter().any(|mark| lower.starts_with(mark))
+        || marked
+            .iter()
+            .any(|mark| text.get(..mark.len()).is_some_and(|start| start.eq_ignore_ascii_case(mark)))
 }
 
 /// The candidate that `name` is most likely a slip for.

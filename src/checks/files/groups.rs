@@ -1,11 +1,11 @@
 //! Which hosts are in which groups.
 
-use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use super::{Files, etcd, mapping};
 use crate::edit::Edit;
 use crate::finding::Finding;
+use crate::hash::{HashMap, HashSet, IndexSet};
 use crate::spec::groups::{self, Membership};
 use crate::spec::{Role, names};
 use crate::text::list;
@@ -50,7 +50,7 @@ pub fn check<'a>(files: &mut Files<'a>) -> HashSet<&'a str> {
 fn false_hosts<'a>(files: &mut Files<'a>, members: &Membership<'a>) -> HashSet<&'a str> {
     let inventory = files.inventory;
     let mut owners: Option<HashMap<String, &str>> = None;
-    let mut found = HashSet::new();
+    let mut found = HashSet::default();
     for &(name, roles) in &members.hosts {
         let bare = || {
             ["ansible_host", "ansible_ssh_host", "ip"]
@@ -107,7 +107,7 @@ fn address_owners<'a>(files: &Files<'a>) -> HashMap<String, &'a str> {
     let inventory = files.inventory;
     let hosts =
         files.spec.hosts.iter().map(|host| host.name.as_str()).chain(inventory.group_hosts("ungrouped"));
-    let mut owners = HashMap::new();
+    let mut owners = HashMap::default();
     for host in hosts {
         let addresses =
             ["ansible_host", "ansible_ssh_host", "ip"].map(|var| inventory.var(host, var)?.ok()?.text());
@@ -138,7 +138,7 @@ fn without_role(files: &mut Files, members: &Membership) -> bool {
         members.hosts.iter().map(|(host, _)| *host).chain(groups::bastion(inventory)).collect();
     let meant =
         |group: &&str| *group == "ungrouped" || UMBRELLAS.contains(group) || mapping::guess(group).is_some();
-    let mut idle: indexmap::IndexSet<&str> =
+    let mut idle: IndexSet<&str> =
         inventory.groups().filter(meant).flat_map(|group| inventory.group_hosts(group)).collect();
     let reflectors: HashSet<&str> =
         UNSUPPORTED.iter().flat_map(|(group, _)| inventory.group_hosts(group)).collect();

@@ -1,13 +1,13 @@
 //! Hosts' names and addresses: each usable, and no two the same.
 
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::net::IpAddr;
 
 use super::{Files, ranges};
 use crate::edit::{Edit, Scope};
 use crate::finding::Finding;
+use crate::hash::{HashMap, HashSet};
 use crate::spec::{self, EtcdMode, Host, names};
 
 /// A node's name is also the value of its `kubernetes.io/hostname` label.
@@ -16,7 +16,7 @@ const LONGEST_NODE_NAME: usize = 63;
 pub fn check(files: &mut Files, false_hosts: &HashSet<&str>) {
     let hosts: Vec<&Host> =
         files.spec.hosts.iter().filter(|host| !false_hosts.contains(host.name.as_str())).collect();
-    let mut taken: HashSet<String> = HashSet::new();
+    let mut taken: HashSet<String> = HashSet::default();
     for host in &hosts {
         if !unsafe_name(files, host) {
             node_name(files, host, &mut taken);
@@ -121,8 +121,8 @@ impl<'a, K: Eq + Hash> Holders<'a, K> {
 }
 
 fn duplicates(files: &mut Files, hosts: &[&Host]) {
-    let (mut ips, mut logins) = (Holders(HashMap::new()), Holders(HashMap::new()));
-    let (mut nodes, mut members) = (Holders(HashMap::new()), Holders(HashMap::new()));
+    let (mut ips, mut logins) = (Holders(HashMap::default()), Holders(HashMap::default()));
+    let (mut nodes, mut members) = (Holders(HashMap::default()), Holders(HashMap::default()));
     for host in hosts {
         let access = &host.access;
         let mut clashes = Vec::new();

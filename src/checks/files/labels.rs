@@ -1,10 +1,11 @@
 //! Labels and taints that Kubernetes would refuse, or that leave nowhere to run.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use super::Files;
 use crate::finding::Finding;
+use crate::hash::{HashSet, IndexSet};
 use crate::spec::{self, Host, Taint, names};
 
 const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
@@ -45,7 +46,7 @@ fn pair_fault(key: &str, value: &str) -> Option<String> {
 }
 
 fn taints(files: &mut Files, host: &Host, taints: &[Taint]) {
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     for Taint { key, value, effect } in taints {
         let invalid = |message| Finding::error("taint-invalid", message);
         let finding = if let Some(what) = pair_fault(key, value.as_deref().unwrap_or_default()) {
@@ -97,7 +98,7 @@ fn unmatched(files: &mut Files) {
     };
     let idle =
         first.by_node_name.iter().filter(|rule| !spec.nodes().any(|host| rule.pattern.is_match(&host.name)));
-    let patterns: indexmap::IndexSet<&str> = idle.map(|rule| rule.pattern.as_str()).collect();
+    let patterns: IndexSet<&str> = idle.map(|rule| rule.pattern.as_str()).collect();
     if !patterns.is_empty() {
         let message =
             format!("no host's name matches the labels and taints under {}", crate::text::list(patterns));

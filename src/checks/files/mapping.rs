@@ -1,10 +1,9 @@
 //! Groups that mean a role under a name that we do not know, as other installers' inventories have.
 
-use std::collections::HashSet;
-
 use super::Files;
 use crate::edit::Edit;
 use crate::finding::Finding;
+use crate::hash::HashSet;
 use crate::spec::groups::Membership;
 use crate::spec::{Role, names};
 

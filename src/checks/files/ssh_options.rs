@@ -1,10 +1,9 @@
 //! SSH options that run a command, or load code, on this machine. An inventory is often somebody
 //! else's file, and opening it must not be enough for that.
 
-use std::collections::HashMap;
-
 use super::Files;
 use crate::finding::Finding;
+use crate::hash::HashMap;
 use crate::spec::Access;
 
 const RUNS_COMMAND: &str = "ssh-option-runs-command";
@@ -22,7 +21,7 @@ const KEYWORDS: [&str; 8] = [
 ];
 
 pub(super) fn check(files: &mut Files) {
-    let mut judged = HashMap::new();
+    let mut judged = HashMap::default();
     for host in &files.spec.hosts {
         for access in std::iter::once(&host.access).chain(host.access.bastion.as_deref()) {
             let option = judged.entry(&access.ssh_args).or_insert_with(|| offender(&access.ssh_args)).clone();

@@ -1,10 +1,12 @@
 //! Nothing is silently ignored: each variable is honoured, harmless, unsupported, a slip, or unknown.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use super::Files;
 use crate::edit::{Edit, Scope};
 use crate::finding::{Finding, Severity};
+use crate::hash::{HashMap, HashSet};
 use crate::inventory::{Definition, Inventory};
 use crate::spec::foreign::{self, Unsupported};
 use crate::spec::{self, Arch, PodNetwork, ServiceLb, names};
@@ -67,8 +69,26 @@ pub fn check(files: &mut Files) {
             Err(unevaluated) => row.grave.then_some(unevaluated),
         }));
     }
+    dns_address(files, &inventory);
     unknown(files);
     unknown_keys(files, &inventory);
+}
+
+/// Kubespray's samples derive this from the service range, which asks for nothing. An address written out does.
+fn dns_address(files: &mut Files, inventory: &Inventory) {
+    const NAME: &str = "skydns_server";
+    let spec = files.spec;
+    let given = spec.control_planes().next().and_then(|host| inventory.var(&host.name, NAME)?.ok());
+    let Some(given) = given.filter(|given| !given.is_templated()) else { return };
+    let asked = given.text().and_then(|text| text.trim().parse::<IpAddr>().ok());
+    let Some((asked, used)) = asked.zip(spec.network.services.hosts().nth(9)) else { return };
+    if asked != used && !spec.waived.contains(&format!("setting-unsupported:{NAME}")) {
+        let message = format!("{NAME} is not supported: a new cluster's DNS is at {used}, not at {asked}");
+        let finding = Finding::warning("setting-unsupported", message)
+            .fix(format!("remove it, or add `setting-unsupported:{NAME}` to keelwright_waive"))
+            .edit(Edit::UnsetVar { scope: given.scope, name: NAME.to_owned() });
+        files.report(finding.at(given.place));
+    }
 }
 
 fn in_use(spec: &spec::Spec, addon: &str) -> bool {
@@ -108,7 +128,7 @@ fn unknown(files: &mut Files) {
             || foreign::unsupported(name).is_some()
             || foreign::is_named_harmless(name)
     };
-    let mut strangers: HashMap<&str, Option<&str>> = HashMap::new();
+    let mut strangers: HashMap<&str, Option<&str>> = HashMap::default();
     for name in inventory.names().filter(|name| !is_known(name)) {
         let harmless = foreign::is_harmless(name);
         let mistaken = MISTAKEN.iter().find(|(wrong, _)| *wrong == name).map(|(_, right)| *right);
@@ -152,9 +172,9 @@ fn unreferenced<'a, T>(
 ) -> BTreeMap<&'a str, Vec<Definition<'a>>> {
     let inventory = files.inventory;
     let members: HashSet<&str> = files.spec.hosts.iter().map(|host| host.name.as_str()).collect();
-    let mut reaches: HashMap<String, bool> = HashMap::new();
+    let mut reaches: HashMap<String, bool> = HashMap::default();
     let mut found: BTreeMap<&str, Vec<Definition>> = BTreeMap::new();
-    let mut used = HashSet::new();
+    let mut used = HashSet::default();
     for definition in inventory.definitions() {
         if definition.is_templated() {
             let text = definition.raw().to_string();
@@ -190,15 +210,13 @@ fn misspelt(inventory: &Inventory, name: &str, meant: &'static str, definitions:
     // An edit would write a vault's content in the clear, or overwrite the right name's own value.
     if definitions.iter().all(|definition| !definition.is_encrypted() && !holders.contains(&definition.scope))
     {
-        for definition in definitions {
-            let scope = definition.scope.clone();
-            finding.edits.push(Edit::SetVar {
-                scope: scope.clone(),
-                name: meant.to_owned(),
-                value: definition.raw(),
-            });
-            finding.edits.push(Edit::UnsetVar { scope, name: name.to_owned() });
-        }
+        let set = |old: &Definition| Edit::SetVar {
+            scope: old.scope.clone(),
+            name: meant.to_owned(),
+            value: old.raw(),
+        };
+        let unset = |old: &Definition| Edit::UnsetVar { scope: old.scope.clone(), name: name.to_owned() };
+        finding.edits.extend(definitions.iter().map(set).chain(definitions.iter().map(unset)));
     }
     finding
 }

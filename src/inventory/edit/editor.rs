@@ -20,6 +20,16 @@ pub struct Mention {
     pub vars: Arc<Map>,
 }
 
+/// What is done to a [`Mention`], by the method of [`InventoryEditor`] of that name.
+#[derive(Clone)]
+pub enum Change {
+    Isolate,
+    Rename(Name),
+    Remove,
+    CopyToAll,
+    SetVar(Name, Option<Node>),
+}
+
 /// Each method gives `None` where the file's layout does not allow the change. One that finds nothing to
 /// change succeeds, because an alias may be changed through its anchor; reading back decides.
 pub trait InventoryEditor {
@@ -87,6 +97,13 @@ impl Splices {
 
     pub fn truncate(&mut self, len: usize) {
         self.0.truncate(len);
+    }
+
+    /// Whether any two of them replace the same bytes.
+    pub fn overlap(&self) -> bool {
+        let mut ranges: Vec<_> = self.0.iter().map(|(range, _)| (range.start, range.end)).collect();
+        ranges.sort_unstable();
+        ranges.windows(2).any(|pair| pair[1].0 < pair[0].1)
     }
 
     pub fn first_line(&self, text: &str) -> usize {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::editor::{InventoryEditor, Mention};
+use super::editor::{Change, Mention};
 use super::{Done, Step, refusal, variables};
 use crate::inventory::fault::quoted;
 use crate::inventory::node::{Entry, Map, Name, Node};
@@ -78,7 +78,7 @@ impl Step {
             }
         };
         let home = groups.first().copied().filter(|_| !lists_all).unwrap_or("all");
-        let mut own = Map::new();
+        let mut own = Map::default();
         for (name, value) in vars {
             let node = Node::from_json(value, 1);
             variables::check_name(name)?;
@@ -151,22 +151,13 @@ impl Step {
     /// The mentions that pass the filter, after taking the host out of any range among them.
     pub(super) fn isolated(&mut self, host: &str, filter: impl Fn(&Mention) -> bool) -> Done<Vec<Mention>> {
         let mentions = |step: &Self| step.mentions(host).into_iter().filter(&filter).collect::<Vec<_>>();
-        let ranges: Vec<Mention> = mentions(self).into_iter().filter(|mention| mention.is_range).collect();
-        self.edit_mentions(&ranges, |editor, mention| editor.isolate(mention))?;
-        Ok(mentions(self))
-    }
-
-    pub(super) fn edit_mentions(
-        &mut self,
-        mentions: &[Mention],
-        change: impl Fn(&mut dyn InventoryEditor, &Mention) -> Option<()>,
-    ) -> Done {
-        for in_file in mentions.chunk_by(|a, b| a.file == b.file) {
-            self.edit_inventory(&in_file[0].file, |editor| {
-                in_file.iter().try_for_each(|mention| change(editor, mention))
-            })?;
+        let (ranges, alone): (Vec<_>, Vec<_>) =
+            mentions(self).into_iter().partition(|mention| mention.is_range);
+        if ranges.is_empty() {
+            return Ok(alone);
         }
-        Ok(())
+        self.edit_mentions(&ranges, Change::Isolate)?;
+        Ok(mentions(self))
     }
 
     pub(super) fn rename_host(&mut self, from: &str, to: &str) -> Done {
@@ -176,7 +167,7 @@ impl Step {
         }
         self.check_new_host(to)?;
         let mentions = self.isolated(from, |_| true)?;
-        self.edit_mentions(&mentions, |editor, mention| editor.rename(mention, to))?;
+        self.edit_mentions(&mentions, Change::Rename(to.into()))?;
         let original = self.original.clone();
         for folder in original.layout.bases.iter().map(|base| base.join(HOST_VARS)) {
             for (ending, paths) in Folder::new(&original, &folder).entries(from) {
@@ -199,7 +190,7 @@ impl Step {
     pub(super) fn remove_host(&mut self, host: &str) -> Done {
         self.require_host(host)?;
         let mentions = self.isolated(host, |_| true)?;
-        self.edit_mentions(&mentions, |editor, mention| editor.remove(mention))?;
+        self.edit_mentions(&mentions, Change::Remove)?;
         self.expected.hosts.remove(host);
         self.expected.groups.values_mut().for_each(|group| group.hosts.retain(|name| **name != *host));
         Ok(())
@@ -233,12 +224,15 @@ impl Step {
         let holder = leaving.iter().find(|mention| mention.has_port || !mention.vars.is_empty());
         if (staying.is_empty() || holder.is_some()) && !staying.iter().any(|mention| &*mention.group == "all")
         {
-            let holder = holder.unwrap_or(first);
-            self.edit_inventory(&holder.file, |editor| editor.copy_to_all(holder))?;
+            self.edit_mentions(std::slice::from_ref(holder.unwrap_or(first)), Change::CopyToAll)?;
         }
         let leaving = self.isolated(host, in_group)?;
-        self.edit_mentions(&leaving, |editor, mention| editor.remove(mention))?;
+        self.edit_mentions(&leaving, Change::Remove)?;
         self.expected.group(group).hosts.retain(|name| **name != *host);
+        if self.postponed.is_some() {
+            // Nothing is written yet. If a variable is lost, reading back refuses the bulk edit.
+            return Ok(());
+        }
         let actual = self.read_back()?.hosts.remove(host).unwrap_or_default();
         let expected = self.expected.hosts.get(host).cloned().unwrap_or_default();
         for (name, entry) in expected.iter().filter(|(name, entry)| actual.get(*name) != Some(entry)) {

@@ -1,9 +1,10 @@
 //! What an inventory says, without where it says it: the yardstick for an edit.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::edit::Scope;
+use crate::hash::{HashMap, HashSet};
 use crate::inventory::fault::quoted;
 use crate::inventory::model::{ALL, Layer, Model, UNGROUPED};
 use crate::inventory::node::{Entry, Map, Name, Node};
@@ -41,7 +42,7 @@ impl Meaning {
         let empty = Arc::default();
         let mut hosts: HashMap<_, _> =
             model.hosts.iter().map(|(name, host)| (name.clone(), merged(&host.layers, &empty))).collect();
-        let mut groups = HashMap::new();
+        let mut groups = HashMap::default();
         for (id, (name, group)) in model.groups.iter().enumerate() {
             // Ansible gives the variables on such a host's line to the group, but they are edited as the host's.
             if let Some(host) = model.hosts.get(name) {
@@ -68,7 +69,7 @@ impl Meaning {
             };
             groups.insert(name.clone(), meaning);
         }
-        Self { hosts, groups, extra: merged(&model.extra, &empty), new: HashSet::new() }
+        Self { hosts, groups, extra: merged(&model.extra, &empty), new: HashSet::default() }
     }
 
     pub fn group(&mut self, name: &str) -> &mut Group {

@@ -3,6 +3,7 @@
 //! An edit is made twice: to the text, and to a plain record of what the inventory means. The text is
 //! then read back, and the edit is refused unless the two agree.
 
+mod bulk;
 mod editor;
 mod flow;
 mod hosts;
@@ -17,7 +18,7 @@ mod yaml_text;
 use std::path::Path;
 use std::sync::Arc;
 
-use self::editor::{InventoryEditor, Mention, Splices};
+use self::editor::{Change, InventoryEditor, Mention, Splices};
 use self::meaning::Meaning;
 use super::document::{File, Format, Statement};
 use super::fault::quoted;
@@ -32,7 +33,7 @@ type Done<T = ()> = Result<T, Finding>;
 
 const BY_HAND: &str = "make this change in the file itself";
 
-pub fn apply(workspace: &Workspace, edits: &[Edit]) -> Done<Workspace> {
+pub fn apply(workspace: &Workspace, mut edits: &[Edit]) -> Done<Workspace> {
     let mut workspace = workspace.clone();
     // Hosts that are added together cost one pass over the files, however many they are.
     let together = |a: &Edit, b: &Edit| {
@@ -41,17 +42,13 @@ pub fn apply(workspace: &Workspace, edits: &[Edit]) -> Done<Workspace> {
             (Edit::AddHost { .. }, Edit::AddHost { .. }) | (Edit::AddToGroup { .. }, Edit::AddToGroup { .. })
         )
     };
-    for batch in edits.chunk_by(together) {
-        let before = workspace.inventory().map_err(first)?;
-        let mut step = Step {
-            expected: Meaning::of(&before.model),
-            before,
-            after: workspace.clone(),
-            touched: None,
-            original: workspace,
+    while let Some(batch) = edits.chunk_by(together).next() {
+        let independent = bulk::independent(edits);
+        workspace = match independent {
+            0 => Step::new(&workspace)?.finish(batch)?,
+            _ => bulk::apply(&workspace, &edits[..independent])?,
         };
-        step.carry_out(batch)?;
-        workspace = step.verify()?;
+        edits = &edits[independent.max(batch.len())..];
     }
     Ok(workspace)
 }
@@ -72,14 +69,28 @@ struct Step {
     expected: Meaning,
     /// The last place that was edited, to which a refusal points.
     touched: Option<Place>,
+    /// In a bulk edit, the changes to hosts' lines that are yet to be written.
+    postponed: Option<Vec<(Mention, Change)>>,
 }
 
 impl Step {
+    fn new(workspace: &Workspace) -> Done<Self> {
+        let before = workspace.inventory().map_err(first)?;
+        Ok(Self {
+            expected: Meaning::of(&before.model),
+            before,
+            after: workspace.clone(),
+            original: workspace.clone(),
+            touched: None,
+            postponed: None,
+        })
+    }
+
     fn model(&self) -> Arc<Model> {
         self.before.model.clone()
     }
 
-    fn carry_out(&mut self, batch: &[Edit]) -> Done {
+    fn finish(mut self, batch: &[Edit]) -> Done<Workspace> {
         let mut joining = hosts::Joining::default();
         for edit in batch {
             match edit {
@@ -93,7 +104,9 @@ impl Step {
                 Edit::AddChildGroup { parent, child } => self.add_child_group(parent, child)?,
             }
         }
-        self.write_members(joining)
+        self.write_postponed()?;
+        self.write_members(joining)?;
+        self.verify()
     }
 
     fn read_back(&self) -> Done<Meaning> {
@@ -225,7 +238,9 @@ impl Step {
             ))
             .at(Place { file: path.clone(), line: 1 })
         };
-        let splices = change(old).ok_or_else(unable)?;
+        let splices = change(old)
+            .filter(|splices| self.postponed.is_none() || !splices.overlap())
+            .ok_or_else(unable)?;
         let line = if opened.is_some() { 1 } else { splices.first_line(old) };
         let new = splices.apply(old).ok_or_else(unable)?;
         if new != old {

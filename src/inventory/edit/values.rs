@@ -42,7 +42,7 @@ impl Step {
         }
         let kind = match (&old.kind, new) {
             (Kind::Map(olds), Value::Object(news)) => {
-                let mut map = Map::new();
+                let mut map = Map::default();
                 for (key, new) in news {
                     let node = match olds.get(key.as_str()) {
                         Some(old) => {

@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
-use super::editor::Mention;
+use super::editor::Change;
 use super::{Done, Step, refusal};
 use crate::edit::Scope;
+use crate::hash::{IndexMap, IndexSet};
 use crate::inventory::fault::quoted;
 use crate::inventory::located::Definition;
 use crate::inventory::model::{ALL, HostId, Layer, Model, Origin};
@@ -127,7 +127,7 @@ impl Step {
         let model = self.model();
         let (hosts, nodes) = cluster_hosts(&model);
         let first = model.winner(hosts.first().copied(), name);
-        let mut owners: IndexMap<Scope, Option<HostId>> = IndexMap::new();
+        let mut owners: IndexMap<Scope, Option<HostId>> = IndexMap::default();
         let mut is_lacking = false;
         for (at, host) in
             hosts.iter().map(|host| Some(*host)).chain(hosts.is_empty().then_some(None)).enumerate()
@@ -215,9 +215,7 @@ impl Step {
         let mut alike = self.isolated(host, |other| {
             (&other.file, &other.group, &other.vars) == (&best.file, &best.group, &best.vars)
         })?;
-        self.edit_mentions(alike.pop().as_slice(), |editor, mention| {
-            editor.set_host_var(mention, name, Some(new))
-        })
+        self.edit_mentions(alike.pop().as_slice(), Change::SetVar(name.into(), Some(new.clone())))
     }
 
     pub(super) fn unset_var(&mut self, scope: &Scope, name: &str) -> Done {
@@ -227,8 +225,8 @@ impl Step {
         }
         let (hosts, _) = cluster_hosts(&model);
         let first = model.winner(hosts.first().copied(), name);
-        let mut owners = IndexSet::from([Scope::Cluster]);
-        let mut groups = IndexSet::from([ALL]);
+        let mut owners = IndexSet::from_iter([Scope::Cluster]);
+        let mut groups = IndexSet::from_iter([ALL]);
         for host in hosts {
             owners.extend(
                 model
@@ -260,12 +258,11 @@ impl Step {
         if let Scope::Host(host) = scope {
             self.require_host(host)?;
             let is_port = name == "ansible_port";
-            let ports = self.isolated(host, |mention| is_port && mention.has_port)?;
-            self.edit_mentions(&ports, |editor, mention| {
-                editor.rename(&Mention { has_port: false, ..mention.clone() }, host)
-            })?;
+            let mut ports = self.isolated(host, |mention| is_port && mention.has_port)?;
+            ports.iter_mut().for_each(|mention| mention.has_port = false);
+            self.edit_mentions(&ports, Change::Rename(host.as_str().into()))?;
             let mentions = self.isolated(host, |mention| mention.vars.contains_key(name))?;
-            self.edit_mentions(&mentions, |editor, mention| editor.set_host_var(mention, name, None))?;
+            self.edit_mentions(&mentions, Change::SetVar(name.into(), None))?;
             self.expected.set(scope, name, None);
         }
         Ok(())

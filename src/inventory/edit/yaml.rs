@@ -72,7 +72,7 @@ fn is_absent(syntax: &Syntax<'_>) -> bool {
 }
 
 pub fn single(key: &str, node: Node) -> Map {
-    Map::from([(key.into(), Entry::new(node))])
+    Map::from_iter([(key.into(), Entry::new(node))])
 }
 
 impl<'a> Editor<'a> {

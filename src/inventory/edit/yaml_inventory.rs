@@ -64,7 +64,7 @@ impl<'a> Editor<'a> {
         if let Some(slot) = sections.iter().max_by_key(|slot| !slot.pairs().is_empty()) {
             let lone = scalar_text(slot.value)
                 .filter(|text| !matches!(crate::inventory::yaml::scalar::resolve(text), Kind::Null));
-            let lone = lone.map(|name| single(name, mapping(Map::new()))).unwrap_or_default();
+            let lone = lone.map(|name| single(name, mapping(Map::default()))).unwrap_or_default();
             return self.insert(*slot, lone.into_iter().chain(entries).collect());
         }
         let sections = single(section, mapping(entries));
@@ -115,7 +115,7 @@ impl InventoryEditor for Editor<'_> {
             (Some((hosts, (key, _))), _) => {
                 Editor::remove(self, hosts, |pair| scalar_text(&pair.0) == scalar_text(key))
             }
-            (None, Some(lone)) => self.replace(lone, &mapping(Map::new())),
+            (None, Some(lone)) => self.replace(lone, &mapping(Map::default())),
             (None, None) => Some(()),
         }
     }
@@ -184,7 +184,7 @@ impl InventoryEditor for Editor<'_> {
     }
 
     fn add_child(&mut self, parent: &str, child: &str) -> Option<()> {
-        self.add(parent, "children", single(child, mapping(Map::new())))
+        self.add(parent, "children", single(child, mapping(Map::default())))
     }
 
     fn lists_all(&self) -> bool {

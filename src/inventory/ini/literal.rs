@@ -99,7 +99,7 @@ impl Parser<'_> {
     }
 
     fn braced(&mut self) -> Option<Kind> {
-        let mut map = Map::new();
+        let mut map = Map::default();
         while !self.eat("}") {
             let key = self.value()?;
             let name = key.kind.as_key()?;

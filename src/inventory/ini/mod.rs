@@ -51,7 +51,7 @@ pub fn statements(text: &str, warnings: &mut Vec<Fault>) -> Result<Vec<Statement
                     }
                     _ => statements.push(Statement::Vars {
                         group: group.clone(),
-                        vars: Arc::new(Map::from([(name.into(), entry)])),
+                        vars: Arc::new(Map::from_iter([(name.into(), entry)])),
                     }),
                 }
             }
@@ -64,7 +64,7 @@ pub fn statements(text: &str, warnings: &mut Vec<Fault>) -> Result<Vec<Statement
                         "write a host as NAME or NAME:PORT, and keep YAML in a file of its own",
                     ));
                 }
-                let mut vars = Map::with_capacity(words.len());
+                let mut vars = Map::with_capacity_and_hasher(words.len(), Default::default());
                 for (name, value) in words.iter().filter_map(|word| word.text.split_once('=')) {
                     vars.insert(name.into(), Entry::new(literal::read(value, line, &mut values)?));
                 }

@@ -8,7 +8,6 @@ mod engine;
 mod network;
 mod scalars;
 
-use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -21,6 +20,7 @@ use super::located::Located;
 use super::model::{GroupId, HostId, Inventory, Reach};
 use super::node::{Name, Node};
 use crate::finding::{Finding, Place};
+use crate::hash::HashMap;
 
 type Defaults = Box<dyn Fn(&str) -> Option<serde_json::Value> + Send + Sync>;
 

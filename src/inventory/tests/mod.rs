@@ -1,5 +1,6 @@
 //! Tests through `Workspace` and `Inventory`, the way the rest of the program uses them.
 
+mod bulk;
 mod edits;
 mod files;
 mod generate;

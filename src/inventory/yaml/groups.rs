@@ -90,7 +90,7 @@ impl Reader<'_> {
             Kind::Map(map) => Ok(map.clone()),
             Kind::Null => Ok(self.no_vars.clone()),
             Kind::Text(name) | Kind::Verbatim(name) => {
-                Ok(Arc::new(Map::from([(name.clone(), Entry::new(Node { line, kind: Kind::Null }))])))
+                Ok(Arc::new(Map::from_iter([(name.clone(), Entry::new(Node { line, kind: Kind::Null }))])))
             }
             other => Err(Fault::syntax(
                 line,

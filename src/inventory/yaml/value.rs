@@ -112,8 +112,8 @@ impl Reader<'_> {
     }
 
     fn map(&mut self, pairs: Vec<(Syntax<'_>, Syntax<'_>)>, depth: usize) -> Result<Kind, Fault> {
-        let mut merged = Map::new();
-        let mut own = Map::with_capacity(pairs.len());
+        let mut merged = Map::default();
+        let mut own = Map::with_capacity_and_hasher(pairs.len(), Default::default());
         for (key, value) in pairs {
             let is_merge = matches!(&key.form, Form::Scalar(text, ScalarStyle::Plain { .. }) if text == "<<");
             let Node { line, kind: key } = self.node(key, depth + 1)?;

@@ -35,7 +35,7 @@ pub fn read<'a>(
     });
     let shared_kubelet = flags::shared_kubelet_config(r);
     let mut patterns = labels::Patterns::default();
-    let mut hosts = Vec::new();
+    let mut hosts = Vec::with_capacity(members.hosts.len());
     for &(name, mut roles) in &members.hosts {
         if etcd == EtcdMode::Stacked {
             roles.etcd = roles.control_plane;

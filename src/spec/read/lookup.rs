@@ -48,17 +48,23 @@ pub fn split(name: &'static str) -> (&'static str, Option<&'static str>) {
     name.split_once('.').map_or((name, None), |(variable, key)| (variable, Some(key)))
 }
 
+/// Also tells whether the answer is sound and holds for all of the host's kin.
 pub fn for_host(
     inventory: &Inventory,
     host: &str,
     row: &'static Setting,
     out: &mut Vec<Finding>,
-) -> Option<Found> {
-    row.spellings().find_map(|spelling| {
-        let (found, fault) = judge(row, spelling, inventory.var(host, split(spelling).0))?;
+) -> (Option<Found>, bool) {
+    let mut shared = true;
+    let found = row.spellings().find_map(|spelling| {
+        let (evaluated, of_kin) = inventory.var_of_kin(host, split(spelling).0);
+        shared &= of_kin;
+        let (found, fault) = judge(row, spelling, evaluated)?;
+        shared &= fault.is_none();
         out.extend(fault.map(|fault| Finding { hosts: vec![host.to_owned()], ..fault }));
         Some(found)
-    })
+    });
+    (found, shared)
 }
 
 pub fn for_cluster(

@@ -1,6 +1,6 @@
 //! Looks settings up by the table, and turns what is wrong with them into findings.
 
-use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 use std::str::FromStr;
 
 use semver::Version;
@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use super::lookup::{self, Found};
 use crate::finding::{Finding, Place};
+use crate::hash::{HashMap, HashSet};
 use crate::inventory::Inventory;
 use crate::secret::Secret;
 use crate::spec::groups::{self, Membership};
@@ -31,7 +32,10 @@ pub struct Reader<'a> {
     cluster: HashMap<&'static str, Option<Found>>,
     /// The host whose settings are being read, and what has been found for it.
     host: Option<&'a str>,
-    own: HashMap<&'static str, Found>,
+    kin: Option<usize>,
+    own: HashMap<&'static str, Rc<Found>>,
+    /// What hosts in the same groups are bound to share, so that it is judged once for them all.
+    inherited: HashMap<(Option<usize>, &'static str), Option<Rc<Found>>>,
 }
 
 impl<'a> Reader<'a> {
@@ -43,14 +47,16 @@ impl<'a> Reader<'a> {
             inventory,
             viya: groups::is_viya(inventory),
             findings: Vec::new(),
-            refused: HashSet::new(),
+            refused: HashSet::default(),
             defined: settings().filter(is_defined).map(|row| (row.name, row)).collect(),
             jinja: jinja::with_defaults(inventory, &kubernetes, Arch::default()),
             kubernetes,
             members: lookup::Members::new(inventory, membership),
-            cluster: HashMap::new(),
+            cluster: HashMap::default(),
             host: None,
-            own: HashMap::new(),
+            kin: None,
+            own: HashMap::default(),
+            inherited: HashMap::default(),
         }
     }
 
@@ -70,12 +76,13 @@ impl<'a> Reader<'a> {
 
     pub fn enter(&mut self, host: &'a str) {
         self.host = Some(host);
+        self.kin = self.inventory.kin(host);
     }
 
     /// Where the host's settings were found.
     pub fn leave(&mut self) -> HashMap<&'static str, Place> {
         self.host = None;
-        self.own.drain().filter_map(|(name, found)| Some((name, found.place?))).collect()
+        self.own.drain().filter_map(|(name, found)| Some((name, found.place.clone()?))).collect()
     }
 
     pub fn host_place(&self, host: &str) -> Option<Place> {
@@ -93,7 +100,7 @@ impl<'a> Reader<'a> {
         let before = self.findings.len();
         if let Some(host) = self.host.filter(|_| row.per_host) {
             if !self.own.contains_key(name) {
-                let found = lookup::for_host(&self.jinja, host, row, &mut self.findings)?;
+                let found = self.for_host(host, row)?;
                 self.own.insert(name, found);
             }
         } else if !self.cluster.contains_key(name) {
@@ -106,8 +113,20 @@ impl<'a> Reader<'a> {
         self.found(name)
     }
 
+    fn for_host(&mut self, host: &str, row: &'static Setting) -> Option<Rc<Found>> {
+        if let Some(found) = self.inherited.get(&(self.kin, row.name)) {
+            return found.clone();
+        }
+        let (found, shared) = lookup::for_host(&self.jinja, host, row, &mut self.findings);
+        let found = found.map(Rc::new);
+        if shared {
+            self.inherited.insert((self.kin, row.name), found.clone());
+        }
+        found
+    }
+
     fn found(&self, name: &str) -> Option<&Found> {
-        self.own.get(name).or_else(|| self.cluster.get(name)?.as_ref())
+        self.own.get(name).map(Rc::as_ref).or_else(|| self.cluster.get(name)?.as_ref())
     }
 
     /// What the inventory sets, in normal form; `None` also where that was refused.
@@ -127,7 +146,10 @@ impl<'a> Reader<'a> {
 
     /// Without the table's default.
     pub fn opt<T: FromStr>(&mut self, name: &'static str) -> Option<T> {
-        scalar(self.find(name)?.value.as_ref()?)?.parse().ok()
+        match self.find(name)?.value.as_ref()? {
+            Value::String(text) => text.parse().ok(),
+            other => scalar(other)?.parse().ok(),
+        }
     }
 
     /// With the table's default.

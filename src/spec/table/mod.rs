@@ -9,10 +9,10 @@ mod network;
 mod page;
 mod supply;
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use super::{Kind, Spec};
+use crate::hash::HashMap;
 
 /// The table, under the headings of the docs.
 pub const SECTIONS: &[(&str, &[Setting])] = &[

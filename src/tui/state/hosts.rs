@@ -8,6 +8,7 @@ use ipnet::IpNet;
 use super::{App, Cursor, Tone};
 use crate::facts::Standing;
 use crate::finding::Severity;
+use crate::hash;
 use crate::spec::groups::Membership;
 use crate::spec::{Host, Roles};
 
@@ -64,9 +65,9 @@ impl HostRow<'_> {
 impl App {
     pub fn host_rows(&self) -> Vec<HostRow<'_>> {
         let inventory = self.document.inventory();
-        let hosts: HashMap<&str, &Host> =
+        let hosts: hash::HashMap<&str, &Host> =
             self.document.spec().hosts.iter().map(|host| (&*host.name, host)).collect();
-        let grouped: HashMap<&str, Roles> = Membership::of(inventory).hosts.into_iter().collect();
+        let grouped: hash::HashMap<&str, Roles> = Membership::of(inventory).hosts.into_iter().collect();
         let row = |name| {
             let mut roles = grouped.get(name).copied().unwrap_or_default();
             roles.etcd |= roles.control_plane && !inventory.has_group("etcd");
@@ -161,8 +162,7 @@ impl App {
             let seen = self.live.hosts.get(&host.name).and_then(|seen| seen.subnet);
             seen.or_else(|| IpNet::new(self.address_of(host)?, 24).ok()).map(|net| net.trunc())
         };
-        let subnets: indexmap::IndexSet<IpNet> =
-            self.document.spec().hosts.iter().filter_map(subnet).collect();
+        let subnets: hash::IndexSet<IpNet> = self.document.spec().hosts.iter().filter_map(subnet).collect();
         subnets.into_iter().collect()
     }
 }

@@ -82,7 +82,8 @@ impl Proposal {
 impl Live {
     /// Fills in the addresses of hosts that the wizard added, and the names of those that it numbered.
     pub fn fill_in(&self, document: &Document, added: &HashMap<String, bool>) -> Vec<Edit> {
-        let mut edits = Vec::new();
+        // Kept apart, as a run of edits to different hosts is carried out in one pass.
+        let (mut edits, mut renames) = (Vec::new(), Vec::new());
         let own_name = |hostname: &str| names::to_dns(hostname.split('.').next().unwrap_or_default());
         let mut uses: HashMap<String, usize> = HashMap::new();
         self.hosts.values().for_each(|seen| *uses.entry(own_name(&seen.hostname)).or_default() += 1);
@@ -96,9 +97,10 @@ impl Live {
             let name = own_name(&seen.hostname);
             let fit = name != "localhost" && super::host_list::is_host_name(&name) && uses[&name] == 1;
             if numbered && fit && !document.inventory().has_host(&name) {
-                edits.push(Edit::RenameHost { from: host.name.clone(), to: name });
+                renames.push(Edit::RenameHost { from: host.name.clone(), to: name });
             }
         }
+        edits.extend(renames);
         edits
     }
 }

@@ -169,3 +169,9 @@ fn the_pod_network_fits_the_rest() {
     );
     in_vars("settings-contradict", Words, "kubelet_config_extra_args: {cgroupDriver: «cgroupfs|systemd»}");
 }
+
+#[test]
+fn a_dns_address_that_is_written_out_must_be_the_one_that_is_used() {
+    in_vars("setting-unsupported", Fix::Edits, "skydns_server: 10.233.0.«3|10»\n");
+    assert_clean(&workspace(HOSTS, "skydns_server: '{{ kube_service_addresses | nthhost(3) }}'\n"));
+}
