@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Event, What};
+use super::tail::{self, Tail};
+use super::{Event, StepId, What};
 use crate::finding::Finding;
 
 const FORMAT: u32 = 1;
-/// Of one host's command output in one run.
+/// Of one host's command output in one run. Beyond it, only the end of each step's is kept.
 const LOG_BYTES: usize = 4 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -26,6 +27,8 @@ pub struct Journal {
     /// Gone after a failed write: a full disk here must not stop an install half way.
     file: Option<File>,
     logged: HashMap<String, usize>,
+    /// The latest lines of steps whose host is over its share, to be written when the step ends.
+    ends: HashMap<StepId, Tail<Event>>,
 }
 
 /// `.keelwright/` beside the inventory.
@@ -47,17 +50,40 @@ impl Journal {
         let path = make_state_dir(inventory_dir)?.join(format!("runs/{stamp}-{operation}.jsonl"));
         let mut file = OpenOptions::new().append(true).create_new(true).mode(0o600).open(&path)?;
         append(&mut file, &Header { format: FORMAT, keelwright: env!("CARGO_PKG_VERSION").to_owned() })?;
-        Ok(Self { path, file: Some(file), logged: HashMap::new() })
+        Ok(Self { path, file: Some(file), logged: HashMap::new(), ends: HashMap::new() })
     }
 
     pub(super) fn write(&mut self, event: &Event) -> Result<(), Finding> {
-        if let What::Log { id, message } = &event.what {
-            let logged = self.logged.entry(id.host.clone()).or_default();
-            *logged += message.len() + 100;
-            if *logged > LOG_BYTES {
-                return Ok(());
+        match &event.what {
+            What::Log { id, message } => {
+                let logged = self.logged.entry(id.host.clone()).or_default();
+                *logged = logged.saturating_add(tail::cost(message));
+                if *logged > LOG_BYTES {
+                    self.ends.entry(id.clone()).or_default().push(event.clone(), tail::cost(message));
+                    return Ok(());
+                }
             }
+            What::Step { id, .. } => self.ends.remove(id).map_or(Ok(()), |end| self.write_end(id, end))?,
+            What::Finished { .. } => std::mem::take(&mut self.ends)
+                .into_iter()
+                .try_for_each(|(id, end)| self.write_end(&id, end))?,
+            _ => {}
         }
+        self.record(event)
+    }
+
+    fn write_end(&mut self, id: &StepId, end: Tail<Event>) -> Result<(), Finding> {
+        let is_cut = end.left_out > 0;
+        let mut lines = end.into_lines().peekable();
+        if let Some(first) = lines.peek().filter(|_| is_cut) {
+            let message =
+                format!("[lines left out: the journal keeps {} MB of a host's log]", LOG_BYTES >> 20);
+            self.record(&Event { time: first.time, what: What::Log { id: id.clone(), message } })?;
+        }
+        lines.try_for_each(|line| self.record(&line))
+    }
+
+    fn record(&mut self, event: &Event) -> Result<(), Finding> {
         let Some(file) = &mut self.file else { return Ok(()) };
         append(file, event).map_err(|error| {
             self.file = None;

@@ -6,8 +6,10 @@ pub mod journal;
 mod meter;
 mod report;
 mod run;
+mod tail;
 #[cfg(test)]
 mod tests;
+mod throttle;
 
 pub use event::{Event, Failure, Outcome, Status, StepId, What};
 pub use graph::{Change, Done, Graph, Impact, Step};

@@ -91,3 +91,51 @@ fn a_journal_of_format_1_opens_whole() {
         stored.lines().skip(1).map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(again, lines);
 }
+
+fn messages(events: &[Event]) -> Vec<&str> {
+    let messages = events.iter().filter_map(|event| match &event.what {
+        What::Log { message, .. } | What::Step { message, .. } => Some(message.as_str()),
+        _ => None,
+    });
+    messages.collect()
+}
+
+#[test]
+fn a_flood_that_nobody_reads_is_bounded_and_keeps_its_end_and_every_status() {
+    let (reporter, mut events) = Reporter::new();
+    let line = "x".repeat(8000);
+    for host in 0..8 {
+        let id = StepId::new(&host.to_string(), "join", "kubeadm");
+        let progress = Progress::new(id.clone(), &reporter, &CancellationToken::new());
+        (0..2000).for_each(|_| progress.log(&line));
+        progress.log("error: token abcdef.0123456789abcdef has expired");
+        reporter.failed(&id, Failure::new("failed"));
+    }
+    let events: Vec<Event> = std::iter::from_fn(|| events.try_next()).collect();
+    let messages = messages(&events);
+    assert!(messages.concat().len() < 6 << 20);
+    let ends = messages.windows(2).filter(|pair| *pair == ["error: token [redacted] has expired", "failed"]);
+    assert_eq!(ends.count(), 8);
+    let counted =
+        messages.iter().filter_map(|line| line.strip_prefix('[')?.split(' ').next()?.parse::<usize>().ok());
+    assert_eq!(counted.sum::<usize>() + messages.iter().filter(|shown| **shown == line).count(), 8 * 2000);
+}
+
+#[test]
+fn past_a_hosts_share_the_journal_keeps_the_end_of_each_step_and_says_so() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut journal = journal::Journal::create(dir.path(), "apply").unwrap();
+    let id = StepId::new("a", "join", "kubeadm");
+    let mut write = |what| journal.write(&Event { time: jiff::Timestamp::now(), what }).unwrap();
+    for message in std::iter::repeat_n("x".repeat(8000), 2000).chain(["the cause".to_owned()]) {
+        write(What::Log { id: id.clone(), message });
+    }
+    write(What::Step { id, status: Status::Failed, message: "failed".to_owned(), failure: None });
+
+    let path = journal::list(dir.path()).pop().unwrap();
+    assert!(std::fs::metadata(&path).unwrap().len() < 5 << 20);
+    let events = journal::read(&path).unwrap();
+    let mut said = messages(&events);
+    said.retain(|message| !message.starts_with('x'));
+    assert_eq!(said, ["[lines left out: the journal keeps 4 MB of a host's log]", "the cause", "failed"]);
+}

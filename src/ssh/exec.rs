@@ -15,6 +15,7 @@ const SUDO_PROMPT: &str = "keelwright-sudo-prompt";
 const KEPT: usize = 64 << 20;
 const KEPT_WHEN_STREAMED: usize = 256 << 10;
 const LONGEST_LINE: usize = 8 << 10;
+const LINE_CUT: &str = " [the rest of this line is left out]";
 
 #[derive(Clone, Debug, Default)]
 pub struct Output {
@@ -133,8 +134,7 @@ async fn drain(
     lines: Lines<'_>,
     cue: mpsc::UnboundedSender<Cue>,
 ) -> (bool, String) {
-    let limit = if lines.is_some() { KEPT_WHEN_STREAMED } else { KEPT };
-    let (mut kept, mut line) = (Vec::new(), Vec::new());
+    let (mut kept, mut line) = (Vec::new(), Line::default());
     let (mut started, mut prompts) = (false, 0);
     let mut buffer = vec![0; 16 << 10];
     while let Ok(n @ 1..) = pipe.read(&mut buffer).await {
@@ -156,21 +156,47 @@ async fn drain(
         }
         if let (true, Some(lines)) = (started, lines) {
             for piece in kept[fresh..].split_inclusive(|&byte| byte == b'\n') {
-                line.extend_from_slice(&piece[..piece.len().min(LONGEST_LINE.saturating_sub(line.len()))]);
-                if piece.ends_with(b"\n") {
-                    lines(String::from_utf8_lossy(&line).trim_end());
-                    line.clear();
-                }
+                line.take(piece, lines);
             }
         }
-        if kept.len() > 2 * limit {
+        let limit = if started && lines.is_none() { KEPT } else { KEPT_WHEN_STREAMED };
+        if kept.len() > limit + limit / 4 {
             kept.drain(..kept.len() - limit);
         }
     }
-    if let (false, Some(lines)) = (line.is_empty(), lines) {
-        lines(&String::from_utf8_lossy(&line));
+    if let (false, Some(lines)) = (line.bytes.is_empty(), lines) {
+        line.take(b"\n", lines);
     }
-    (started, String::from_utf8_lossy(&kept).into_owned())
+    let text = String::from_utf8(kept);
+    (started, text.unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+}
+
+/// The line that is being printed.
+#[derive(Default)]
+struct Line {
+    bytes: Vec<u8>,
+    /// Its start has been handed over, as its end may never come.
+    is_cut: bool,
+}
+
+impl Line {
+    /// `piece` has a newline only at its end, if at all.
+    fn take(&mut self, piece: &[u8], lines: &dyn Fn(&str)) {
+        let text = piece.strip_suffix(b"\n");
+        if !self.is_cut {
+            self.bytes.extend_from_slice(text.unwrap_or(piece));
+            self.is_cut = self.bytes.len() > LONGEST_LINE;
+            if self.is_cut {
+                self.bytes.truncate(LONGEST_LINE - LINE_CUT.len());
+                self.bytes.extend_from_slice(LINE_CUT.as_bytes());
+            }
+            if self.is_cut || text.is_some() {
+                lines(String::from_utf8_lossy(&self.bytes).trim_end());
+                self.bytes.clear();
+            }
+        }
+        self.is_cut &= text.is_none();
+    }
 }
 
 #[cfg(test)]
@@ -200,10 +226,20 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn endless_output_is_bounded() {
-        let flood = format!("{READY}\n{}", "x".repeat(KEPT_WHEN_STREAMED * 8));
-        let check = |line: &str| assert!(line.len() <= LONGEST_LINE);
-        let (_, kept) = drain(flood.as_bytes(), Some(&check), mpsc::unbounded_channel().0).await;
-        assert!(kept.len() <= 2 * KEPT_WHEN_STREAMED);
+    async fn an_endless_line_is_cut_and_the_end_of_the_output_is_kept() {
+        let seen = Mutex::new(Vec::new());
+        let collect = |line: &str| seen.lock().unwrap().push(line.to_owned());
+        let flood = format!("{READY}\n{}\nthe cause\n", "x".repeat(KEPT_WHEN_STREAMED * 8));
+        let (_, kept) = drain(flood.as_bytes(), Some(&collect), mpsc::unbounded_channel().0).await;
+        assert!(kept.len() <= 2 * KEPT_WHEN_STREAMED && kept.ends_with("x\nthe cause\n"));
+        let start = "x".repeat(LONGEST_LINE - LINE_CUT.len()) + LINE_CUT;
+        assert_eq!(*seen.lock().unwrap(), [&start, "the cause"]);
+    }
+
+    #[tokio::test]
+    async fn an_endless_login_banner_is_bounded() {
+        let banner = "x".repeat(KEPT_WHEN_STREAMED * 3);
+        let (started, kept) = drain(banner.as_bytes(), None, mpsc::unbounded_channel().0).await;
+        assert!(!started && kept.len() <= 2 * KEPT_WHEN_STREAMED);
     }
 }

@@ -31,7 +31,8 @@ pub struct Log {
 impl Log {
     pub fn push(&mut self, seconds: f64, status: Option<Status>, text: &str, budget: usize) {
         for line in text.lines() {
-            let text = line[..line.floor_char_boundary(LONGEST_LINE)].to_owned();
+            let (kept, rest) = line.split_at(line.floor_char_boundary(LONGEST_LINE));
+            let text = [kept, if rest.is_empty() { "" } else { " [cut]" }].concat();
             self.bytes += text.len() + OVERHEAD;
             self.lines.push_back(LogLine { seconds, status, text });
         }
