@@ -32,7 +32,10 @@ static SHAPES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"(?i)(certificate[-_ ]?key[\s:=\x22']+)[0-9a-f]{64}",
         r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z)",
         r"(client-key-data[\x22':\s]+)[A-Za-z0-9+/=]+",
-        r"(://[^/\s:@]+:)[^/\s@]+(?<keep>@)",
+        r"(://[^/\s:@]*:)[^/\s]+(?<keep>@)",
+        r"(?i)(authorization: *(?:basic|bearer) +)[\w.~+/=-]+",
+        // A token in the place of the user.
+        r"(https?://)[^/\s:@]+(?<keep>@)",
         r"((?:^|[\s\x22'=])[\w.-]+:)[^/\s@]+(?<keep>@[\w.-]+:\d{2,5}\b)",
     ]
     .iter()
@@ -77,6 +80,27 @@ impl PartialEq for Secret {
 
 impl Eq for Secret {}
 
+/// The user and password in a URL, without their percent escapes.
+pub fn login_in(url: &url::Url) -> Option<(String, Secret)> {
+    let decoded = |text: &str| -> String {
+        let text = text.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
+        url::form_urlencoded::parse(text.as_bytes()).map(|(text, _)| text).collect()
+    };
+    let password = url.password().unwrap_or_default();
+    (!url.username().is_empty()).then(|| (decoded(url.username()), Secret::new(decoded(password))))
+}
+
+/// For text that was meant as a URL and is none, so that its shape does not show where the password ends.
+pub fn hide_login_in(text: &str) {
+    let rest = text.split_once("://").map_or(text, |(_, rest)| rest);
+    if let Some((login, _)) = rest.rsplit_once('@') {
+        let password = login.split_once(':').map_or(login, |(_, password)| password);
+        let quoted = format!("{password:?}");
+        Secret::new(password);
+        Secret::new(&quoted[1..quoted.len() - 1]);
+    }
+}
+
 pub fn redact(text: &str) -> String {
     let mut text = text.to_owned();
     for shape in SHAPES.iter() {
@@ -115,6 +139,8 @@ mod tests {
             redact("a -----BEGIN RSA PRIVATE KEY-----\nxx\n-----END RSA PRIVATE KEY----- b"),
             "a [redacted] b"
         );
+        assert_eq!(redact("http://bob:p@ss@proxy/a@b"), "http://bob:[redacted]@proxy/a@b");
+        assert_eq!(redact("https://t0ken@files/a@b"), "https://[redacted]@files/a@b");
         assert_eq!(redact("via bob:pw@proxy:3128"), "via bob:[redacted]@proxy:3128");
         assert_eq!(redact(&format!("etcd:3@sha256:12{key}")), format!("etcd:3@sha256:12{key}"));
         assert_eq!(redact("client-key-data: QUJD"), "client-key-data: [redacted]");

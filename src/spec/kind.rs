@@ -96,6 +96,15 @@ impl Kind {
 
     /// The value in its one normal form: a bool, a number, a string, a list of strings, or data.
     pub fn accept(self, value: &Value) -> Result<Value, Fault> {
+        let accepted = self.normal_form(value);
+        if let (Self::Url, Err(_), Some(text)) = (self, &accepted, value.as_str()) {
+            // The refusal quotes it.
+            crate::secret::hide_login_in(text);
+        }
+        accepted
+    }
+
+    fn normal_form(self, value: &Value) -> Result<Value, Fault> {
         match self {
             Self::List => self.list(value),
             Self::Map | Self::Data => match structured(value) {
