@@ -92,7 +92,6 @@ fn registry_file(registry: &Registry) -> File {
     if has_secret { file.private() } else { file }
 }
 
-/// Names ranges rather than nodes, so that adding a node changes nothing on the others.
 pub fn proxy_variables(spec: &Spec, node: &Node) -> Vec<(&'static str, String)> {
     let proxy = &spec.supply.proxy;
     let mut variables: Vec<_> = [("HTTP_PROXY", &proxy.http), ("HTTPS_PROXY", &proxy.https)]
@@ -100,17 +99,22 @@ pub fn proxy_variables(spec: &Spec, node: &Node) -> Vec<(&'static str, String)> 
         .filter_map(|(name, url)| Some((name, url.clone()?)))
         .collect();
     if !variables.is_empty() {
-        let mut direct: Vec<String> = ["localhost", "127.0.0.1", ".svc"].map(Into::into).into();
-        direct.push(format!(".{}", spec.network.dns_domain));
-        direct.extend(
-            [spec.network.pods, spec.network.services].iter().chain(&node.subnet).map(ToString::to_string),
-        );
-        direct
-            .extend(spec.endpoint.address.iter().map(ToString::to_string).chain(spec.endpoint.name.clone()));
-        direct.extend(proxy.additional_no_proxy.iter().cloned());
-        variables.push(("NO_PROXY", proxy.no_proxy.clone().unwrap_or_else(|| direct.join(","))));
+        variables.push(("NO_PROXY", no_proxy(spec, node)));
     }
     variables
+}
+
+/// Names ranges rather than nodes, so that adding a node changes nothing on the others.
+pub fn no_proxy(spec: &Spec, node: &Node) -> String {
+    let proxy = &spec.supply.proxy;
+    let mut direct: Vec<String> = ["localhost", "127.0.0.1", ".svc"].map(Into::into).into();
+    direct.push(format!(".{}", spec.network.dns_domain));
+    direct.extend(
+        [spec.network.pods, spec.network.services].iter().chain(&node.subnet).map(ToString::to_string),
+    );
+    direct.extend(spec.endpoint.address.iter().map(ToString::to_string).chain(spec.endpoint.name.clone()));
+    direct.extend(proxy.additional_no_proxy.iter().cloned());
+    proxy.no_proxy.clone().unwrap_or_else(|| direct.join(","))
 }
 
 fn toml_text(value: &Value) -> String {

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::askpass::Keyring;
 use super::exec::{Lines, Output, Privilege, exec};
+use super::handshakes::Handshakes;
 use super::master::Master;
 use super::{Error, Fault, Script, script};
 use crate::spec::Access;
@@ -26,7 +27,7 @@ pub struct Link {
 struct Shared {
     access: Access,
     keyring: Arc<Keyring>,
-    handshakes: Arc<Semaphore>,
+    handshakes: Arc<Handshakes>,
     sessions: Semaphore,
     open: Mutex<Option<Arc<Open>>>,
 }
@@ -37,7 +38,7 @@ struct Open {
 }
 
 impl Link {
-    pub(super) fn new(access: Access, keyring: Arc<Keyring>, handshakes: Arc<Semaphore>) -> Self {
+    pub(super) fn new(access: Access, keyring: Arc<Keyring>, handshakes: Arc<Handshakes>) -> Self {
         let sessions = Semaphore::new(SESSIONS);
         Self {
             shared: Arc::new(Shared { access, keyring, handshakes, sessions, open: Mutex::default() }),
@@ -122,7 +123,7 @@ impl Link {
     }
 
     async fn log_in(&self) -> Result<Master, Error> {
-        let _handshake = self.shared.handshakes.acquire().await;
+        let _handshake = self.shared.handshakes.turn(&self.shared.access).await;
         let mut attempt = 0;
         loop {
             match Master::start(&self.shared.access, &self.shared.keyring).await {

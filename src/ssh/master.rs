@@ -75,6 +75,16 @@ impl Master {
     }
 }
 
+/// Whether `ssh` would go through another host. Only `ssh` can tell, as its own configuration may say so.
+pub(super) async fn has_hop(access: &Access) -> bool {
+    let mut ask = ssh();
+    ask.arg("-G").args(login(access)).args(destination(access)).stdin(Stdio::null()).kill_on_drop(true);
+    let Ok(Ok(output)) = tokio::time::timeout(HANDSHAKE, ask.output()).await else { return true };
+    let is_hop =
+        |line: &str| matches!(line.split_once(' '), Some(("proxyjump" | "proxycommand", to)) if to != "none");
+    String::from_utf8_lossy(&output.stdout).lines().any(is_hop)
+}
+
 /// A socket's path is limited to about 100 bytes, so a deep `TMPDIR` cannot be used.
 fn private_folder() -> Result<tempfile::TempDir, Error> {
     use std::os::unix::fs::PermissionsExt;

@@ -3,6 +3,7 @@
 mod askpass;
 mod error;
 mod exec;
+mod handshakes;
 mod input;
 mod job;
 mod link;

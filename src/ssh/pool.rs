@@ -3,22 +3,16 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use tokio::sync::Semaphore;
-
 use super::askpass::Keyring;
+use super::handshakes::Handshakes;
 use super::{Error, Fault, Link};
 use crate::prompt::{Answer, Prompter, Question};
 use crate::spec::Host;
 
-const DIRECT_HANDSHAKES: usize = 48;
-/// sshd starts dropping at ten unauthenticated connections, and each of ours is one on the bastion.
-const BASTION_HANDSHAKES: usize = 8;
-
 #[derive(Clone)]
 pub struct Pool {
     keyring: Arc<Keyring>,
-    direct: Arc<Semaphore>,
-    through_bastion: Arc<Semaphore>,
+    handshakes: Arc<Handshakes>,
     links: Arc<Mutex<HashMap<String, Link>>>,
 }
 
@@ -26,8 +20,7 @@ impl Pool {
     pub fn new(prompter: Prompter, accept_unknown_keys: bool) -> Self {
         Self {
             keyring: Arc::new(Keyring::new(prompter, accept_unknown_keys)),
-            direct: Arc::new(Semaphore::new(DIRECT_HANDSHAKES)),
-            through_bastion: Arc::new(Semaphore::new(BASTION_HANDSHAKES)),
+            handshakes: Arc::new(Handshakes::new()),
             links: Arc::default(),
         }
     }
@@ -38,10 +31,7 @@ impl Pool {
         if let Some(link) = links.get(&host.name).filter(|link| *link.access() == host.access) {
             return link.clone();
         }
-        let is_hop = |word: &String| word.starts_with("-J") || word.to_lowercase().contains("proxy");
-        let hops = host.access.bastion.is_some() || host.access.ssh_args.iter().any(is_hop);
-        let handshakes = if hops { &self.through_bastion } else { &self.direct };
-        let link = Link::new(host.access.clone(), self.keyring.clone(), handshakes.clone());
+        let link = Link::new(host.access.clone(), self.keyring.clone(), self.handshakes.clone());
         links.insert(host.name.clone(), link.clone());
         link
     }

@@ -4,27 +4,56 @@ use serde_json::json;
 
 use crate::support::Lab;
 
+/// Twice the logins at which sshd starts to drop them.
+const WORKERS: usize = 19;
+
 #[test]
 #[ignore = "needs the lab: run tests/run"]
-fn hosts_are_checked_through_a_bastion_however_the_inventory_names_it() {
-    let lab = Lab::up("--control-planes 1 --workers 14 --spare 1");
+fn hosts_are_checked_through_a_bastion_however_it_is_named_and_within_its_limits() {
+    let lab = Lab::up(&format!("--control-planes 1 --workers {WORKERS} --spare 1"));
     let bastion = lab.address("spare1");
     let direct = lab.variable("ansible_ssh_common_args").as_str().unwrap().to_owned();
     let key = lab.variable("ansible_ssh_private_key_file").as_str().unwrap().to_owned();
-    let logins_through_bastion = || {
-        let log = lab.on("w14", "journalctl --unit ssh --output cat");
-        log.lines().filter(|line| line.starts_with("Accepted") && line.contains(&bastion)).count()
+    let mut logins = 0;
+    let mut check = |way: &str, arguments: &[&str]| {
+        lab.keelwright(&[&["check"], arguments].concat()).assert_success();
+        logins += 1;
+        let log = lab.on(&format!("w{WORKERS}"), "journalctl --unit ssh --output cat");
+        let accepted = log.lines().filter(|line| line.starts_with("Accepted") && line.contains(&bastion));
+        assert_eq!(accepted.count(), logins, "{way}: {log}");
+        let log = lab.on("spare1", "journalctl --unit ssh --output cat").to_lowercase();
+        assert!(log.contains("accepted") && !log.contains("maxstartups"), "{way}: {log}");
     };
 
     lab.add_host("spare1", &["bastion"]);
-    lab.keelwright(&["check"]).assert_success();
-    assert_eq!(logins_through_bastion(), 1);
+    check("the bastion group", &[]);
     lab.remove_host("spare1");
 
     let hop = format!("ssh -W %h:%p -i {key} {direct} ops@{bastion}");
     lab.set_variable("ansible_ssh_common_args", format!("{direct} -o 'ProxyCommand={hop}'"));
-    lab.keelwright(&["check", "--waive", "ssh-option-runs-command"]).assert_success();
-    assert_eq!(logins_through_bastion(), 2);
+    check("ProxyCommand", &["--waive", "ssh-option-runs-command"]);
+
+    // ssh hands none of its options on to a `ProxyJump` hop.
+    let known = lab.path("known_hosts").display().to_string();
+    let gate =
+        format!("Host gate\nHostName {bastion}\nUser ops\nIdentityFile {key}\nUserKnownHostsFile {known}\n");
+    give_the_operator_a_home(&lab);
+    lab.write("home/.ssh/config", &gate);
+    lab.set_variable("ansible_ssh_common_args", format!("{direct} -J gate"));
+    check("-J", &["--limit", "cp1"]);
+
+    lab.set_variable("ansible_ssh_common_args", format!("{direct} -o ProxyJump=gate"));
+    check("ProxyJump", &["--limit", "cp1"]);
+
+    lab.set_variable("ansible_ssh_common_args", direct);
+    lab.write("home/.ssh/config", &format!("{gate}Host 10.77.0.*\nProxyJump gate\n"));
+    check("~/.ssh/config", &["--limit", "cp1"]);
+}
+
+/// ssh finds `~` in the password file. The mount is the jump host's own, and goes with the lab.
+fn give_the_operator_a_home(lab: &Lab) {
+    lab.jump(r#"awk -F: -v OFS=: -v home="$PWD/home" '$3 == 0 { $6 = home } 1' /etc/passwd >passwd"#);
+    lab.jump("mount --bind passwd /etc/passwd");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::IpAddr;
 
+use super::manifest::{self, Manifest};
 use super::tls::{self, Certificate};
 use crate::ssh::{Error, Link, script};
 
@@ -32,6 +33,7 @@ pub enum Question {
         port: u16,
         request: String,
     },
+    Manifest(Box<Manifest>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +43,10 @@ pub enum Answer {
     /// The server's certificate, unless it speaks only TLS 1.3, which hides it.
     Tls(Option<Certificate>),
     Status(u16),
+    /// Why the server's certificate is not accepted.
+    Untrusted(String),
+    /// A registry refuses the login, or wants one and got none.
+    LoginRefused,
     NoSuchName,
     Refused,
     TimedOut,
@@ -60,6 +66,8 @@ impl Answer {
             "connected" => Self::Stalled,
             "garbled" => Self::Garbled,
             "no-such-name" => Self::NoSuchName,
+            "untrusted" => Self::Untrusted(crate::text::inert(rest)),
+            "login-refused" => Self::LoginRefused,
             "addresses" => {
                 let mut addresses: Vec<IpAddr> =
                     rest.split(' ').filter_map(|word| word.parse().ok()).collect();
@@ -84,6 +92,8 @@ impl fmt::Display for Answer {
                 f.write_str(&crate::text::list(addresses.iter().map(IpAddr::to_string)))
             }
             Self::Status(status) => write!(f, "it answers with status {status}"),
+            Self::Untrusted(why) => write!(f, "its certificate is not trusted ({why})"),
+            Self::LoginRefused => f.write_str("it refuses the login"),
             Self::NoSuchName => f.write_str("the name does not resolve"),
             Self::Refused => f.write_str("connection refused"),
             Self::TimedOut => f.write_str("timed out"),
@@ -111,6 +121,7 @@ impl Question {
                 words("tls", host, port, hello)
             }
             Self::Http { host, port, request } => words("http", host, port, request.clone()),
+            Self::Manifest(manifest) => words("manifest", &manifest.url, &0, manifest.settings()),
         }
     }
 }
@@ -121,7 +132,8 @@ pub async fn ask(link: &Link, questions: &[Question]) -> Result<Vec<Answer>, Err
     const AT_ONCE: usize = 128;
     let mut answers = Vec::with_capacity(questions.len());
     for some in questions.chunks(AT_ONCE) {
-        let script = script!("ask.sh").arg(PATIENCE_SECONDS).args(some.iter().flat_map(Question::words));
+        let script = script!("ask.sh").using(manifest::SHELL).arg(PATIENCE_SECONDS);
+        let script = script.args(some.iter().flat_map(Question::words));
         answers.extend(read_answers(&link.run(script).await?.stdout, some.len()));
     }
     Ok(answers)

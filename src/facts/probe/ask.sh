@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # ask.sh PATIENCE [KIND HOST PORT PAYLOAD]...
-# Runs all probes at once, with nothing but bash, coreutils and iproute2. Each prints `NUMBER ANSWER`.
+# Runs all probes at once, with nothing but bash, coreutils and iproute2; only a manifest needs curl.
+# Each prints `NUMBER ANSWER`.
 patience=$1
 shift
 set +e +o pipefail
@@ -98,6 +99,7 @@ run_probe() {
             udp) probe_udp ;;
             tls) probe_tls ;;
             http) probe_http ;;
+            manifest) probe_manifest ;;
         esac 2>&1 >&4 | reasons
     } 4>&1
 }

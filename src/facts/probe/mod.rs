@@ -3,11 +3,13 @@
 mod ask;
 mod jump;
 mod listen;
+mod manifest;
 mod neighbours;
 mod tls;
 
 pub use ask::{Answer, Question, ask};
 pub use jump::resolve;
 pub use listen::{Heard, Listener, Port, Protocol};
+pub use manifest::{Manifest, TYPES as MANIFEST_TYPES};
 pub use neighbours::{Occupant, occupants};
 pub use tls::Certificate;

@@ -39,7 +39,7 @@ impl Prober<'_> {
 
     async fn pull(&self, seen: Seen<'_>, images: Vec<String>) -> Option<Vec<Finding>> {
         let start = |image: String| Pull {
-            sources: registries::sources(self.scope.spec, &image),
+            sources: registries::sources(self.scope, seen, &image),
             image,
             tried: Vec::new(),
         };

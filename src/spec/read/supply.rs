@@ -79,15 +79,30 @@ pub fn runtime(r: &mut Reader) -> Runtime {
             registries.extend(prefix.map(|prefix| Registry { prefix, server: None, mirrors }));
         }
     }
+    let mut logins = logins(r);
+    for mirror in registries.iter_mut().flat_map(|registry| &mut registry.mirrors) {
+        let login = take_login(&mut mirror.url);
+        logins.extend(login.filter(|login| logins.iter().all(|known| known.registry != login.registry)));
+    }
     Runtime {
         containerd: r.version("containerd_version"),
         runc: r.version("runc_version"),
         cni_plugins: r.version("cni_version"),
         storage_dir: r.text("containerd_storage_dir"),
         registries,
-        logins: logins(r),
+        logins,
         extra_args: r.map("containerd_extra_runtime_args"),
     }
+}
+
+/// containerd ignores a login in a mirror's URL.
+fn take_login(text: &mut String) -> Option<RegistryLogin> {
+    let (username, password) = crate::secret::login_in(&url::Url::parse(text).ok()?)?;
+    let (scheme, rest) = text.split_once("://")?;
+    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    let registry = authority.rsplit('@').next()?.to_owned();
+    *text = format!("{scheme}://{registry}{path}");
+    Some(RegistryLogin { registry, username, password })
 }
 
 #[derive(Deserialize)]

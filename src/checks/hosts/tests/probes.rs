@@ -17,6 +17,14 @@ impl World {
         })
     }
 
+    fn sources_with_curl(self, curl: bool) -> Vec<registries::Source> {
+        let world = self.with("cp1", |facts| {
+            facts.commands.retain(|command| command != "curl");
+            facts.commands.extend(curl.then(|| "curl".to_owned()));
+        });
+        world.judged(|scope| registries::sources(scope, scope.host("cp1").unwrap(), "busybox:1.36"))
+    }
+
     fn resolving(&self, resolver: impl Fn(&str) -> Answer) -> Vec<Finding> {
         self.judged(|scope| {
             let on_hosts: Vec<_> = scope.hosts().map(|seen| (seen, resolver(seen.name()))).collect();
@@ -106,7 +114,7 @@ fn images_are_asked_for_where_containerd_would_ask() {
     let variables = "https_proxy: http://bob:p%40ss@proxy.example.com:3128\nadditional_no_proxy: .corp.example\n\
         containerd_registries_mirrors:\n- prefix: docker.io\n  mirrors:\n\
         \x20 - {host: 'http://192.0.2.5:5000/v2/hub', override_path: true}\n  - {host: 'https://cache.corp.example'}";
-    let sources = registries::sources(&World::new(1, 0, variables).spec, "busybox:1.36");
+    let sources = World::new(1, 0, variables).sources_with_curl(false);
     let [plain, direct, tunnelled] = &sources.iter().map(|source| &source.question).collect::<Vec<_>>()[..]
     else {
         panic!("{sources:#?}")
@@ -118,4 +126,18 @@ fn images_are_asked_for_where_containerd_would_ask() {
         if request.starts_with("CONNECT registry-1.docker.io:443 ") && request.contains("Basic Ym9iOnBAc3M=")));
     assert!(sources[0].serves(&Answer::Status(401)) && !sources[2].serves(&Answer::Status(401)));
     assert!(!sources[2].shown.contains("bob"));
+}
+
+#[test]
+fn a_mirror_on_the_nodes_own_subnet_is_asked_without_the_proxy_and_with_its_own_login() {
+    let variables = "https_proxy: http://proxy.example.com:3128\n\
+        containerd_registries: {docker.io: ['https://192.0.2.5:5443', 'https://ann:s%40fe+1@far.example.com']}\n\
+        containerd_registry_auth: [{registry: '192.0.2.5:5443', username: bob, password: sloe}]";
+    let describe = |source: &registries::Source| {
+        let Question::Manifest(asked) = &source.question else { panic!("{source:#?}") };
+        let login = asked.login.as_ref().map(|(user, password)| format!("{user}:{}", password.expose()));
+        (asked.proxy.is_some(), login.unwrap_or_default())
+    };
+    let asked: Vec<_> = World::new(1, 0, variables).sources_with_curl(true).iter().map(describe).collect();
+    assert_eq!(asked, [(false, "bob:sloe".into()), (true, "ann:s@fe+1".into()), (true, String::new())]);
 }
