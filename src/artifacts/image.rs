@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::sums;
-use crate::spec::{Arch, Mirror, Runtime};
+use crate::spec::{Arch, Mirror, Registry, Runtime};
 
 /// Every kind of manifest that containerd accepts, as an `Accept` header.
 pub const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
@@ -50,10 +50,15 @@ impl ImageName {
         self.reference.contains(':')
     }
 
+    /// What the inventory says about this image's registry.
+    pub fn settings<'a>(&self, runtime: &'a Runtime) -> Option<&'a Registry> {
+        let configured = |prefix: &str| runtime.registries.iter().find(|each| each.prefix == prefix);
+        configured(&self.registry).or_else(|| configured("_default"))
+    }
+
     /// The mirrors in their order, and then the registry itself.
     pub fn origins(&self, runtime: &Runtime) -> Vec<Origin> {
-        let configured = |prefix: &str| runtime.registries.iter().find(|each| each.prefix == prefix);
-        let configured = configured(&self.registry).or_else(|| configured("_default"));
+        let configured = self.settings(runtime);
         let upstream = if self.registry == "docker.io" { "registry-1.docker.io" } else { &self.registry };
         let server = configured.and_then(|each| each.server.as_deref()).unwrap_or(upstream);
         let server = Mirror { url: server.to_owned(), ..Mirror::default() };

@@ -15,7 +15,7 @@ mod tests;
 
 pub use cache::Cache;
 pub use catalog::{Manifest, component};
-pub use image::ImageName;
+pub use image::{ImageName, MANIFEST_TYPES, Origin};
 pub use kubeadm::kubeadm_tags;
 pub use stored::{Piece, Stored};
 pub use sums::sha256_hex;

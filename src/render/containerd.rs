@@ -47,7 +47,7 @@ fn config(spec: &Spec, version: &Version) -> Value {
     } else {
         runtime["cni"]["bin_dir"] = json!("/opt/cni/bin");
     }
-    super::merge(&mut runtime, &Value::Object(spec.runtime.extra_args.clone()));
+    super::merge(&mut runtime, &spec.runtime.extra_args);
     let mut registry = json!({ "config_path": REGISTRIES });
     for login in &spec.runtime.logins {
         let auth = json!({ "username": login.username, "password": login.password.expose() });
@@ -57,7 +57,8 @@ fn config(spec: &Spec, version: &Version) -> Value {
         let images = json!({ "pinned_images": { "sandbox": sandbox_image(spec) }, "registry": registry });
         (3, json!({ "io.containerd.cri.v1.runtime": runtime, "io.containerd.cri.v1.images": images }))
     } else {
-        super::merge(&mut runtime, &json!({ "sandbox_image": sandbox_image(spec), "registry": registry }));
+        let images = [("sandbox_image", json!(sandbox_image(spec))), ("registry", registry)];
+        super::merge(&mut runtime, &images.into_iter().map(|(key, value)| (key.to_owned(), value)).collect());
         (2, json!({ "io.containerd.grpc.v1.cri": runtime }))
     };
     json!({ "version": format, "root": spec.runtime.storage_dir, "plugins": plugins })

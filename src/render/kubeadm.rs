@@ -130,7 +130,7 @@ fn kube_proxy(spec: &Spec) -> Value {
     if let Some(max) = proxy.conntrack_max_per_core {
         config["conntrack"] = json!({ "maxPerCore": max });
     }
-    super::merge(&mut config, &Value::Object(proxy.extra.clone()));
+    super::merge(&mut config, &proxy.extra);
     config
 }
 

@@ -1,6 +1,6 @@
 //! kubelet's unit, and each node's own configuration.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::File;
 use super::file::unit_word;
@@ -16,7 +16,7 @@ pub fn files(host: &Host, resolved: bool) -> Vec<File> {
         "kind": "KubeletConfiguration",
         "resolvConf": if resolved { "/run/systemd/resolve/resolv.conf" } else { "/etc/resolv.conf" },
     });
-    super::merge(&mut config, &Value::Object(host.kubelet_config.clone()));
+    super::merge(&mut config, &host.kubelet_config);
     let flags: String = host
         .kubelet_args
         .iter()

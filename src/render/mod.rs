@@ -15,20 +15,15 @@ pub mod system;
 pub use file::File;
 
 use base64::Engine;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub fn base64(bytes: impl AsRef<[u8]>) -> String {
     base64::engine::general_purpose::STANDARD.encode(bytes)
 }
 
-/// Lays `over` on `base`: maps merge, and anything else replaces.
-pub fn merge(base: &mut Value, over: &Value) {
-    match (base, over) {
-        (Value::Object(base), Value::Object(over)) => {
-            for (key, value) in over {
-                merge(base.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (base, over) => *base = over.clone(),
+/// Lays `over` on the object `base`.
+fn merge(base: &mut Value, over: &Map<String, Value>) {
+    if let Value::Object(base) = base {
+        crate::spec::merge(base, over.clone());
     }
 }

@@ -31,6 +31,6 @@ pub use host::*;
 pub use jinja::with_defaults;
 pub use kind::{Kind, word};
 pub use layout::*;
-pub use read::{Overrides, read};
+pub use read::{Overrides, merge, read};
 pub use supply::*;
 pub use table::{Change, Feed, Setting, Step, setting, settings};

@@ -5,6 +5,7 @@ mod source;
 pub use source::{Source, sources};
 
 use super::{Scope, Seen};
+use crate::artifacts::ImageName;
 use crate::facts::probe::Answer;
 use crate::finding::Finding;
 use crate::render;
@@ -41,25 +42,12 @@ pub fn images(scope: &Scope, seen: Seen) -> Vec<String> {
     images
 }
 
-/// Registry, repository and tag or digest.
-fn split(image: &str) -> (&str, String, &str) {
-    let (registry, rest) = match image.split_once('/') {
-        Some((first, rest)) if first.contains(['.', ':']) || first == "localhost" => (first, rest),
-        _ => ("docker.io", image),
-    };
-    let (repository, reference) =
-        rest.split_once('@').or_else(|| rest.rsplit_once(':')).unwrap_or((rest, "latest"));
-    let repository = repository.split(':').next().unwrap_or(repository);
-    let library = if registry == "docker.io" && !repository.contains('/') { "library/" } else { "" };
-    (registry, format!("{library}{repository}"), reference)
-}
-
 /// `tried` ends at the first source that serves the image, if one does.
 pub fn judge(scope: &Scope, seen: Seen, image: &str, tried: &[(Source, Answer)]) -> Option<Finding> {
     let failed = || tried.iter().filter(|(source, answer)| !source.serves(answer));
     let describe = |(source, answer): &(Source, Answer)| source.describe(answer);
     let reasons = failed().map(describe).collect::<Vec<_>>().join("; ");
-    let nothing = || format!("nothing can be pulled from {}: {reasons}", split(image).0);
+    let nothing = || format!("nothing can be pulled from {}: {reasons}", ImageName::parse(image).registry);
     let some_lack_it = failed().any(|(source, answer)| source.lacks_image(answer));
     let finding = if failed().count() < tried.len() {
         let dead = failed().find(|(source, answer)| !source.lacks_image(answer))?;

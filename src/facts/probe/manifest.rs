@@ -1,12 +1,10 @@
 //! Asking a registry for an image as containerd would: with its CAs, login and proxy.
 
+use crate::artifacts::MANIFEST_TYPES;
 use crate::secret::Secret;
 use crate::spec::Mirror;
 
 pub const SHELL: &str = include_str!("manifest.sh");
-
-pub const TYPES: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
-    application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
 
 /// Needs curl on the host.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,7 +21,7 @@ impl Manifest {
     /// Lines of curl's configuration, and the script's own `ca` and `ca-folder`.
     pub(super) fn settings(&self) -> String {
         let mirror = &self.mirror;
-        let mut lines = vec![option("header", &format!("Accept: {TYPES}"))];
+        let mut lines = vec![option("header", &format!("Accept: {MANIFEST_TYPES}"))];
         lines.extend(mirror.ca.iter().map(|path| format!("ca {path}")));
         lines.extend(self.authorities.iter().map(|path| format!("ca-folder {path}")));
         lines.extend(mirror.skip_verify.then(|| "insecure".to_owned()));

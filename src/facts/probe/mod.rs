@@ -10,6 +10,6 @@ mod tls;
 pub use ask::{Answer, Question, ask};
 pub use jump::resolve;
 pub use listen::{Heard, Listener, Port, Protocol};
-pub use manifest::{Manifest, TYPES as MANIFEST_TYPES};
+pub use manifest::Manifest;
 pub use neighbours::{Occupant, occupants};
 pub use tls::Certificate;

@@ -39,6 +39,7 @@ pub fn fed_fields(r: &mut Reader, feed: Feed) -> Map<String, Value> {
     fields
 }
 
+/// Maps merge, and anything else replaces.
 pub fn merge(into: &mut Map<String, Value>, from: Map<String, Value>) {
     for (key, value) in from {
         match (into.get_mut(&key), value) {

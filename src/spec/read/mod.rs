@@ -13,6 +13,7 @@ mod supply;
 #[cfg(test)]
 mod tests;
 
+pub use flags::merge;
 pub use hosts::Overrides;
 pub(super) use lookup::split;
 use reader::Reader;

@@ -7,8 +7,9 @@ use base64::engine::general_purpose::STANDARD;
 use ipnet::IpNet;
 use url::{Position, Url};
 
-use super::{Scope, Seen, split};
-use crate::facts::probe::{Answer, MANIFEST_TYPES, Manifest, Question};
+use super::{Scope, Seen};
+use crate::artifacts::{ImageName, MANIFEST_TYPES, Origin};
+use crate::facts::probe::{Answer, Manifest, Question};
 use crate::render::containerd;
 use crate::secret;
 use crate::spec::Mirror;
@@ -27,27 +28,18 @@ pub struct Source {
 
 /// The mirrors in their order, and then the registry itself.
 pub fn sources(scope: &Scope, seen: Seen, image: &str) -> Vec<Source> {
-    let (registry, repository, reference) = split(image);
-    let configured = |prefix: &str| scope.spec.runtime.registries.iter().find(|each| each.prefix == prefix);
-    let configured = configured(registry).or_else(|| configured("_default"));
-    let upstream = if registry == "docker.io" { "registry-1.docker.io" } else { registry };
-    let server = configured.and_then(|each| each.server.as_deref()).unwrap_or(upstream);
-    let server = Mirror { url: server.to_owned(), ..Mirror::default() };
+    let (image, runtime) = (ImageName::parse(image), &scope.spec.runtime);
     // Where a registry has no `hosts.toml`, containerd reads its folder as Docker would.
-    let authorities = configured.is_none().then(|| format!("{}/{registry}", containerd::REGISTRIES));
-    let source = |mirror: &Mirror| {
-        let mut url = parse_url(&mirror.url, "https")?;
-        let base = url.path().trim_end_matches('/').to_owned();
-        let api = if mirror.override_path || base.ends_with("/v2") { "" } else { "/v2" };
-        url.set_path(&format!("{base}{api}/{repository}/manifests/{reference}"));
-        url.set_query(Some(&format!("ns={registry}")));
-        source(scope, seen, mirror, &url, authorities.clone())
+    let folder = || format!("{}/{}", containerd::REGISTRIES, image.registry);
+    let authorities = image.settings(runtime).is_none().then(folder);
+    let ask = |origin: &Origin| {
+        source(scope, seen, &origin.options, &origin.manifest(&image.reference), authorities.clone())
     };
-    configured.iter().flat_map(|each| &each.mirrors).chain([&server]).filter_map(source).collect()
+    image.origins(runtime).iter().filter_map(ask).collect()
 }
 
-fn parse_url(text: &str, scheme: &str) -> Option<Url> {
-    Url::parse(&if text.contains("://") { text.to_owned() } else { format!("{scheme}://{text}") }).ok()
+fn proxy_url(text: &str) -> Option<Url> {
+    Url::parse(&if text.contains("://") { text.to_owned() } else { format!("http://{text}") }).ok()
 }
 
 fn place(url: &Url) -> Option<(String, u16)> {
@@ -64,7 +56,7 @@ fn source(
     let (spec, (host, port), is_plain) = (scope.spec, place(url)?, url.scheme() == "http");
     let proxy = if is_plain { &spec.supply.proxy.http } else { &spec.supply.proxy.https };
     let proxy = proxy.as_ref().filter(|_| !bypasses(&containerd::no_proxy(spec, seen.node), &host, port));
-    let via = proxy.and_then(|proxy| parse_url(proxy, "http"));
+    let via = proxy.and_then(|proxy| proxy_url(proxy));
     let site = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPort]);
     let shown = match via.as_ref().and_then(place) {
         Some((host, port)) => format!("{site} through the proxy {host}:{port}"),
