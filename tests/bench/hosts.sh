@@ -1,0 +1,127 @@
+#!/usr/bin/env bash
+# Times Keelwright on lab hosts, in turn with its baselines. It judges nothing; docs/performance.md
+# has the method and the targets. Run it on an idle machine, after `cargo build --release`.
+#
+#   hosts.sh install        bare 3 + 2 hosts to all Ready, and `apply` with nothing to do
+#   hosts.sh add NODES      one more worker for a cluster of that many nodes
+#   hosts.sh check          23 bare hosts, against `ansible -m setup`
+#   hosts.sh fleet          200 bare hosts, within 1,024 open files
+#
+# PAIRS sets the number of pairs (3); LOGS names a folder that keeps every run's output.
+set -euo pipefail
+shopt -s inherit_errexit
+root=$(realpath "$(dirname "$0")/../..")
+export KEELWRIGHT_LAB=${KEELWRIGHT_LAB:-bench} KEELWRIGHT_BIN=${KEELWRIGHT_BIN:-$root/target/release/keelwright}
+export PATH=$root/target/ansible/bin:$PATH
+unset {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
+pairs=${PAIRS:-3}
+work=$(mktemp -d)
+logs=$(realpath "${LOGS:-$work}")
+trap 'lab down; rm -rf "$work"' EXIT
+# shellcheck source=tests/bench/figures.sh
+source "$root/tests/bench/figures.sh"
+
+lab() { "$root/tests/lab/lab" "$@"; }
+
+# Both sides start with the downloads on the jump host, and with no writes of the last run pending.
+fresh_lab() {
+  lab down
+  cd "$(dirname "$(lab up "$@")")"
+  # It downloads everything, and then finds nobody to confirm.
+  lab jump keelwright apply </dev/null >"$logs/warm" 2>&1 || grep -q 'needs a confirmation' "$logs/warm"
+  sync
+}
+
+# timed FIGURE COMMAND...: runs it on the jump host, and notes the seconds until it has ended.
+timed() {
+  local figure=$1 log
+  log=$logs/${1// /-}-$pair
+  began=$EPOCHREALTIME
+  lab jump "${@:2}" >"$log" 2>&1 </dev/null || { tail -n 30 "$log" >&2 && return 1; }
+  note "$figure" "$(since "$began")"
+}
+
+# `apply` goes on to verify, so the moment at which the last node was Ready is read from its events.
+timed_apply() {
+  local ready
+  timed whole keelwright apply --yes --json
+  ready=$(jq -rs 'map(select(.phase == "verify" and .step == "node" and .status == "already-done")) | last.time' "$logs/whole-$pair")
+  note keelwright "$(since "$began" "$(date -d "$ready" +%s.%N)")"
+  note verify "$(since "$(last keelwright)" "$(last whole)")"
+}
+
+baseline() { timed script "$root/tests/bench/baseline/run.sh" "$@"; }
+
+install() {
+  for pair in $(seq "$pairs"); do
+    fresh_lab
+    baseline install '10.77.0.11 10.77.0.12 10.77.0.13' '10.77.0.21 10.77.0.22'
+    fresh_lab
+    timed_apply
+    timed 'second apply' keelwright apply --yes
+  done
+  medians script keelwright verify whole 'second apply'
+  ratio keelwright script
+  ratio 'second apply' keelwright
+}
+
+# So that every run finds a cluster of the same size.
+discard() {
+  lab stop "$1"
+  lab on cp1 kubectl --kubeconfig /etc/kubernetes/admin.conf delete node "$1" >/dev/null
+  sync
+}
+
+add() {
+  local spare
+  fresh_lab --workers $(($1 - 3)) --spare $((2 * pairs))
+  pair=0 timed cluster keelwright apply --yes
+  cp hosts.yaml "$work/hosts.yaml"
+  sync
+  for pair in $(seq "$pairs"); do
+    baseline add 10.77.0.11 "10.77.0.$((69 + 2 * pair))"
+    discard "spare$((2 * pair - 1))"
+    spare=spare$((2 * pair))
+    sed -e "0,/^  hosts:/s//&\n    $spare: {ansible_host: 10.77.0.$((70 + 2 * pair))}/" \
+      -e "s/^        w1:/&\n        $spare:/" "$work/hosts.yaml" >hosts.yaml
+    timed_apply
+    discard "$spare"
+  done
+  medians cluster script keelwright verify whole
+  ratio keelwright script
+}
+
+check() {
+  local host python
+  fresh_lab --workers 20
+  # Ansible needs Python on the hosts. The lab has Debian's at hand, for its test doubles.
+  python=$(echo "${KEELWRIGHT_LAB_CACHE:-/var/cache/keelwright-lab}"/python-*/usr | cut -d ' ' -f 1)
+  for host in cp{1..3} w{1..20}; do
+    tar -c -C "$python" . | lab on "$host" tar -x --skip-old-files -C /usr
+  done
+  sync
+  for pair in $(seq "$pairs"); do
+    # Ansible keeps its connections for a minute; each run starts without any, as ours does.
+    timed ansible env ANSIBLE_SSH_CONTROL_PATH_DIR="$work/$pair" ansible all -i hosts.yaml -m setup -f 25
+    # With no cluster, `status` logs in, gathers the facts, and says so with status 1.
+    timed facts bash -c 'keelwright status | grep "no cluster"'
+    timed check keelwright check
+  done
+  medians ansible facts check
+  ratio ansible facts
+  ratio check ansible
+}
+
+fleet() {
+  cd "$(dirname "$(lab up --workers 197)")"
+  for pair in $(seq "$pairs"); do
+    timed check prlimit --nofile=1024 /usr/bin/time -o "$work/peak" -f %M keelwright check
+    note 'peak MB' $(($(<"$work/peak") / 1024))
+  done
+  medians check 'peak MB'
+}
+
+case ${1:-}:$# in
+  install:1 | add:2 | check:1 | fleet:1) "$@" ;;
+  *) sed -n '2,/^set /s/^# \?//p' "$0" >&2 && exit 2 ;;
+esac
