@@ -1,6 +1,7 @@
 //! Takes the terminal over, and gives it back however the program ends.
 
 use std::io::{self, BufWriter, Stdout};
+use std::mem::ManuallyDrop;
 
 use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
 use crossterm::style::Print;
@@ -13,7 +14,8 @@ use ratatui::backend::CrosstermBackend;
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 
-pub struct Screen(pub Terminal<CrosstermBackend<BufWriter<Stdout>>>);
+/// ratatui's own `drop` only shows the cursor, as [`restore`] does, and panics if the terminal is gone.
+pub struct Screen(pub ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>);
 
 impl Screen {
     pub fn take() -> io::Result<Self> {
@@ -28,7 +30,7 @@ impl Screen {
         }));
         // One write a frame, so that a slow link never shows half of one.
         let output = BufWriter::with_capacity(1 << 16, io::stdout());
-        let screen = Self(Terminal::new(CrosstermBackend::new(output))?);
+        let screen = Self(ManuallyDrop::new(Terminal::new(CrosstermBackend::new(output))?));
         enable_raw_mode()?;
         execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste, Print(MOUSE_ON))?;
         Ok(screen)
