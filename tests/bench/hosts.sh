@@ -17,7 +17,7 @@ unset {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
 pairs=${PAIRS:-3}
 work=$(mktemp -d)
 logs=$(realpath "${LOGS:-$work}")
-trap 'lab down; rm -rf "$work"' EXIT
+trap 'cd /; lab down; rm -rf "$work"' EXIT
 # shellcheck source=tests/bench/figures.sh
 source "$root/tests/bench/figures.sh"
 
@@ -25,6 +25,7 @@ lab() { "$root/tests/lab/lab" "$@"; }
 
 # Both sides start with the downloads on the jump host, and with no writes of the last run pending.
 fresh_lab() {
+  cd "$work"
   lab down
   cd "$(dirname "$(lab up "$@")")"
   # It downloads everything, and then finds nobody to confirm.

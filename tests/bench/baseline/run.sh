@@ -29,7 +29,10 @@ on() {
 }
 
 # task HOST NAME [ARGUMENT...]: a function of host.sh, which `prepare` has copied there.
-task() { on "$1" sudo bash host.sh "$(printf '%q ' "${@:2}")"; }
+task() {
+  on "$1" sudo bash host.sh "$(printf '%q ' "${@:2}")"
+  echo "at $SECONDS s: $2 done on $1"
+}
 
 all() { for job; do wait "$job"; done; }
 
