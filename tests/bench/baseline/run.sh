@@ -94,10 +94,11 @@ install() {
 }
 
 add() {
-  local plane=$1 host=$2 token nodes
+  local plane=$1 host=$2 token nodes preparing
   prepare "$host" &
+  preparing=$!
   read -r token nodes < <(on "$plane" sudo bash -s -- token <"$here/host.sh")
-  wait $!
+  wait "$preparing"
   task "$host" join "$vip:8443" "$token"
   on "$plane" sudo bash -s -- await_ready $((nodes + 1)) <"$here/host.sh"
 }
