@@ -84,6 +84,10 @@ impl Step {
         self.needs_on(&host, step)
     }
 
+    pub fn needs_each(self, steps: &[&'static str]) -> Self {
+        steps.iter().fold(self, |step, needed| step.needs(needed))
+    }
+
     pub fn needs_on(self, host: &str, step: &'static str) -> Self {
         self.edge(Some(host), step, true)
     }
@@ -91,6 +95,11 @@ impl Step {
     /// Runs only if `step` succeeded on every host that has it.
     pub fn needs_all(self, step: &'static str) -> Self {
         self.edge(None, step, true)
+    }
+
+    /// Waits until `step` has ended on `host`, however it ended.
+    pub fn after_on(self, host: &str, step: &'static str) -> Self {
+        self.edge(Some(host), step, false)
     }
 
     /// Waits until `step` has ended on every host, however it ended.

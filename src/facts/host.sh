@@ -5,7 +5,14 @@ shopt -s nullglob
 etcd_dir=$1 containerd_dir=$2
 
 say() { printf '%s %s\n' "$1" "${*:2}"; }
-each() { sed "s/^/$1 /"; }
+# Starting a program costs more than all the rest, so small files are read by the shell itself.
+each() { while IFS= read -r line || [[ -n $line ]]; do say "$1" "$line"; done; }
+first_line() { line='' && read -r line <"$1"; } 2>/dev/null
+has_line() {
+    [[ -r $2 ]] || return
+    while read -r line || [[ -n $line ]]; do [[ ! $line =~ $1 ]] || return 0; done <"$2"
+    return 1
+}
 
 say time_ms "$(date +%s%3N)"
 (
@@ -20,29 +27,34 @@ read -r node_name kernel machine < <(uname -nrm)
 say hostname "$node_name"
 say kernel "$kernel"
 say machine "$machine"
-say machine_id "$(cat /etc/machine-id 2>/dev/null)"
-say product_uuid "$(cat /sys/class/dmi/id/product_uuid 2>/dev/null)"
+first_line /etc/machine-id
+say machine_id "$line"
+first_line /sys/class/dmi/id/product_uuid
+say product_uuid "$line"
 say glibc "$(getconf GNU_LIBC_VERSION 2>/dev/null)"
 say cpus "$(nproc)"
-awk '/^MemTotal/ { print "memory_kb", $2 }' /proc/meminfo
+has_line '^MemTotal: +([0-9]+)' /proc/meminfo && say memory_kb "${BASH_REMATCH[1]}"
 disk=$containerd_dir
 while [[ ! -d $disk ]]; do disk=${disk%/*}; disk=${disk:-/}; done
-df -Pk "$disk" | awk 'NR == 2 { print "disk_free_kb", $4 }'
+{ read -r _ && read -r _ _ _ free _ && say disk_free_kb "$free"; } < <(df -Pk "$disk")
 [[ -d /run/systemd/system ]] && say flag systemd
 
 if [[ -e /sys/fs/cgroup/cgroup.controllers ]]; then
     say flag cgroup-v2
-    tr ' ' '\n' </sys/fs/cgroup/cgroup.controllers | each controller
+    first_line /sys/fs/cgroup/cgroup.controllers
+    for name in $line; do say controller "$name"; done
 else
-    awk '$4 == 1 { print "controller", $1 }' /proc/cgroups
+    while read -r name _ _ enabled; do [[ $enabled == 1 ]] && say controller "$name"; done </proc/cgroups
 fi
-awk 'NR > 1 { print "swap", $1 }' /proc/swaps 2>/dev/null
-grep -qsE '^[^#[:space:]]+[[:space:]]+[^[:space:]]+[[:space:]]+swap[[:space:]]' /etc/fstab && say flag swap-at-boot
-grep -qsx 1 /sys/fs/selinux/enforce && say flag selinux-enforcing
-grep -qsx SELINUX=enforcing /etc/selinux/config && say flag selinux-at-boot
-grep -qsx ENABLED=yes /etc/ufw/ufw.conf && have ufw && say flag ufw
+{ read -r _ && while read -r name _; do say swap "$name"; done; } 2>/dev/null </proc/swaps
+has_line '^[^#[:space:]]+[[:space:]]+[^[:space:]]+[[:space:]]+swap[[:space:]]' /etc/fstab && say flag swap-at-boot
+has_line '^1$' /sys/fs/selinux/enforce && say flag selinux-enforcing
+has_line '^SELINUX=enforcing$' /etc/selinux/config && say flag selinux-at-boot
+has_line '^ENABLED=yes$' /etc/ufw/ufw.conf && have ufw && say flag ufw
 [[ -s /run/systemd/resolve/resolv.conf ]] && say flag resolved
-awk '$1 == "nameserver" { print "nameserver", $2 }' /etc/resolv.conf 2>/dev/null
+while read -r name address _ || [[ -n $name ]]; do
+    [[ $name == nameserver ]] && say nameserver "$address"
+done 2>/dev/null </etc/resolv.conf
 
 # A capability may be built in, loaded, or waiting in a module.
 capable() {
@@ -52,16 +64,19 @@ capable br_netfilter /proc/sys/net/bridge/bridge-nf-call-iptables
 capable ip_vs /proc/net/ip_vs
 capable ipip /sys/module/ipip
 capable vxlan /sys/module/vxlan
-if grep -qw overlay /proc/filesystems; then say capability overlay; else capable overlay /sys/module/overlay; fi
+if has_line '[[:space:]]overlay$' /proc/filesystems; then say capability overlay; else capable overlay /sys/module/overlay; fi
 for key in net/ipv4/ip_forward net/bridge/bridge-nf-call-iptables; do
-    grep -qsx 1 "/proc/sys/$key" && say sysctl_on "${key//\//.}"
+    first_line "/proc/sys/$key"
+    [[ $line == 1 ]] && say sysctl_on "${key//\//.}"
 done
 
-ip -o -4 addr show scope global | awk '{ print "address", $2, $4 }'
-ip -o link | awk '{ sub(/[@:].*/, "", $2); print "link", $2, $5 }'
-ip -o link | grep -oE 'link/ether [0-9a-f:]+' | sed 's,^link/ether,mac,'
-ip -4 route show default | head -n 1 | each default_route
-ss -Hlntup 2>/dev/null | awk '{ print "listening", $1, $5, $7 }'
+while read -r _ name _ address _; do say address "$name" "$address"; done < <(ip -o -4 addr show scope global)
+while read -r _ name _ _ mtu rest; do
+    say link "${name%%[@:]*}" "$mtu"
+    [[ $rest =~ link/ether\ ([0-9a-f:]+) ]] && say mac "${BASH_REMATCH[1]}"
+done < <(ip -o link)
+read -r line < <(ip -4 route show default) && say default_route "$line"
+while read -r name _ _ _ address _ process _; do say listening "$name" "$address" "$process"; done < <(ss -Hlntup 2>/dev/null)
 
 for name in apt-get dnf yum conntrack iptables nft ipset ethtool tar gzip haproxy keepalived curl docker \
     kubeadm kubelet kubectl containerd containerd-shim-runc-v2 ctr runc etcd etcdctl; do
@@ -70,24 +85,26 @@ done
 inode=$(stat -c %i /var/lib/dpkg/lock-frontend 2>/dev/null) && grep -qs ":$inode " /proc/locks && say flag package-lock
 grep -lsE '^[^#]*(apt\.kubernetes\.io|kubernetes-xenial|packages\.cloud\.google\.com/yum/repos/kubernetes)' \
     /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources} /etc/yum.repos.d/*.repo | each retired_repository
-have kubeadm && say version kubeadm "$(kubeadm version -o short 2>/dev/null)"
-have kubelet && say version kubelet "$(kubelet --version 2>/dev/null)"
-have kubectl && say version kubectl "$(kubectl version --client 2>/dev/null | head -n 1)"
-have containerd && say version containerd "$(containerd --version 2>/dev/null)"
-have runc && say version runc "$(runc --version 2>/dev/null | head -n 1)"
-have etcd && say version etcd "$(etcd --version 2>/dev/null | head -n 1)"
+version() { have "$1" && line=$(exec "$@" 2>/dev/null) && say version "$1" "${line%%$'\n'*}"; }
+# These three only save a push to a host that has yet to join.
+if [[ ! -e /var/lib/kubelet/pki/kubelet-client-current.pem ]]; then
+    version kubeadm version -o short
+    version kubelet --version
+    version kubectl version --client
+fi
+for name in containerd runc etcd; do version "$name" --version; done
 for file in /opt/cni/bin/*; do say cni_plugin "${file##*/}"; done
 for file in /etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist /etc/cni/net.d/*.json; do say cni_config "${file##*/}"; done
 
-systemctl list-units --type service,timer --state active --plain --no-legend --no-pager 2>/dev/null |
-    awk '{ sub(/\.service$/, "", $1); print "active", $1 }'
+units=$(systemctl list-units --type service,timer --state active --plain --no-legend --no-pager 2>/dev/null)
+while read -r name _; do [[ -n $name ]] && say active "${name%.service}"; done <<<"$units"
 for file in /etc/systemd/system/*.wants/*; do
     file=${file##*/}
     say enabled "${file%.service}"
 done
 if [[ -S /run/containerd/containerd.sock ]] && have ctr; then
     timeout 5 ctr plugins ls 2>/dev/null | grep -qE '^io.containerd.grpc.v1 +cri .* ok' && say flag cri
-    timeout 5 ctr -n k8s.io images ls -q 2>/dev/null | grep -v '^sha256:' | each image
+    timeout 5 ctr -n k8s.io images ls -q 2>/dev/null | awk '!/^sha256:/ { print "image", $0 }'
 fi
 
 kube=/etc/kubernetes
@@ -96,30 +113,37 @@ for file in "$kube"/{admin,super-admin,kubelet,bootstrap-kubelet}.conf "$kube"/p
     /var/lib/kubelet/config.yaml /var/lib/kubelet/pki/kubelet-client-current.pem; do
     [[ -e $file ]] && say kube_file "${file##*/}"
 done
-sed -n 's/^ *server: */kubelet_server /p' "$kube/kubelet.conf" 2>/dev/null
+has_line '^server: *(.*)' "$kube/kubelet.conf" && say kubelet_server "${BASH_REMATCH[1]}"
 [[ -s $kube/pki/ca.crt ]] && each ca <"$kube/pki/ca.crt"
 [[ -s $kube/pki/apiserver.crt ]] && each api_certificate <"$kube/pki/apiserver.crt"
 api_ready && say flag api-ready
-started=$(systemctl show --property ActiveEnterTimestampMonotonic --value kubelet 2>/dev/null)
-awk -v started="${started:-0}" 'started > 0 && $1 - started / 1e6 < 90 { print "flag kubelet-starting" }' /proc/uptime
+if [[ -e /var/lib/kubelet/config.yaml ]]; then
+    started=$(systemctl show --property ActiveEnterTimestampMonotonic --value kubelet 2>/dev/null)
+    first_line /proc/uptime
+    ((${started:-0} > 0 && ${line%%.*} - started / 1000000 < 90)) && say flag kubelet-starting
+fi
 if [[ -s $state_dir/cluster && -s $kube/pki/ca.crt ]]; then
     read -r stage digest <"$state_dir/cluster"
     [[ $(sha256sum <"$kube/pki/ca.crt") == "$digest "* ]] && say flag "built-$stage"
 fi
 
-for dir in "$(manifest_flag etcd data-dir)" "$(sed -n 's/^ETCD_DATA_DIR=//p' /etc/etcd.env 2>/dev/null | tr -d '"')" "$etcd_dir" /var/lib/etcd; do
-    [[ -n $dir && -d $dir/member ]] || continue
+dirs=()
+has_line '^- --data-dir=(.+)' "$kube/manifests/etcd.yaml" && dirs+=("${BASH_REMATCH[1]}")
+has_line '^ETCD_DATA_DIR="?([^"]+)' /etc/etcd.env && dirs+=("${BASH_REMATCH[1]}")
+for dir in "${dirs[@]}" "$etcd_dir" /var/lib/etcd; do
+    [[ -d $dir/member ]] || continue
     say etcd_data "$dir"
     # kubeadm stores this key as soon as an API server works. Only a search that ends without it clears the data.
-    timeout 10 grep -rqaF /registry/configmaps/kube-system/kubeadm-config "$dir/member"
+    # The database is small and the log is large, so the one is searched first.
+    timeout 10 grep -rqaF /registry/configmaps/kube-system/kubeadm-config "$dir/member"/sna[p] "$dir/member"
     (($? == 1)) || say flag etcd-held-a-cluster
     break
 done
 
 # shellcheck disable=SC2016
-for file in /etc/etcd.env /etc/systemd/system/etcd.service /etc/ssl/etcd/ssl/*.pem \
+[[ -d /etc/ssl/etcd/ssl ]] && for file in /etc/etcd.env /etc/systemd/system/etcd.service /etc/ssl/etcd/ssl/*.pem \
     "$kube"/pki/{etcd/ca,apiserver-etcd-client}.crt; do
-    [[ -s $file && -d /etc/ssl/etcd/ssl ]] && printf '%s\0' "$file"
+    [[ -s $file ]] && printf '%s\0' "$file"
 done | xargs -0r awk '
     FILENAME ~ /-key\.pem$/ || /PRIVATE KEY/ { print "etcd_file " FILENAME "\t"; nextfile }
     { print "etcd_file " FILENAME "\t" $0 }'

@@ -3,7 +3,11 @@
 
 # manifest_flag COMPONENT FLAG: the flag's value in that static pod.
 manifest_flag() {
-    sed -n "s/^ *- --$2=//p" "/etc/kubernetes/manifests/$1.yaml" 2>/dev/null | tail -n 1 || true
+    local line value=''
+    while read -r line; do
+        if [[ $line == "- --$2="* ]]; then value=${line#*=}; fi
+    done 2>/dev/null <"/etc/kubernetes/manifests/$1.yaml" || true
+    [[ -z $value ]] || printf '%s\n' "$value"
 }
 
 # kubectl against this host's own API server, so that nothing depends on the endpoint.

@@ -16,7 +16,7 @@ const DONE_ONCE_THE_API_ANSWERS: &str = "preflight,certs,kubeconfig,etcd,control
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     let step = Step::new(&run.first, BOOTSTRAP, step::INIT)
-        .needs(step::IMAGES)
+        .needs_each(step::PREPARED)
         .needs(step::HOSTS_FILE)
         .needs(step::ENDPOINT)
         .needs(step::KUBE_VIP)

@@ -44,10 +44,14 @@ pub mod step {
     /// On a cluster that we did not build: its certificate folder and kernel settings.
     pub const LAYOUT: &str = "layout";
     pub const FIREWALL: &str = "firewall";
+    /// The programs that pulling images takes.
     pub const BINARIES: &str = "binaries";
+    /// The other programs, which can arrive meanwhile.
+    pub const NODE_BINARIES: &str = "node-binaries";
     pub const RUNTIME: &str = "runtime";
-    /// The last of `prepare`: after it, kubeadm can run.
     pub const IMAGES: &str = "images";
+    /// The ends of `prepare`: after them, kubeadm can run.
+    pub const PREPARED: &[&str] = &[IMAGES, NODE_BINARIES, PACKAGES, FIREWALL];
     /// On a control plane: its client certificate for etcd as a service is in place.
     pub const ETCD_CLIENT: &str = "etcd-client";
     /// On an etcd host: its member is a healthy voter.

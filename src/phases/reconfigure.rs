@@ -128,7 +128,7 @@ fn rolling(run: &Arc<Run>, target: &Target) -> Option<Step> {
         .changes(files.changes(facts))
         .changes(restarts.iter().map(|(_, summary, _)| Change::new(*summary).impact(Impact::Restart)))
         .needs(step::RUNTIME)
-        .needs(step::IMAGES)
+        .needs_each(step::PREPARED)
         .needs(step::ENDPOINT)
         .needs(step::INIT)
         .needs_all(step::ETCD_MEMBER);

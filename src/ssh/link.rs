@@ -1,7 +1,7 @@
 //! One host's connection, opened when first needed and again when it drops.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::CancellationToken;
@@ -17,6 +17,7 @@ use crate::spec::Access;
 const SESSIONS: usize = 6;
 /// How often a refused handshake or session is tried again.
 const ATTEMPTS: u32 = 8;
+const LONGEST_TURN: Duration = Duration::from_secs(1800);
 
 #[derive(Clone)]
 pub struct Link {
@@ -88,7 +89,10 @@ impl Link {
 
     async fn run_with(&self, script: &Script, lines: Lines<'_>) -> Result<Output, Error> {
         let _session = self.shared.sessions.acquire().await;
-        let mut attempt = 0;
+        let (mut attempt, began) = (0, Instant::now());
+        // Where sshd allows few sessions, our own long ones may have them all.
+        let awaits_turn =
+            || self.shared.sessions.available_permits() < SESSIONS - 1 && began.elapsed() < LONGEST_TURN;
         loop {
             let open = self.open().await?;
             if self.fence.as_ref().is_some_and(CancellationToken::is_cancelled) {
@@ -96,7 +100,7 @@ impl Link {
             }
             match within_deadline(&open.master, &open.privilege, script, lines).await {
                 // The script never started, so starting it again is safe.
-                Err(error) if error.fault == Fault::Busy && attempt < ATTEMPTS => {
+                Err(error) if error.fault == Fault::Busy && (attempt < ATTEMPTS || awaits_turn()) => {
                     back_off(&mut attempt).await
                 }
                 result => return result,

@@ -26,7 +26,7 @@ make_state_dir() {
 # own PATH: call before writing a file, so that `reset` can remove it or put the original back.
 own() {
     make_state_dir
-    if grep -qsxF -- "$1" "$state_dir/owned"; then return; fi
+    if [[ -s $state_dir/owned && $'\n'$(<"$state_dir/owned")$'\n' == *$'\n'"$1"$'\n'* ]]; then return; fi
     if [[ -e $1 || -L $1 ]]; then
         mkdir -p "$state_dir/originals${1%/*}"
         cp -a -- "$1" "$state_dir/originals$1"

@@ -66,11 +66,23 @@ install() {
   ratio 'second apply' keelwright
 }
 
+# The last run's test pods are gone, its writes are on disk, and the cores are as idle as they get.
+settle() {
+  local busy=100 before=101
+  lab on cp1 kubectl --kubeconfig /etc/kubernetes/admin.conf delete namespaces -l keelwright/test >/dev/null
+  sync
+  while ((busy < before)); do
+    before=$busy
+    busy=$(vmstat 3 2 | awk 'END { print 100 - $15 }')
+  done
+  note 'busy %' "$busy"
+}
+
 # So that every run finds a cluster of the same size.
 discard() {
   lab stop "$1"
   lab on cp1 kubectl --kubeconfig /etc/kubernetes/admin.conf delete node "$1" >/dev/null
-  sync
+  settle
 }
 
 add() {
@@ -78,7 +90,7 @@ add() {
   fresh_lab --workers $(($1 - 3)) --spare $((2 * pairs))
   pair=0 timed cluster keelwright apply --yes
   cp hosts.yaml "$work/hosts.yaml"
-  sync
+  settle
   for pair in $(seq "$pairs"); do
     baseline add 10.77.0.11 "10.77.0.$((69 + 2 * pair))"
     discard "spare$((2 * pair - 1))"
@@ -88,7 +100,7 @@ add() {
     timed_apply
     discard "$spare"
   done
-  medians cluster script keelwright verify whole
+  medians cluster 'busy %' script keelwright verify whole
   ratio keelwright script
 }
 

@@ -18,7 +18,7 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     let mut previous_plane: Option<&str> = None;
     for target in run.new_nodes().filter(|target| target.name != run.first) {
         let mut step = Step::new(target.name, JOIN, step::JOIN)
-            .needs(step::IMAGES)
+            .needs_each(step::PREPARED)
             .needs(step::LAYOUT)
             .needs(step::HOSTS_FILE)
             .needs(step::ENDPOINT)
@@ -72,7 +72,11 @@ async fn join(run: &Run, progress: &Progress) -> Result<Done, Failure> {
     }
     target.put(files).await?;
     progress.doing("running kubeadm join");
-    let script = script!("join.sh").using(kubeadm::SHELL).arg(if run.is_ours() { "ours" } else { "theirs" });
+    let script = script!("join.sh").using(kubeadm::SHELL).using(crate::kube::SHELL).arg(if run.is_ours() {
+        "ours"
+    } else {
+        "theirs"
+    });
     kubeadm::run(run, &target, progress, &script.words()).await?;
     await_node(run, &target, progress).await?;
     Ok(Done::Changed(format!("joined as {}", if plane { "a control plane" } else { "a worker" })))

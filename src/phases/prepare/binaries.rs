@@ -55,15 +55,33 @@ pub fn needs_static_containerd(facts: &HostFacts) -> bool {
 }
 
 pub fn plan(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
+    let for_pulls = [Component::Containerd, Component::Runc, Component::Kubeadm];
+    let (early, late) = missing(run.spec(), target.host.roles, target.facts)
+        .into_iter()
+        .partition(|(component, _)| for_pulls.contains(component));
+    plan_pushes(run, target, plan, step::BINARIES, early);
+    plan_pushes(run, target, plan, step::NODE_BINARIES, late);
+}
+
+fn plan_pushes(
+    run: &Arc<Run>,
+    target: &Target,
+    plan: &mut Plan,
+    name: &'static str,
+    missing: Vec<(Component, Install)>,
+) {
     let artifact = |component| {
         artifacts::component(run.spec(), component, target.node.arch, needs_static_containerd(target.facts))
     };
-    let missing = missing(run.spec(), target.host.roles, target.facts);
     let wanted: Vec<(Artifact, Install)> =
         missing.into_iter().map(|(component, how)| (artifact(component), how)).collect();
-    let mut step = Step::new(target.name, PREPARE, step::BINARIES).needs(step::CLEANUP);
+    let mut step = Step::new(target.name, PREPARE, name).needs(step::CLEANUP);
     if !["tar", "gzip"].iter().all(|name| target.facts.commands.contains(*name)) {
         step = step.needs(step::PACKAGES);
+    }
+    // All pushes share this machine's link, and the others can have it while the first runs init.
+    if run.survey.live().is_none() && target.name != run.first {
+        step = step.after_on(&run.first, name);
     }
     for (artifact, _) in &wanted {
         plan.download(target.name, artifact);

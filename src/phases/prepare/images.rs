@@ -9,10 +9,7 @@ use crate::render::{File, containerd, kube_vip, kubeadm};
 use crate::ssh::script;
 
 pub fn bare_step(target: &Target) -> Step {
-    Step::new(target.name, PREPARE, step::IMAGES)
-        .needs(step::RUNTIME)
-        .needs(step::PACKAGES)
-        .needs(step::FIREWALL)
+    Step::new(target.name, PREPARE, step::IMAGES).needs(step::RUNTIME)
 }
 
 pub fn step(run: &Arc<Run>, target: &Target) -> Step {

@@ -13,21 +13,24 @@ trap 'rm -rf "$work"' EXIT
 got=$(tee "$work/download" | sha256sum)
 [[ $got == "$wanted "* ]] || die "the upload for $destination arrived damaged or cut short"
 
-put() {
-    chmod 755 "$1"
-    # After a power cut, a program must be whole or absent.
-    sync "$1"
-    own "$2"
-    mv -f "$1" "$2"
-    if have restorecon; then restorecon "$2" || true; fi
-}
-
 if [[ $kind == program ]]; then
-    put "$work/download" "$destination"
-    exit
+    programs=("$work/${destination##*/}")
+    mv "$work/download" "${programs[0]}"
+else
+    mkdir "$work/files"
+    tar -xzf "$work/download" --no-same-owner -C "$work/files"
+    programs=()
+    while IFS= read -r -d '' program; do
+        if [[ $kind == unpack || ! -s $folder/${program##*/} ]]; then programs+=("$program"); fi
+    done < <(find "$work/files" -type f -perm -u=x -print0)
+    ((${#programs[@]})) || exit 0
 fi
-mkdir "$work/files"
-tar -xzf "$work/download" --no-same-owner -C "$work/files"
-while IFS= read -r -d '' program; do
-    if [[ $kind == unpack || ! -s $folder/${program##*/} ]]; then put "$program" "$folder/${program##*/}"; fi
-done < <(find "$work/files" -type f -perm -u=x -print0)
+
+placed=()
+for program in "${programs[@]}"; do placed+=("$folder/${program##*/}"); done
+chmod 755 "${programs[@]}"
+# After a power cut, a program must be whole or absent.
+sync "${programs[@]}"
+for program in "${placed[@]}"; do own "$program"; done
+mv -f "${programs[@]}" "$folder/"
+if have restorecon; then restorecon "${placed[@]}" || true; fi

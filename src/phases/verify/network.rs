@@ -25,7 +25,9 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     let step = Step::new(anchor.name, VERIFY, ANCHOR)
         .needs(step::NODE_READY)
         .needs_all(step::DNS)
-        .needs_all(step::POD_NETWORK);
+        .needs_all(step::POD_NETWORK)
+        // Of no use before a node has joined, and a pull and a join leave it time enough.
+        .after_all(step::RUNTIME);
     let shared = run.clone();
     plan.add(
         step.after_all(step::RECONFIGURE)

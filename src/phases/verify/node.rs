@@ -15,7 +15,7 @@ pub fn step(run: &Arc<Run>, target: &Target) -> Step {
         .needs(step::HAND_OVER)
         .needs(step::JOIN)
         .needs(step::RUNTIME)
-        .needs(step::IMAGES)
+        .needs_each(step::PREPARED)
         .needs(step::ENDPOINT)
         .needs(step::ENDPOINT_AFTER_JOIN)
         .needs(step::LABELS)
