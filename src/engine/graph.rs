@@ -52,7 +52,14 @@ pub(super) type Action = Box<dyn FnOnce(Progress) -> BoxFuture<'static, Result<D
 pub(super) struct Edge {
     pub host: Option<String>,
     pub step: &'static str,
-    pub must_succeed: bool,
+    pub wait: Wait,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Wait {
+    AllSucceeded,
+    AllEnded,
+    FirstEnded,
 }
 
 pub struct Step {
@@ -89,22 +96,27 @@ impl Step {
     }
 
     pub fn needs_on(self, host: &str, step: &'static str) -> Self {
-        self.edge(Some(host), step, true)
+        self.edge(Some(host), step, Wait::AllSucceeded)
     }
 
     /// Runs only if `step` succeeded on every host that has it.
     pub fn needs_all(self, step: &'static str) -> Self {
-        self.edge(None, step, true)
+        self.edge(None, step, Wait::AllSucceeded)
     }
 
     /// Waits until `step` has ended on `host`, however it ended.
     pub fn after_on(self, host: &str, step: &'static str) -> Self {
-        self.edge(Some(host), step, false)
+        self.edge(Some(host), step, Wait::AllEnded)
     }
 
     /// Waits until `step` has ended on every host, however it ended.
     pub fn after_all(self, step: &'static str) -> Self {
-        self.edge(None, step, false)
+        self.edge(None, step, Wait::AllEnded)
+    }
+
+    /// Waits until `step` has ended on any one host, however it ended. A step can have one such edge.
+    pub fn after_any(self, step: &'static str) -> Self {
+        self.edge(None, step, Wait::FirstEnded)
     }
 
     pub fn run<F>(mut self, action: impl FnOnce(Progress) -> F + Send + Sync + 'static) -> Self
@@ -115,8 +127,8 @@ impl Step {
         self
     }
 
-    fn edge(mut self, host: Option<&str>, step: &'static str, must_succeed: bool) -> Self {
-        self.edges.push(Edge { host: host.map(str::to_owned), step, must_succeed });
+    fn edge(mut self, host: Option<&str>, step: &'static str, wait: Wait) -> Self {
+        self.edges.push(Edge { host: host.map(str::to_owned), step, wait });
         self
     }
 }

@@ -1,12 +1,13 @@
 //! The scheduler.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use super::graph::Wait;
 use super::{Done, Failure, Graph, Progress, Reporter, Status, Step, StepId};
 
 #[derive(Debug, Default)]
@@ -29,9 +30,11 @@ impl Summary {
 struct Schedule<'a> {
     steps: Vec<Step>,
     status: Vec<Status>,
-    /// For each step, those that wait for it, and whether they need it to succeed.
-    waiters: Vec<Vec<(usize, bool)>>,
+    /// For each step, those that wait for it, and how.
+    waiters: Vec<Vec<(usize, Wait)>>,
     waiting_for: Vec<usize>,
+    /// The steps that still wait for the first of several.
+    awaiting_first: HashSet<usize>,
     /// The failed step at the root of the chain that blocks each step.
     blocker: Vec<Option<usize>>,
     /// Ordered, so that steps listed first get the free slots.
@@ -92,18 +95,21 @@ impl<'a> Schedule<'a> {
             reporter.status(id, Status::Pending, "");
         }
         let (mut waiters, mut waiting_for) = (vec![Vec::new(); steps.len()], vec![0; steps.len()]);
+        let mut awaiting_first = HashSet::new();
         for (index, step) in steps.iter().enumerate() {
             for edge in &step.edges {
                 let awaited = named.get(&(edge.host.as_deref(), edge.step)).into_iter().flatten();
                 for &other in awaited.filter(|&&other| other != index) {
-                    waiters[other].push((index, edge.must_succeed));
-                    waiting_for[index] += 1;
+                    waiters[other].push((index, edge.wait));
+                    if edge.wait != Wait::FirstEnded || awaiting_first.insert(index) {
+                        waiting_for[index] += 1;
+                    }
                 }
             }
         }
         let ready = (0..steps.len()).filter(|&index| waiting_for[index] == 0).collect();
         let (status, blocker) = (vec![Status::Pending; steps.len()], vec![None; steps.len()]);
-        Self { steps, status, waiters, waiting_for, blocker, ready, reporter }
+        Self { steps, status, waiters, waiting_for, awaiting_first, blocker, ready, reporter }
     }
 
     fn begin(&mut self, index: usize) -> Option<super::graph::Action> {
@@ -131,8 +137,11 @@ impl<'a> Schedule<'a> {
         self.status[index] = status;
         // A step that had nothing to do still passes on what blocks it.
         let root = self.blocker[index].or((!status.is_success()).then_some(index));
-        for (waiter, must_succeed) in std::mem::take(&mut self.waiters[index]) {
-            if must_succeed && self.blocker[waiter].is_none() {
+        for (waiter, wait) in std::mem::take(&mut self.waiters[index]) {
+            if wait == Wait::FirstEnded && !self.awaiting_first.remove(&waiter) {
+                continue;
+            }
+            if wait == Wait::AllSucceeded && self.blocker[waiter].is_none() {
                 self.blocker[waiter] = root;
             }
             self.waiting_for[waiter] -= 1;

@@ -63,6 +63,23 @@ async fn stopping_lets_the_running_step_end_and_starts_no_other() {
 }
 
 #[tokio::test]
+async fn waiting_for_any_one_step_is_over_with_the_first_and_does_not_cut_other_waits_short() {
+    let steps = vec![
+        works("a", "one"),
+        works("b", "one"),
+        // Can begin only after `early`, which therefore cannot have waited for it.
+        works("c", "one").needs_on("d", "early"),
+        works("d", "early").after_any("one"),
+        works("d", "late").after_any("one").needs("never"),
+        works("d", "never").needs("late"),
+        works("d", "alone").after_any("absent"),
+    ];
+    let (got, _) = statuses(steps, &CancellationToken::new()).await;
+    use Status::*;
+    assert_eq!(got, [Changed, Changed, Changed, Changed, Cancelled, Cancelled, Changed]);
+}
+
+#[tokio::test]
 async fn a_cycle_is_never_a_success() {
     let steps = vec![works("a", "one").needs("two"), works("a", "two").needs("one")];
     assert!(!run(Graph { steps }, 1, &Reporter::unheard(), &CancellationToken::new()).await.succeeded());

@@ -106,7 +106,7 @@ impl Job {
                 let progress = Progress::new(id.clone(), &self.reporter, &self.stop);
                 progress.doing(format!("following the {name} job of an earlier run"));
                 let result = match name {
-                    kubeadm::JOB => kubeadm::run(run, &target, &progress, &[]).await,
+                    kubeadm::JOB => kubeadm::run(run, &target, &progress, &[], |_| {}).await,
                     _ => target
                         .link
                         .job(name, &[], 900, &|line| progress.log(line))

@@ -51,7 +51,7 @@ async fn init(run: &Run, progress: &Progress, resume: bool) -> Result<Done, Fail
     }
     progress.doing("running kubeadm init");
     let script = script!("init.sh").using(kubeadm::SHELL).args(flags);
-    kubeadm::run(run, &target, progress, &script.words()).await?;
+    kubeadm::run(run, &target, progress, &script.words(), |_| {}).await?;
 
     let record = serde_json::to_string_pretty(&Record::of(spec)).unwrap_or_default();
     let metadata = json!({ "name": Record::NAME, "namespace": "kube-system" });

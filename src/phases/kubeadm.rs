@@ -18,18 +18,20 @@ const SECONDS: u64 = 900;
 const FIRST_LOOK: Duration = Duration::from_secs(12);
 const LOOK_EVERY: Duration = Duration::from_secs(6);
 
-/// An empty `command` follows the job that an earlier run left running.
+/// An empty `command` follows the job that an earlier run left running. `heard` gets each line of output.
 pub async fn run(
     run: &Run,
     target: &Target<'_>,
     progress: &Progress,
     command: &[String],
+    heard: impl Fn(&str) + Send + Sync,
 ) -> Result<(), Failure> {
     let began = jiff::Timestamp::now().as_second();
     let said = std::sync::Mutex::new(String::new());
     let so_far = || said.lock().map(|said| said.clone()).unwrap_or_default();
     let log = |line: &str| {
         progress.log(line);
+        heard(line);
         if let (Ok(mut said), true) = (said.lock(), line.len() < 4096) {
             let excess = said.floor_char_boundary(said.len().saturating_sub(64 << 10));
             said.drain(..excess);

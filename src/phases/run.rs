@@ -43,6 +43,8 @@ pub struct Run {
     /// Makes the names of this run's test objects unique.
     pub id: String,
     pub(super) credentials: OnceLock<Credentials>,
+    /// Held by the control plane whose etcd member is joining.
+    pub(super) etcd_turn: tokio::sync::Mutex<()>,
     links: BTreeMap<String, Link>,
 }
 
@@ -92,6 +94,7 @@ impl Run {
             etcd: Etcd::new(linked(etcd_hosts)),
             id: format!("{:x}", jiff::Timestamp::now().as_millisecond()),
             credentials: OnceLock::new(),
+            etcd_turn: tokio::sync::Mutex::default(),
             first,
             newcomers,
             links,

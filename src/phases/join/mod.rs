@@ -3,7 +3,7 @@
 pub mod labels;
 mod mounts;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::run::Target;
 use super::wait::{self, Poll};
@@ -13,6 +13,9 @@ use crate::kube::{UNVERIFIED, etcd};
 use crate::render;
 use crate::spec::{EtcdMode, Taint};
 use crate::ssh::script;
+
+/// What kubeadm says once it has promoted the learner. If it never does, the turn ends with the join.
+const ETCD_MEMBER_VOTES: &str = "[etcd] Waiting for the new etcd member to join";
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     let mut previous_plane: Option<&str> = None;
@@ -70,6 +73,12 @@ async fn join(run: &Run, progress: &Progress) -> Result<Done, Failure> {
     } else {
         files.extend(render::kubeadm::patches(spec));
     }
+    let turn = Mutex::new(etcd_turn(run, &target, progress).await?);
+    let pass_turn = |line: &str| {
+        if let (true, Ok(mut turn)) = (line.starts_with(ETCD_MEMBER_VOTES), turn.lock()) {
+            *turn = None;
+        }
+    };
     target.put(files).await?;
     progress.doing("running kubeadm join");
     let script = script!("join.sh").using(kubeadm::SHELL).using(crate::kube::SHELL).arg(if run.is_ours() {
@@ -77,9 +86,26 @@ async fn join(run: &Run, progress: &Progress) -> Result<Done, Failure> {
     } else {
         "theirs"
     });
-    kubeadm::run(run, &target, progress, &script.words()).await?;
+    kubeadm::run(run, &target, progress, &script.words(), pass_turn).await?;
     await_node(run, &target, progress).await?;
     Ok(Done::Changed(format!("joined as {}", if plane { "a control plane" } else { "a worker" })))
+}
+
+/// etcd takes one learner at a time. kubeadm would wait for that by itself, but with the API server
+/// already started, which backs off for longer and longer and then exits.
+async fn etcd_turn<'a>(
+    run: &'a Run,
+    target: &Target<'_>,
+    progress: &Progress,
+) -> Result<Option<tokio::sync::MutexGuard<'a, ()>>, Failure> {
+    if !target.node.roles.control_plane || run.spec().etcd.mode != EtcdMode::Stacked {
+        return Ok(None);
+    }
+    if let Ok(turn) = run.etcd_turn.try_lock() {
+        return Ok(Some(turn));
+    }
+    progress.doing("waiting for another control plane's etcd member to join");
+    progress.stop.run_until_cancelled(run.etcd_turn.lock()).await.map(Some).ok_or_else(Failure::interrupted)
 }
 
 async fn guard_etcd(run: &Run, progress: &Progress) -> Result<(), Failure> {

@@ -14,33 +14,29 @@ use crate::text;
 
 /// On everything that a test leaves in the cluster, so that a later run can sweep it.
 pub const TEST_LABEL: &str = "keelwright/test";
-/// The test pod that the other nodes call.
-const ANCHOR: &str = "test-pod";
+const POD: &str = "test-pod";
 /// The namespace and selector of its pods.
 const COREDNS: (&str, &str) = ("kube-system", "k8s-app=kube-dns");
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     let tested: Vec<Target> = super::nodes(run).filter(|target| is_due(run, plan, target)).collect();
     let Some(anchor) = anchor(run).filter(|_| !tested.is_empty()) else { return plan_dns_only(run, plan) };
-    let step = Step::new(anchor.name, VERIFY, ANCHOR)
-        .needs(step::NODE_READY)
-        .needs_all(step::DNS)
-        .needs_all(step::POD_NETWORK)
-        // Of no use before a node has joined, and a pull and a join leave it time enough.
-        .after_all(step::RUNTIME);
-    let shared = run.clone();
-    plan.add(
+    let pod_on = |host: &str| {
+        let step = Step::new(host, VERIFY, POD).needs(step::NODE_READY).needs_all(step::POD_NETWORK);
+        let (run, is_anchor) = (run.clone(), host == anchor.name);
         step.after_all(step::RECONFIGURE)
-            .run(|progress| async move { start_anchor(&shared, &progress).await }),
-    );
+            .run(move |progress| async move { start_pod(&run, &progress, is_anchor).await })
+    };
+    // Until a node has joined, nothing calls it.
+    plan.add(pod_on(anchor.name).needs_all(step::DNS).after_any(step::JOIN));
 
     for target in tested {
-        let mut step = Step::new(target.name, VERIFY, step::NETWORK)
-            .needs(step::NODE_READY)
-            .needs_on(anchor.name, ANCHOR);
+        let mut step = Step::new(target.name, VERIFY, step::NETWORK).needs(POD).needs_on(anchor.name, POD);
         if target.name == anchor.name {
             // By then it is known which other node has a pod that works.
             step = step.after_all(step::NETWORK);
+        } else {
+            plan.add(pod_on(target.name));
         }
         let (run, anchor) = (run.clone(), anchor.name.to_owned());
         plan.add(step.run(|progress| async move { test(&run, &progress, &anchor).await }));
@@ -75,7 +71,7 @@ fn is_due(run: &Run, plan: &Plan, target: &Target) -> bool {
     changed || run.scope.verify_all || node.has_taint(UNVERIFIED) || (run.is_ours() && !node.is_verified())
 }
 
-/// A node that is known to work, where there is one.
+/// The node whose test pod the others call: one that is known to work, where there is one.
 fn anchor(run: &Run) -> Option<Target<'_>> {
     let works = |target: &Target| {
         let node = run.survey.node_of(target.name).filter(|_| !run.newcomers.contains(target.name));
@@ -101,21 +97,15 @@ fn name_for(run: &Run, host: &str) -> String {
     format!("test-{}", run.spec().hosts.iter().position(|each| each.name == host).unwrap_or_default())
 }
 
-async fn start_anchor(run: &Run, progress: &Progress) -> Result<Done, Failure> {
+async fn start_pod(run: &Run, progress: &Progress, is_anchor: bool) -> Result<Done, Failure> {
     let target = run.target(&progress.id.host)?;
-    start_pod(run, &target, progress).await?;
-    if run.is_ours() {
+    let (namespace, name) = (namespace(run), name_for(run, target.name));
+    run.kube.apply(&objects(run, &namespace, &name, &target.node.name)).await?;
+    pods::ready(run, progress, "the test pod", (&namespace, &format!("{TEST_LABEL}={name}")), 1).await?;
+    if is_anchor && run.is_ours() {
         pods::ready(run, progress, "CoreDNS", COREDNS, 1).await?;
     }
     Ok(Done::Already("a test pod runs".to_owned()))
-}
-
-async fn start_pod(run: &Run, target: &Target<'_>, progress: &Progress) -> Result<(), Failure> {
-    let (namespace, name) = (namespace(run), name_for(run, target.name));
-    run.kube.apply(&objects(run, &namespace, &name, &target.node.name)).await?;
-    pods::ready(run, progress, "the test pod", (&namespace, &format!("{TEST_LABEL}={name}")), 1)
-        .await
-        .map(drop)
 }
 
 async fn test(run: &Run, progress: &Progress, anchor: &str) -> Result<Done, Failure> {
@@ -124,7 +114,6 @@ async fn test(run: &Run, progress: &Progress, anchor: &str) -> Result<Done, Fail
     let (peer, peer_node) = if target.name == anchor {
         working_peer(run, &target).await?
     } else {
-        start_pod(run, &target, progress).await?;
         (name_for(run, anchor), run.target(anchor)?.node.name.clone())
     };
     let service = format!("{peer}.{namespace}.svc.{}", run.spec().network.dns_domain);
@@ -143,9 +132,9 @@ async fn test(run: &Run, progress: &Progress, anchor: &str) -> Result<Done, Fail
     answered.await.map_err(|failure| match failure.is_interruption() {
         true => failure,
         false if peer_node == target.node.name => {
-    failure.id("pod-network-broken").fix("read the logs of CoreDNS and of kube-proxy on this node")
-}
-false => failure.id("pod-network-broken").fix(format!(
+            failure.id("pod-network-broken").fix("read the logs of CoreDNS and of kube-proxy on this node")
+        }
+        false => failure.id("pod-network-broken").fix(format!(
             "check that pod traffic passes between {} and {peer_node}: firewall, routes, and kube-proxy's log on this node",
             target.node.name
         )),
