@@ -49,10 +49,11 @@ place() {
 
 # await SECONDS COMMAND...: succeeds as soon as the command does.
 await() {
-    local until=$((SECONDS + $1))
+    local until=$((SECONDS + $1)) pause=0.05
     shift
     until "$@"; do
         ((SECONDS < until)) || return 1
-        sleep 0.25
+        sleep "$pause"
+        pause=0.25
     done
 }

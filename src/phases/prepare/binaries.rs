@@ -59,15 +59,24 @@ pub fn plan(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
     let (early, late) = missing(run.spec(), target.host.roles, target.facts)
         .into_iter()
         .partition(|(component, _)| for_pulls.contains(component));
-    plan_pushes(run, target, plan, step::BINARIES, early);
-    plan_pushes(run, target, plan, step::NODE_BINARIES, late);
+    let mut first = Step::new(target.name, PREPARE, step::BINARIES).needs(step::CLEANUP);
+    if !["tar", "gzip"].iter().all(|name| target.facts.commands.contains(*name)) {
+        first = first.needs(step::PACKAGES);
+    }
+    // All pushes share this machine's link, and the other hosts can have it while one runs init.
+    if run.survey.live().is_none() && target.name != run.first {
+        first = first.after_on(&run.first, step::NODE_BINARIES);
+    }
+    let second = Step::new(target.name, PREPARE, step::NODE_BINARIES).needs(step::BINARIES);
+    plan_pushes(run, target, plan, first, early);
+    plan_pushes(run, target, plan, second, late);
 }
 
 fn plan_pushes(
     run: &Arc<Run>,
     target: &Target,
     plan: &mut Plan,
-    name: &'static str,
+    mut step: Step,
     missing: Vec<(Component, Install)>,
 ) {
     let artifact = |component| {
@@ -75,14 +84,6 @@ fn plan_pushes(
     };
     let wanted: Vec<(Artifact, Install)> =
         missing.into_iter().map(|(component, how)| (artifact(component), how)).collect();
-    let mut step = Step::new(target.name, PREPARE, name).needs(step::CLEANUP);
-    if !["tar", "gzip"].iter().all(|name| target.facts.commands.contains(*name)) {
-        step = step.needs(step::PACKAGES);
-    }
-    // All pushes share this machine's link, and the others can have it while the first runs init.
-    if run.survey.live().is_none() && target.name != run.first {
-        step = step.after_on(&run.first, name);
-    }
     for (artifact, _) in &wanted {
         plan.download(target.name, artifact);
         step = step.change(format!("install {}", artifact.name));

@@ -82,6 +82,7 @@ fn lock_down_hosts(lab: &Lab) {
         lab.on(node, "for dir in /tmp /var/tmp; do mount -t tmpfs -o noexec,mode=1777 tmpfs $dir; done");
         lab.on(node, "cp /bin/true /tmp/; ! /tmp/true");
     }
+    lab.on("w1", "echo 'MaxSessions 2' >/etc/ssh/sshd_config.d/strict.conf && systemctl reload ssh");
     lab.write("group_vars/k8s_cluster.yml", include_str!("../../fixtures/passwords.vault"));
     lab.write("vault-password", VAULT_PASSWORD);
 }
