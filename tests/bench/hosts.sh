@@ -6,18 +6,19 @@
 #   hosts.sh add NODES      one more worker for a cluster of that many nodes
 #   hosts.sh check          23 bare hosts, against `ansible -m setup`
 #   hosts.sh fleet          200 bare hosts, within 1,024 open files
+#   hosts.sh flood SIZE     the wizard, in tmux, while kubeadm prints that much (1G)
 #
 # PAIRS sets the number of pairs (3); LOGS names a folder that keeps every run's output.
 set -euo pipefail
 shopt -s inherit_errexit
 root=$(realpath "$(dirname "$0")/../..")
 export KEELWRIGHT_LAB=${KEELWRIGHT_LAB:-bench} KEELWRIGHT_BIN=${KEELWRIGHT_BIN:-$root/target/release/keelwright}
-export PATH=$root/target/ansible/bin:$PATH
+export LC_ALL=C.UTF-8 PATH=$root/target/ansible/bin:$PATH
 unset {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
 pairs=${PAIRS:-3}
 work=$(mktemp -d)
 logs=$(realpath "${LOGS:-$work}")
-trap 'cd /; lab down; rm -rf "$work"' EXIT
+trap 'cd /; wizard kill-server 2>/dev/null || true; lab down; rm -rf "$work"' EXIT
 # shellcheck source=tests/bench/figures.sh
 source "$root/tests/bench/figures.sh"
 
@@ -134,7 +135,55 @@ fleet() {
   medians check 'peak MB'
 }
 
+wizard() { tmux -S "$work/tmux" "$@"; }
+
+# press KEY TEXT: and waits for the text on the wizard's screen.
+press() {
+  local until=$((SECONDS + 600))
+  [[ -z $1 ]] || wizard send-keys "$1"
+  until [[ $(wizard capture-pane -p) == *"$2"* ]]; do
+    ((SECONDS < until)) || { wizard capture-pane -p >&2 && return 1; }
+    sleep 0.005
+  done
+}
+
+flood() {
+  for pair in $(seq "$pairs"); do
+    fresh_lab --control-planes 1 --workers 0
+    lab on cp1 install /dev/stdin /usr/local/sbin/kubeadm <<END
+#!/bin/sh
+if [ "\$2" = --config ]; then seq -f 'line %.0f of a flood, as long as a line of a log usually is' 1e9 | head -c $1; echo; fi
+exec /usr/local/bin/kubeadm "\$@"
+END
+    wizard new-session -d -x 120 -y 40 "$root/tests/lab/lab" jump \
+      /usr/bin/time -o "$work/peak" -f %M keelwright -i hosts.yaml
+    press '' 'q quit'
+    press c reachable
+    press 6 'Ready to run'
+    press r 'Create cluster'
+    press y bootstrap
+    press l 'of a flood'
+    began=$EPOCHREALTIME
+    : >"$work/figure keys"
+    while [[ $(wizard capture-pane -p | tail -n 4) == *'of a flood'* ]]; do
+      asked=$EPOCHREALTIME
+      press '?' '╭ Keys'
+      note keys "$(since "$asked")"
+      press Escape 'search'
+      sleep 0.2
+    done
+    note 'flood' "$(since "$began")"
+    note 'keys pressed' "$(wc -l <"$work/figure keys")"
+    note 'slowest key' "$(sort -g "$work/figure keys" | tail -n 1)"
+    press Escape 'Succeeded after'
+    wizard send-keys q
+    while wizard has-session 2>/dev/null; do sleep 0.1; done
+    note 'peak MB' $(($(<"$work/peak") / 1024))
+  done
+  medians flood 'keys pressed' 'slowest key' 'peak MB'
+}
+
 case ${1:-}:$# in
-  install:1 | add:2 | check:1 | fleet:1) "$@" ;;
+  install:1 | add:2 | check:1 | fleet:1 | flood:2) "$@" ;;
   *) sed -n '2,/^set /s/^# \?//p' "$0" >&2 && exit 2 ;;
 esac

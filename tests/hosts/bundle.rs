@@ -88,7 +88,7 @@ fn a_cluster_is_installed_and_grown_from_a_bundle_alone() {
     let mut wizard = lab.terminal(&["--bundle", "b.tar"]);
     wizard.wait_for_text("cp1", 20);
     wizard.press(key::ESCAPE);
-    wizard.press_until("c", "reachable", 60);
+    wizard.press_until("c", "• new", 60);
     wizard.press_until("6", "Ready to run", 90);
     wizard.press_until("r", "Add spare1 to cluster", 90);
     wizard.press_until("y", "Succeeded after", 240);
