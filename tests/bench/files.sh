@@ -106,7 +106,7 @@ median() {
 }
 
 "$keelwright" --version
-ansible-inventory --version </dev/null 2>&1 | sed -n 1p
+ansible-inventory --version </dev/null 2>/dev/null | sed -n 1p
 printf '\n%6s %14s %21s %7s %10s\n' hosts 'keelwright, ms' 'ansible-inventory, ms' ratio 'us a host'
 for size in "${sizes[@]}"; do
   inventory "$work/$size" "$size"
@@ -129,7 +129,7 @@ for oversize in yaml:105000 ini:150000; do
   hosts "${oversize#*:}" "${oversize%:*}" >"$file"
   ours=()
   for ((pair = 0; pair < pairs; pair++)); do
-    ours+=("$(microseconds 1 "$keelwright" check --offline -i "$file")")
+    ours+=("$(microseconds 2 "$keelwright" check --offline -i "$file")")
     grep -q inventory-too-large "$work/output" || die "$file was not refused for its size"
   done
   echo "$(($(wc -c <"$file") / 1000000)) MB of ${oversize%:*} is refused in $(($(median "${ours[@]}") / 1000)) ms"

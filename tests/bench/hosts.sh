@@ -152,7 +152,7 @@ flood() {
     fresh_lab --control-planes 1 --workers 0
     lab on cp1 install /dev/stdin /usr/local/sbin/kubeadm <<END
 #!/bin/sh
-if [ "\$2" = --config ]; then seq -f 'line %.0f of a flood, as long as a line of a log usually is' 1e9 | head -c $1; echo; fi
+if [ "\$2" = --config ]; then seq -f 'line %.0f of a flood, as long as a line of a log usually is' 1e9 | head -c $1; echo; fi >&2
 exec /usr/local/bin/kubeadm "\$@"
 END
     wizard new-session -d -x 120 -y 40 "$root/tests/lab/lab" jump \
