@@ -63,9 +63,9 @@ pub fn plan(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
     if !["tar", "gzip"].iter().all(|name| target.facts.commands.contains(*name)) {
         first = first.needs(step::PACKAGES);
     }
-    // All pushes share this machine's link, and the other hosts can have it while one runs init.
+    // All pushes share this machine's link, and every join waits for the host that runs init.
     if run.survey.live().is_none() && target.name != run.first {
-        first = first.after_on(&run.first, step::NODE_BINARIES);
+        first = first.after_on(&run.first, step::BINARIES);
     }
     let second = Step::new(target.name, PREPARE, step::NODE_BINARIES).needs(step::BINARIES);
     plan_pushes(run, target, plan, first, early);
