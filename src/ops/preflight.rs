@@ -9,6 +9,7 @@ use crate::facts::{Cluster, Survey};
 use crate::finding::{self, Finding, Severity};
 use crate::phases::{self, PREFLIGHT};
 use crate::spec::Spec;
+use crate::ssh::{Output, Script};
 use crate::text;
 
 pub struct Checked {
@@ -125,14 +126,18 @@ impl Job {
         let address =
             spec.endpoint.address.map_or_else(|| layout.endpoint_host.clone(), |address| address.to_string());
         let script = phases::verify::answers_as_api(&address, layout.endpoint_port);
-        self.session.pool.link(host).run(script).await.ok()?.ok().then(|| {
-            Finding::error(
-                "endpoint-has-cluster",
-                format!("an API server already answers at {}", layout.endpoint()),
-            )
-            .fix("list that cluster's control planes in the inventory, or choose another endpoint")
-            .at(spec.place("loadbalancer_apiserver"))
-        })
+        self.session.pool.link(host).run(script).await.ok().filter(Output::ok)?;
+        // After a reboot, the API server of an unfinished init may have started since its host's facts were read.
+        for (host, _) in planes().filter(|(_, facts)| facts.kube.runs_control_plane()) {
+            let look = Script::command(["ss", "-Hltn", &format!("sport = :{}", spec.control_plane.api_port)]);
+            if self.session.pool.link(host).run(look).await.is_ok_and(|seen| !seen.stdout.trim().is_empty()) {
+                return None;
+            }
+        }
+        let message = format!("an API server already answers at {}", layout.endpoint());
+        let finding = Finding::error("endpoint-has-cluster", message)
+            .fix("list that cluster's control planes in the inventory, or choose another endpoint");
+        Some(finding.at(spec.place("loadbalancer_apiserver")))
     }
 
     pub(super) async fn refuse_on_error(&self, survey: &Survey, subject: &Subject) -> Result<(), Ending> {
