@@ -2,6 +2,11 @@
 
 use serde_json::Value;
 
+/// A row of one of `spec`'s tables. Asking for one instead of a name keeps a wrong name from compiling.
+pub trait Variable {
+    fn name(&self) -> &'static str;
+}
+
 /// Whose variable it is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Scope {
@@ -52,7 +57,7 @@ pub enum Edit {
 
 impl Edit {
     /// Sets a cluster-wide variable.
-    pub fn set(name: &str, value: impl Into<Value>) -> Self {
-        Self::SetVar { scope: Scope::Cluster, name: name.to_owned(), value: value.into() }
+    pub fn set(variable: &impl Variable, value: impl Into<Value>) -> Self {
+        Self::SetVar { scope: Scope::Cluster, name: variable.name().to_owned(), value: value.into() }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::edit::Edit;
+use crate::edit::{Edit, Variable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -104,8 +104,8 @@ impl Finding {
         self
     }
 
-    pub fn setting(mut self, name: &'static str) -> Self {
-        self.setting = Some(name);
+    pub fn setting(mut self, variable: &impl Variable) -> Self {
+        self.setting = Some(variable.name());
         self
     }
 

@@ -2,6 +2,7 @@
 //!
 //! The command line is the interface; `docs/architecture.md` describes the inside.
 
+mod backoff;
 mod edit;
 mod finding;
 mod hash;
@@ -26,6 +27,9 @@ mod diagnose;
 mod engine;
 mod ops;
 mod phases;
+mod steps;
+#[cfg(test)]
+mod testing;
 
 mod cli;
 mod tui;

@@ -11,7 +11,8 @@ pub enum Question {
     /// Confirmed by typing `word`; `--yes` answers it.
     Typed { title: String, details: Vec<String>, word: String },
     /// Like `Typed`, but about something that only a person can know, so `--yes` does not answer it.
-    Attest { title: String, details: Vec<String>, word: String },
+    /// `flag` does.
+    Attest { title: String, details: Vec<String>, word: String, flag: &'static str },
     /// Unknown host keys, accepted together. `--accept-host-keys` answers it; `--yes` does not.
     HostKeys { details: Vec<String> },
     /// Read without echo.

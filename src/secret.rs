@@ -6,7 +6,7 @@ use std::sync::{LazyLock, PoisonError, RwLock};
 use regex::Regex;
 use secrecy::{ExposeSecret, SecretString};
 
-const MASK: &str = "[redacted]";
+pub const MASK: &str = "[redacted]";
 
 /// Masking anything shorter would shred ordinary output, and so give the secret away.
 const SHORTEST_MASKED: usize = 4;

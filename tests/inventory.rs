@@ -1,22 +1,17 @@
 //! `keelwright inventory` on inventories that other people wrote, against what Ansible makes of them.
 #![allow(clippy::unwrap_used)]
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::{env, fs};
 
 use serde_json::Value;
 
-/// Each case's folder, or nothing if the data is absent.
-fn cases() -> Option<Vec<PathBuf>> {
+/// Each case's directory.
+fn cases() -> Vec<PathBuf> {
     let data = env::var_os("KEELWRIGHT_TEST_DATA").unwrap_or("../shared/data".into());
-    let Ok(entries) = fs::read_dir(Path::new(&data).join("inventories")) else {
-        // The test harness would swallow `eprintln!`.
-        std::io::stderr().write_all(b"skipped: no inventories in KEELWRIGHT_TEST_DATA\n").unwrap();
-        return None;
-    };
-    Some(entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect())
+    let entries = fs::read_dir(Path::new(&data).join("inventories")).unwrap();
+    entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect()
 }
 
 fn list(case: &Path, arguments: &[&Path]) -> Output {
@@ -28,8 +23,9 @@ fn list(case: &Path, arguments: &[&Path]) -> Output {
 }
 
 #[test]
+#[ignore = "needs the public inventories: run tests/run"]
 fn every_inventory_that_ansible_reads_is_listed_alike() {
-    let Some(cases) = cases() else { return };
+    let cases = cases();
     let password = tempfile::NamedTempFile::new().unwrap();
     fs::write(&password, "test\n").unwrap();
     let with_password = [Path::new("--vault-password-file"), password.path()];
@@ -56,8 +52,9 @@ fn every_inventory_that_ansible_reads_is_listed_alike() {
 }
 
 #[test]
+#[ignore = "needs the public inventories: run tests/run"]
 fn those_that_ansible_refuses_get_file_line_and_cause() {
-    let Some(cases) = cases() else { return };
+    let cases = cases();
     for (name, status, place, cause) in [
         ("undefined-child-group", 2, "hosts:", "did you mean `kube-node`"),
         ("viya4-unfilled-sample", 2, "sample-inventory:", "FIXME"),

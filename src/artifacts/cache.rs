@@ -7,15 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use aws_lc_rs::digest::{Context, SHA256};
 use reqwest::Response;
-use tokio::io::AsyncWriteExt;
 
 use super::bundle::Bundle;
-use super::http::{self, Fault, Http, Patience};
+use super::download::Download;
+use super::http::{self, Fault, Http, OnRetry, Patience};
 use super::{Artifact, Digest, Stored, sums};
 use crate::finding::Finding;
-use crate::spec::Proxy;
+use crate::spec::{Spec, Timeouts};
 
 /// The folder that holds this layout, so that another can stand beside it.
 const LAYOUT: &str = "v1";
@@ -63,17 +62,20 @@ impl<T: Clone> Once<T> {
 impl Cache {
     /// The user's cache, under `$XDG_CACHE_HOME`. Nothing is written until something is fetched.
     /// With a bundle, every file comes from that, and nothing from the cache or the network.
-    pub fn open(proxy: &Proxy, bundle: Option<Arc<Bundle>>) -> Self {
+    /// With `on_retry` to show it, a site that is away is waited for.
+    pub fn open(spec: &Spec, bundle: Option<Arc<Bundle>>, on_retry: Option<OnRetry>) -> Self {
         let base = std::env::var_os("XDG_CACHE_HOME")
             .map(PathBuf::from)
             .filter(|path| path.is_absolute())
             .unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
-        let proxy = http::choose_proxy(proxy, |name| std::env::var(name).ok());
-        Self(Self::at(&base.join("keelwright"), proxy, Patience::default()).0, bundle)
+        let proxy = http::choose_proxy(&spec.supply.proxy, |name| std::env::var(name).ok());
+        let patience = if on_retry.is_some() { Patience::long } else { Patience::brief };
+        let mut http = Http::new(proxy, patience(spec.timeouts));
+        http.on_retry = on_retry;
+        Self(Self::at(&base.join("keelwright"), http).0, bundle)
     }
 
-    pub(super) fn at(folder: &Path, proxy: Proxy, patience: Patience) -> Self {
-        let http = Http::new(proxy, patience);
+    pub(super) fn at(folder: &Path, http: Http) -> Self {
         Self(
             Arc::new(Shared { root: folder.join(LAYOUT), http, digests: Once::new(), files: Once::new() }),
             None,
@@ -121,7 +123,7 @@ impl Cache {
         }
         let (http, shown) = (&self.0.http, http::shown(url));
         let text = http
-            .retrying(|| http.text(url))
+            .retrying(&shown, || http.text(url))
             .await
             .map_err(|fault| unpinned(artifact, &format!(", and {shown} cannot be read: {fault}")))?;
         let digest = sums::published(&text, file)
@@ -141,7 +143,7 @@ impl Cache {
         }
         // Not HEAD, which signed URLs and some mirrors refuse. The body is left unread.
         let http = &self.0.http;
-        let response = http.retrying(|| http.get(&artifact.url)).await;
+        let response = http.retrying(&artifact.name, || http.get(&artifact.url, 0)).await;
         response.map(drop).map_err(|fault| self.failed(artifact, fault))
     }
 
@@ -156,7 +158,10 @@ impl Cache {
         }
         let sha256 = self.digest(artifact).await?;
         let work = async move {
-            match self.ensure(|| self.0.http.get(&artifact.url), &sha256, &mut progress).await {
+            match self
+                .ensure(&artifact.name, |from| self.0.http.get(&artifact.url, from), &sha256, &mut progress)
+                .await
+            {
                 Ok(found) if found.sha256 == sha256 => Ok(found),
                 Ok(found) => Err(wrong_digest(artifact, &sha256, &found)),
                 Err(fault) => Err(self.failed(artifact, fault)),
@@ -168,7 +173,8 @@ impl Cache {
     /// Keeps the download only if it has the wanted digest, but describes it either way.
     pub(super) async fn ensure<F: Future<Output = Result<Response, Fault>>>(
         &self,
-        request: impl Fn() -> F,
+        name: &str,
+        request: impl Fn(u64) -> F,
         wanted: &str,
         progress: &mut (impl Fn(u64, Option<u64>) + Send),
     ) -> Result<Stored, Fault> {
@@ -181,14 +187,16 @@ impl Cache {
             return Ok(cached);
         }
         let partial = tempfile::TempPath::try_from_path(path.with_extension("part"))?;
-        let mut made = 0;
-        let (sha256, size) = loop {
-            made += 1;
-            match download(request(), &partial, progress).await {
-                Ok(found) => break found,
-                Err(fault) => self.0.http.before_retry(fault, made).await?,
+        let (mut download, mut backoff) = (Download::to(&partial), self.0.http.backoff());
+        let mut furthest = 0;
+        while let Err(fault) = download.carry_on(request(download.size), progress).await {
+            if download.size > furthest {
+                furthest = download.size;
+                backoff.moved();
             }
-        };
+            self.0.http.before_retry(name, fault, &mut backoff).await?;
+        }
+        let (size, sha256) = (download.size, download.sha256());
         if sha256 == wanted {
             partial.persist(&path).map_err(|error| error.error)?;
         }
@@ -199,13 +207,17 @@ impl Cache {
     async fn lock(&self, path: &Path) -> io::Result<File> {
         std::fs::create_dir_all(self.0.root.join("sha256"))?;
         let file = File::create(path)?;
-        let deadline = Instant::now() + self.0.http.patience.transfer;
+        let (mut size, mut moved) = (0, Instant::now());
         loop {
+            let arrived = path.with_extension("part").metadata().map_or(0, |part| part.len());
+            if arrived != size {
+                (size, moved) = (arrived, Instant::now());
+            }
             match file.try_lock() {
                 Ok(()) => return Ok(file),
                 Err(TryLockError::Error(error)) => return Err(error),
-                Err(TryLockError::WouldBlock) if Instant::now() > deadline => {
-                    return Err(io::Error::other("another Keelwright has not finished downloading it"));
+                Err(TryLockError::WouldBlock) if moved.elapsed() > self.0.http.patience.silence * 10 => {
+                    return Err(io::Error::other("another Keelwright is downloading it, and has stalled"));
                 }
                 Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(50)).await,
             }
@@ -221,7 +233,7 @@ impl Cache {
     }
 
     fn failed(&self, artifact: &Artifact, fault: Fault) -> Finding {
-        let Artifact { name, url_setting, .. } = artifact;
+        let &Artifact { ref name, url_setting, .. } = artifact;
         let fix = match &fault {
             Fault::Disk(error) => return self.unwritable(name, error),
             Fault::Status(status) if status.as_u16() == 404 => {
@@ -234,6 +246,11 @@ impl Cache {
                 "add the server's CA to this machine's trust store, or name its file in SSL_CERT_FILE"
                     .to_owned()
             }
+            Fault::Busy(..) => format!("try again later, or point {url_setting} at a mirror"),
+            Fault::Link(cause) if cause.contains("timed out") || cause.contains("silent") => format!(
+                "let this machine reach it, set https_proxy, or point {url_setting} at a mirror; {}",
+                Timeouts::HOW_TO_ALLOW_MORE
+            ),
             _ => format!("let this machine reach it, set https_proxy, or point {url_setting} at a mirror"),
         };
         Finding::error(
@@ -243,25 +260,6 @@ impl Cache {
         .fix(fix)
         .setting(url_setting)
     }
-}
-
-async fn download(
-    request: impl Future<Output = Result<Response, Fault>>,
-    to: &Path,
-    progress: &mut (impl Fn(u64, Option<u64>) + Send),
-) -> Result<(String, u64), Fault> {
-    let mut response = request.await?;
-    let total = response.content_length();
-    let mut file = tokio::io::BufWriter::with_capacity(1 << 20, tokio::fs::File::create(to).await?);
-    let (mut hash, mut size) = (Context::new(&SHA256), 0);
-    while let Some(chunk) = response.chunk().await? {
-        hash.update(&chunk);
-        file.write_all(&chunk).await?;
-        size += chunk.len() as u64;
-        progress(size, total);
-    }
-    file.flush().await?;
-    Ok((hex::encode(hash.finish()), size))
 }
 
 /// Hashes the file again, so that one damaged on disk is replaced and never pushed.
@@ -278,10 +276,10 @@ fn unpinned(artifact: &Artifact, detail: &str) -> Finding {
 }
 
 fn wrong_digest(artifact: &Artifact, wanted: &str, found: &Stored) -> Finding {
-    let Artifact { name, digest_setting, url_setting, .. } = artifact;
+    let &Artifact { ref name, digest_setting, url_setting, .. } = artifact;
     let (voucher, fix) = match artifact.digest {
         Digest::Inventory(_) => {
-            (*digest_setting, format!("correct {digest_setting}, or replace the file on the server"))
+            (digest_setting.name, format!("correct {digest_setting}, or replace the file on the server"))
         }
         _ => (
             "upstream's release",

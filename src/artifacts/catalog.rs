@@ -1,9 +1,12 @@
 //! Where each file is published, and who vouches for it.
 
+use std::ops::RangeInclusive;
+
 use semver::Version;
 
+use super::bundle::KubeadmTags;
 use super::{Artifact, Digest, pins};
-use crate::spec::{Arch, Component, PodNetwork, ServiceLb, Spec, Supply};
+use crate::spec::{Arch, Component, PodNetwork, ServiceLb, Setting, Spec, Supply, setting};
 
 const DL_K8S_IO: &str = "https://dl.k8s.io";
 const GITHUB: &str = "https://github.com";
@@ -17,7 +20,7 @@ struct Release<'a> {
     repository: Option<&'static str>,
     file: String,
     checksum_file: String,
-    digest_setting: &'static str,
+    digest_setting: &'static Setting,
 }
 
 fn release(spec: &Spec, component: Component, arch: Arch, static_containerd: bool) -> Release<'_> {
@@ -31,9 +34,9 @@ fn release(spec: &Spec, component: Component, arch: Arch, static_containerd: boo
         digest_setting,
     };
     match component {
-        Component::Kubeadm => kubernetes("kubeadm", "kubeadm_binary_checksum"),
-        Component::Kubelet => kubernetes("kubelet", "kubelet_binary_checksum"),
-        Component::Kubectl => kubernetes("kubectl", "kubectl_binary_checksum"),
+        Component::Kubeadm => kubernetes("kubeadm", setting::KUBEADM_BINARY_CHECKSUM),
+        Component::Kubelet => kubernetes("kubelet", setting::KUBELET_BINARY_CHECKSUM),
+        Component::Kubectl => kubernetes("kubectl", setting::KUBECTL_BINARY_CHECKSUM),
         Component::Containerd => {
             let name = if static_containerd { "containerd-static" } else { "containerd" };
             let file = format!("{name}-{}-linux-{arch}.tar.gz", spec.runtime.containerd);
@@ -43,7 +46,7 @@ fn release(spec: &Spec, component: Component, arch: Arch, static_containerd: boo
                 repository: Some("containerd/containerd"),
                 checksum_file: format!("{file}.sha256sum"),
                 file,
-                digest_setting: "containerd_archive_checksum",
+                digest_setting: setting::CONTAINERD_ARCHIVE_CHECKSUM,
             }
         }
         Component::Runc => Release {
@@ -52,7 +55,7 @@ fn release(spec: &Spec, component: Component, arch: Arch, static_containerd: boo
             repository: Some("opencontainers/runc"),
             file: format!("runc.{arch}"),
             checksum_file: "runc.sha256sum".to_owned(),
-            digest_setting: "runc_binary_checksum",
+            digest_setting: setting::RUNC_BINARY_CHECKSUM,
         },
         Component::CniPlugins => {
             let file = format!("cni-plugins-linux-{arch}-v{}.tgz", spec.runtime.cni_plugins);
@@ -62,7 +65,7 @@ fn release(spec: &Spec, component: Component, arch: Arch, static_containerd: boo
                 repository: Some("containernetworking/plugins"),
                 checksum_file: format!("{file}.sha256"),
                 file,
-                digest_setting: "cni_binary_checksum",
+                digest_setting: setting::CNI_BINARY_CHECKSUM,
             }
         }
         Component::Etcd => Release {
@@ -71,7 +74,7 @@ fn release(spec: &Spec, component: Component, arch: Arch, static_containerd: boo
             repository: Some("etcd-io/etcd"),
             file: format!("etcd-v{}-linux-{arch}.tar.gz", spec.etcd.version),
             checksum_file: "SHA256SUMS".to_owned(),
-            digest_setting: "etcd_binary_checksum",
+            digest_setting: setting::ETCD_BINARY_CHECKSUM,
         },
     }
 }
@@ -84,11 +87,14 @@ pub fn component(spec: &Spec, component: Component, arch: Arch, static_container
     let (upstream, mirror, url_setting, folder) = match repository {
         None => {
             let folder = format!("release/v{version}/bin/linux/{}", arch.name());
-            (DL_K8S_IO, &supply.dl_k8s_io_url, "dl_k8s_io_url", folder)
+            (DL_K8S_IO, &supply.dl_k8s_io_url, setting::DL_K8S_IO_URL, folder)
         }
-        Some(repository) => {
-            (GITHUB, &supply.github_url, "github_url", format!("{repository}/releases/download/v{version}"))
-        }
+        Some(repository) => (
+            GITHUB,
+            &supply.github_url,
+            setting::GITHUB_URL,
+            format!("{repository}/releases/download/v{version}"),
+        ),
     };
     let (url, url_setting) = match supply.urls.get(&(component, arch)) {
         Some(url) => (url.clone(), download_url_setting(component)),
@@ -107,20 +113,46 @@ pub fn component(spec: &Spec, component: Component, arch: Arch, static_container
     }
 }
 
-fn download_url_setting(component: Component) -> &'static str {
+fn download_url_setting(component: Component) -> &'static Setting {
     match component {
-        Component::Kubeadm => "kubeadm_download_url",
-        Component::Kubelet => "kubelet_download_url",
-        Component::Kubectl => "kubectl_download_url",
-        Component::Containerd => "containerd_download_url",
-        Component::Runc => "runc_download_url",
-        Component::CniPlugins => "cni_download_url",
-        Component::Etcd => "etcd_download_url",
+        Component::Kubeadm => setting::KUBEADM_DOWNLOAD_URL,
+        Component::Kubelet => setting::KUBELET_DOWNLOAD_URL,
+        Component::Kubectl => setting::KUBECTL_DOWNLOAD_URL,
+        Component::Containerd => setting::CONTAINERD_DOWNLOAD_URL,
+        Component::Runc => setting::RUNC_DOWNLOAD_URL,
+        Component::CniPlugins => setting::CNI_DOWNLOAD_URL,
+        Component::Etcd => setting::ETCD_DOWNLOAD_URL,
     }
 }
 
 fn known(inventory: Option<&String>, pin: Option<&str>) -> Option<Digest> {
     inventory.cloned().map(Digest::Inventory).or_else(|| pin.map(|pin| Digest::Pinned(pin.to_owned())))
+}
+
+/// The minor and patch releases of kubeadm whose source gives these tags for etcd, CoreDNS and pause.
+const KUBEADM_TAGS: [(u64, RangeInclusive<u64>, [&str; 3]); 12] = [
+    (31, 0..=0, ["3.5.15-0", "v1.11.1", "3.10"]),
+    (31, 1..=13, ["3.5.15-0", "v1.11.3", "3.10"]),
+    (31, 14..=14, ["3.5.24-0", "v1.11.3", "3.10"]),
+    (32, 0..=9, ["3.5.16-0", "v1.11.3", "3.10"]),
+    (32, 10..=13, ["3.5.24-0", "v1.11.3", "3.10"]),
+    (33, 0..=5, ["3.5.21-0", "v1.12.0", "3.10"]),
+    (33, 6..=13, ["3.5.24-0", "v1.12.0", "3.10"]),
+    (34, 0..=1, ["3.6.4-0", "v1.12.1", "3.10.1"]),
+    (34, 2..=10, ["3.6.5-0", "v1.12.1", "3.10.1"]),
+    (35, 0..=12, ["3.6.6-0", "v1.13.1", "3.10.1"]),
+    (36, 0..=8, ["3.6.8-0", "v1.14.2", "3.10.2"]),
+    (37, 0..=3, ["3.7.0-0", "v1.14.6", "3.10.2"]),
+];
+
+/// For the checks, which cannot wait for kubeadm to be downloaded and asked. The flag is false for a
+/// release that is not listed, which gets the tags of the one before.
+pub fn known_tags(version: &Version) -> (KubeadmTags, bool) {
+    let release = (version.minor, version.patch);
+    let row = KUBEADM_TAGS.iter().rfind(|(minor, patches, _)| (*minor, *patches.start()) <= release);
+    let (minor, patches, tags) = row.unwrap_or(&KUBEADM_TAGS[0]);
+    let [etcd, coredns, pause] = tags.map(str::to_owned);
+    (KubeadmTags { etcd, coredns, pause }, *minor == version.minor && patches.contains(&version.patch))
 }
 
 /// An add-on that upstream publishes as one file of Kubernetes objects.
@@ -159,8 +191,8 @@ pub fn manifest(supply: &Supply, manifest: Manifest, version: &Version) -> Artif
         url: format!("{site}/{repository}/v{version}/{folder}/{file}"),
         digest: known(supply.manifest_digests.get(name), pins::manifest(file, version))
             .unwrap_or(Digest::Unknown),
-        digest_setting: "keelwright_manifest_checksums",
-        url_setting: "keelwright_github_raw_url",
+        digest_setting: setting::KEELWRIGHT_MANIFEST_CHECKSUMS,
+        url_setting: setting::KEELWRIGHT_GITHUB_RAW_URL,
     }
 }
 
@@ -201,6 +233,7 @@ mod tests {
     fn the_inventorys_digest_outranks_our_pin_and_upstream_vouches_for_the_rest() {
         let own = "ab".repeat(32);
         assert!(matches!(kubeadm("kube_version: 1.36.4").digest, Digest::Pinned(_)));
+        assert!(matches!(kubeadm("kube_version: '1.37'").digest, Digest::Pinned(_)));
         let given = kubeadm(&format!("kube_version: 1.36.4\nkubeadm_binary_checksum: sha256:{own}"));
         assert_eq!(given.digest, Digest::Inventory(own));
 
@@ -228,6 +261,17 @@ mod tests {
             all.retain(|artifact| !matches!(artifact.digest, Digest::Pinned(_)));
             assert_eq!(all, []);
         }
+    }
+
+    #[test]
+    fn every_supported_minor_has_tags_and_a_later_patch_is_marked_as_a_guess() {
+        for minor in crate::spec::versions::KUBERNETES_MINORS {
+            let spec = fixture_with(1, 0, &format!("kube_version: 1.{minor}.0"));
+            let (tags, is_known) = known_tags(&spec.version);
+            assert!(is_known && crate::render::containerd::sandbox_image(&spec).ends_with(&tags.pause));
+        }
+        let (tags, is_known) = known_tags(&Version::new(1, 34, 99));
+        assert_eq!((tags.etcd.as_str(), is_known), ("3.6.5-0", false));
     }
 
     #[test]

@@ -1,44 +1,57 @@
 //! HTTP with deadlines, retries, proxies, and errors that name their cause.
 
 use std::error::Error;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use jiff::Timestamp;
+use reqwest::header::{RANGE, RETRY_AFTER};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, ClientBuilder, Identity, NoProxy, RequestBuilder, Response, StatusCode};
 use url::Url;
 
-use crate::spec::{Mirror, Proxy};
+use crate::backoff::Backoff;
+use crate::spec::{Mirror, Proxy, Timeouts};
 
 const MOST_REDIRECTS: usize = 10;
 
+/// Is told of each pause before another attempt.
+pub type OnRetry = Arc<dyn Fn(String) + Send + Sync>;
+
+/// A transfer has no limit of its own: it may take as long as bytes arrive.
 #[derive(Clone, Copy, Debug)]
 pub struct Patience {
     pub connect: Duration,
     /// The longest that a server may send nothing.
     pub silence: Duration,
-    /// For one whole transfer, so that a trickle ends too.
-    pub transfer: Duration,
-    pub attempts: u32,
+    /// For how long attempts may fail without getting any further.
+    pub retry_for: Duration,
     /// Before the second attempt; it grows with each one.
     pub pause: Duration,
 }
 
-impl Default for Patience {
-    fn default() -> Self {
+impl Patience {
+    /// Rides out a hiccup.
+    pub fn brief(timeouts: Timeouts) -> Self {
         Self {
-            connect: Duration::from_secs(10),
-            silence: Duration::from_secs(30),
-            transfer: Duration::from_secs(60 * 60),
-            attempts: 3,
+            connect: timeouts.duration(10),
+            silence: timeouts.duration(30),
+            retry_for: timeouts.duration(1),
             pause: Duration::from_millis(500),
         }
+    }
+
+    /// Rides out a site's restart.
+    pub fn long(timeouts: Timeouts) -> Self {
+        Self { retry_for: timeouts.duration(120), pause: Duration::from_secs(1), ..Self::brief(timeouts) }
     }
 }
 
 #[derive(Debug)]
 pub enum Fault {
     Status(StatusCode),
+    /// With the pause that the server asks for.
+    Busy(StatusCode, Duration),
     /// The request or the transfer broke off.
     Link(String),
     /// Another attempt would end the same way.
@@ -47,22 +60,18 @@ pub enum Fault {
 }
 
 impl Fault {
-    fn may_pass(&self) -> bool {
-        match self {
-            Self::Status(status) => {
-                status.is_server_error()
-                    || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(status)
-            }
-            Self::Link(_) => true,
-            Self::Setup(_) | Self::Disk(_) => false,
-        }
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Busy(..) | Self::Link(_))
     }
 }
 
 impl std::fmt::Display for Fault {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Status(status) => write!(f, "the server answered {status}"),
+            Self::Busy(status, pause) if !pause.is_zero() => {
+                write!(f, "the server answered {status}, and asks for a pause of {} s", pause.as_secs())
+            }
+            Self::Status(status) | Self::Busy(status, _) => write!(f, "the server answered {status}"),
             Self::Link(cause) | Self::Setup(cause) => f.write_str(cause),
             Self::Disk(error) => error.fmt(f),
         }
@@ -87,7 +96,8 @@ impl From<reqwest::Error> for Fault {
                 if error.is_connect() { "the connection timed out" } else { "the server went silent" }.into(),
             )
         } else if causes.iter().any(|cause| cause.contains("dns error")) {
-            Self::Link("the name does not resolve".into())
+            let fault = if root.contains("Temporary failure") { Self::Link } else { Self::Setup };
+            fault("the name does not resolve".into())
         } else if error.is_builder() || error.is_redirect() || root.contains("certificate") {
             Self::Setup(root)
         } else if error.is_body() || error.is_decode() {
@@ -101,6 +111,7 @@ impl From<reqwest::Error> for Fault {
 pub struct Http {
     proxy: Proxy,
     pub patience: Patience,
+    pub on_retry: Option<OnRetry>,
     /// Whom to trust, beyond this machine's own store.
     mirror: Mirror,
     /// Made on first use: reading the trust store is slow, and a warm cache never needs it.
@@ -109,7 +120,7 @@ pub struct Http {
 
 impl Http {
     pub fn new(proxy: Proxy, patience: Patience) -> Self {
-        Self { proxy, patience, mirror: Mirror::default(), client: OnceLock::new() }
+        Self { proxy, patience, on_retry: None, mirror: Mirror::default(), client: OnceLock::new() }
     }
 
     /// A mirror's certificate files are paths on the nodes; those that this machine has too are used.
@@ -134,7 +145,6 @@ impl Http {
             .user_agent(concat!("keelwright/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(self.patience.connect)
             .read_timeout(self.patience.silence)
-            .timeout(self.patience.transfer)
             .redirect(Policy::custom(|attempt| {
                 let was_secure = attempt.previous().iter().any(|url| url.scheme() == "https");
                 if was_secure && attempt.url().scheme() != "https" {
@@ -181,20 +191,24 @@ impl Http {
     }
 
     pub fn accepted(response: Response) -> Result<Response, Fault> {
+        let busy = [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS];
         match response.status() {
-            StatusCode::OK => Ok(response),
+            StatusCode::OK | StatusCode::PARTIAL_CONTENT => Ok(response),
+            status if status.is_server_error() || busy.contains(&status) => {
+                Err(Fault::Busy(status, retry_after(&response).unwrap_or_default()))
+            }
             status => Err(Fault::Status(status)),
         }
     }
 
-    /// The response, with its body still to be read.
-    pub async fn get(&self, url: &str) -> Result<Response, Fault> {
-        Self::accepted(self.request(url)?.send().await?)
+    /// The response, with its body still to be read. A server need not heed `from`, a count of bytes.
+    pub async fn get(&self, url: &str, from: u64) -> Result<Response, Fault> {
+        Self::accepted(starting_at(self.request(url)?, from).send().await?)
     }
 
     /// The start of a small file.
     pub async fn text(&self, url: &str) -> Result<String, Fault> {
-        Ok(String::from_utf8_lossy(&Self::start_of(self.get(url).await?, 1 << 20).await?).into_owned())
+        Ok(String::from_utf8_lossy(&Self::start_of(self.get(url, 0).await?, 1 << 20).await?).into_owned())
     }
 
     /// Stops reading once it has `enough` bytes.
@@ -208,28 +222,45 @@ impl Http {
         Ok(body)
     }
 
-    /// Pauses if `fault` is worth another attempt after `made` of them, and otherwise hands it back.
-    pub async fn before_retry(&self, fault: Fault, made: u32) -> Result<(), Fault> {
-        if !fault.may_pass() || made >= self.patience.attempts {
-            return Err(fault);
+    pub fn backoff(&self) -> Backoff {
+        Backoff::new(self.patience.pause, self.patience.retry_for)
+    }
+
+    /// Pauses if `fault` is worth another attempt, and otherwise hands it back.
+    pub async fn before_retry(&self, what: &str, fault: Fault, backoff: &mut Backoff) -> Result<(), Fault> {
+        let asked = if let Fault::Busy(_, asked) = fault { asked } else { Duration::ZERO };
+        let Some(pause) = backoff.pause(asked).filter(|_| fault.may_pass()) else { return Err(fault) };
+        if let Some(tell) = &self.on_retry {
+            tell(format!("trying {what} again in {} s: {fault}", pause.as_secs()));
         }
-        tokio::time::sleep(self.patience.pause * made).await;
+        tokio::time::sleep(pause).await;
         Ok(())
     }
 
-    pub async fn retrying<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, Fault>
+    pub async fn retrying<T, F>(&self, what: &str, attempt: impl Fn() -> F) -> Result<T, Fault>
     where
         F: Future<Output = Result<T, Fault>>,
     {
-        let mut made = 0;
+        let mut backoff = self.backoff();
         loop {
-            made += 1;
             match attempt().await {
                 Ok(value) => return Ok(value),
-                Err(fault) => self.before_retry(fault, made).await?,
+                Err(fault) => self.before_retry(what, fault, &mut backoff).await?,
             }
         }
     }
+}
+
+pub fn starting_at(request: RequestBuilder, from: u64) -> RequestBuilder {
+    if from == 0 { request } else { request.header(RANGE, format!("bytes={from}-")) }
+}
+
+/// The header holds seconds or a date.
+fn retry_after(response: &Response) -> Option<Duration> {
+    let text = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
+    let until =
+        || jiff::fmt::rfc2822::parse(text).ok()?.timestamp().duration_since(Timestamp::now()).try_into().ok();
+    text.parse().ok().map(Duration::from_secs).or_else(until)
 }
 
 /// The jump host's own proxy where its environment names one; otherwise the one that the nodes use.

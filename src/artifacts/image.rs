@@ -1,10 +1,10 @@
 //! Image names, the places that serve them, and the few parts of the OCI image format that we read.
 
 use serde::{Deserialize, Serialize};
-use url::Url;
+use url::{Position, Url};
 
 use super::sums;
-use crate::spec::{Arch, Mirror, Registry, Runtime};
+use crate::spec::{Arch, Mirror, Registry, RegistryLogin, Runtime};
 
 /// Every kind of manifest that containerd accepts, as an `Accept` header.
 pub const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
@@ -84,11 +84,16 @@ impl std::fmt::Display for ImageName {
 }
 
 impl Origin {
+    pub fn login<'a>(&self, runtime: &'a Runtime) -> Option<&'a RegistryLogin> {
+        let place = &self.base[Position::BeforeHost..Position::AfterPort];
+        runtime.logins.iter().find(|login| login.registry == place)
+    }
+
     pub fn manifest(&self, reference: &str) -> Url {
         self.url("manifests", reference)
     }
 
-    pub(super) fn blob(&self, digest: &str) -> Url {
+    pub fn blob(&self, digest: &str) -> Url {
         self.url("blobs", digest)
     }
 
@@ -118,7 +123,7 @@ impl Descriptor {
 /// A manifest, or an index of manifests.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Document {
+pub struct Document {
     media_type: Option<String>,
     manifests: Option<Vec<Entry>>,
     pub config: Option<Descriptor>,

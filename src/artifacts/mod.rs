@@ -1,8 +1,10 @@
 //! Pinned downloads, images, their cache, and bundles of them.
 
+use crate::spec::Setting;
 pub mod bundle;
 mod cache;
 mod catalog;
+mod download;
 mod http;
 mod image;
 mod kubeadm;
@@ -14,8 +16,9 @@ mod sums;
 mod tests;
 
 pub use cache::Cache;
-pub use catalog::{Manifest, component};
-pub use image::{ImageName, MANIFEST_TYPES, Origin};
+pub use catalog::{Manifest, component, known_tags};
+pub use http::OnRetry;
+pub use image::{Document, ImageName, MANIFEST_TYPES, Origin};
 pub use kubeadm::kubeadm_tags;
 pub use stored::{Piece, Stored};
 pub use sums::sha256_hex;
@@ -31,9 +34,9 @@ pub struct Artifact {
     pub url: String,
     pub digest: Digest,
     /// The inventory variable that gives this file's digest.
-    pub digest_setting: &'static str,
+    pub digest_setting: &'static Setting,
     /// The inventory variable that says where it comes from.
-    pub url_setting: &'static str,
+    pub url_setting: &'static Setting,
 }
 
 /// Who vouches for a file. Digests are SHA-256 in lower-case hex.

@@ -10,12 +10,12 @@ use reqwest::{RequestBuilder, Response, StatusCode};
 use serde_json::Value;
 use url::{Position, Url};
 
-use super::http::{Fault, Http};
+use super::http::{Fault, Http, starting_at};
 use super::image::{Descriptor, Document, ImageName, MANIFEST_TYPES, Origin, Platform};
 use super::{Cache, Stored, sums};
 use crate::finding::Finding;
 use crate::secret::Secret;
-use crate::spec::{Arch, RegistryLogin, Runtime};
+use crate::spec::{Arch, RegistryLogin, Runtime, setting};
 
 /// Registries themselves refuse a larger manifest.
 const LARGEST_MANIFEST: usize = 4 << 20;
@@ -36,22 +36,36 @@ pub async fn pull(
     (image, arch): (&ImageName, Arch),
     progress: Watcher<'_>,
 ) -> Result<Pulled, Finding> {
-    let mut reasons = Vec::new();
-    for origin in image.origins(runtime) {
-        let url = origin.manifest(&image.reference);
-        let place = &url[Position::BeforeHost..Position::AfterPort];
-        let client = Client {
-            cache,
-            http: cache.http().for_mirror(&origin.options),
-            login: runtime.logins.iter().find(|login| is_for(login, place)),
-            origin,
-            pass: Mutex::default(),
-        };
-        match client.pull(image, arch, progress).await {
-            Ok(pulled) => return Ok(pulled),
-            Err(Fault::Disk(error)) => return Err(cache.unwritable(&image.to_string(), &error)),
-            Err(Fault::Status(StatusCode::NOT_FOUND)) => reasons.push(format!("{place} does not have it")),
-            Err(fault) => reasons.push(format!("{place}: {fault}")),
+    let (mut reasons, mut backoff) = (Vec::new(), cache.http().backoff());
+    // As containerd does, each round goes on to the next origin instead of waiting for one.
+    loop {
+        let mut transient = None;
+        reasons.clear();
+        for origin in image.origins(runtime) {
+            let url = origin.manifest(&image.reference);
+            let place = &url[Position::BeforeHost..Position::AfterPort];
+            let client = Client {
+                cache,
+                http: cache.http().for_mirror(&origin.options),
+                login: origin.login(runtime),
+                origin,
+                pass: Mutex::default(),
+            };
+            match client.pull(image, arch, progress).await {
+                Ok(pulled) => return Ok(pulled),
+                Err(Fault::Disk(error)) => return Err(cache.unwritable(&image.to_string(), &error)),
+                Err(Fault::Status(StatusCode::NOT_FOUND)) => {
+                    reasons.push(format!("{place} does not have it"))
+                }
+                Err(fault) => {
+                    reasons.push(format!("{place}: {fault}"));
+                    transient = transient.or(Some(fault).filter(Fault::may_pass));
+                }
+            }
+        }
+        let Some(fault) = transient else { break };
+        if cache.http().before_retry(&image.to_string(), fault, &mut backoff).await.is_err() {
+            break;
         }
     }
     let reasons = reasons.join("; ");
@@ -63,12 +77,7 @@ pub async fn pull(
         "correct its version, let this machine reach the registry, or name a mirror in containerd_registries_mirrors"
     };
     let message = format!("{image} ({}) cannot be pulled: {reasons}", arch.name());
-    Err(Finding::error("image-unavailable", message).fix(fix).setting("containerd_registries_mirrors"))
-}
-
-fn is_for(login: &RegistryLogin, place: &str) -> bool {
-    let named = login.registry.rsplit("://").next().and_then(|rest| rest.split('/').next());
-    named == Some(place) || (named == Some("docker.io") && place == "registry-1.docker.io")
+    Err(Finding::error("image-unavailable", message).fix(fix).setting(setting::CONTAINERD_REGISTRIES_MIRRORS))
 }
 
 struct Client<'a> {
@@ -113,7 +122,7 @@ impl Client<'_> {
     /// Kept byte for byte, as its digest is its identity.
     async fn manifest(&self, reference: &str) -> Result<(Document, Stored), Fault> {
         let url = self.origin.manifest(reference);
-        let bytes = self.http.retrying(|| async { body(self.get(&url).await?).await }).await?;
+        let bytes = body(self.get(&url, 0).await?).await?;
         if reference.contains(':') && reference != format!("sha256:{}", sums::sha256_hex(&bytes)) {
             return Err(Fault::Setup(format!("what it sent for {reference} has another digest")));
         }
@@ -127,7 +136,7 @@ impl Client<'_> {
         let wanted = blob.sha256().ok_or_else(|| Fault::Setup(format!("{digest} is not a SHA-256")))?;
         let url = self.origin.blob(digest);
         let mut progress = |done, _| progress(digest, done, Some(blob.size));
-        let found = self.cache.ensure(|| self.get(&url), wanted, &mut progress).await?;
+        let found = self.cache.ensure(digest, |from| self.get(&url, from), wanted, &mut progress).await?;
         if found.sha256 != wanted {
             return Err(Fault::Setup(format!("what it sent for {digest} has another digest")));
         }
@@ -135,12 +144,12 @@ impl Client<'_> {
     }
 
     /// Asks without a login until the registry wants one, and again when a token has expired.
-    async fn get(&self, url: &Url) -> Result<Response, Fault> {
-        let mut response = self.request(url)?.send().await?;
+    async fn get(&self, url: &Url, from: u64) -> Result<Response, Fault> {
+        let mut response = starting_at(self.request(url)?, from).send().await?;
         if response.status() == StatusCode::UNAUTHORIZED {
             let pass = self.meet_challenge(&response).await?;
             *self.pass.lock().unwrap_or_else(PoisonError::into_inner) = Some(pass);
-            response = self.request(url)?.send().await?;
+            response = starting_at(self.request(url)?, from).send().await?;
         }
         Http::accepted(response)
     }

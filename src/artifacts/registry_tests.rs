@@ -71,7 +71,7 @@ async fn pulled(files: HashMap<String, String>, password: &str, arch: Arch) -> R
          {{host: 'http://{address}/empty'}}, {{host: 'http://{address}/cache', override_path: true}}]}}]\n\
          containerd_registry_auth: [{{registry: '{address}', username: ops, password: {password}}}]"
     );
-    let cache = Cache::at(folder.path(), Proxy::default(), Patience::default());
+    let cache = Cache::at(folder.path(), Http::new(Proxy::default(), Patience::brief(Default::default())));
     let name = ImageName::parse("r.example/team/app:1");
     let image = pull(&cache, &fixture_with(1, 0, &vars).runtime, (&name, arch), &|_, _, _| {}).await?;
     assert_eq!(image.top.sha256(), Some(&*image.blobs[0].sha256));

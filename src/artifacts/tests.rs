@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
-use super::http::{Patience, choose_proxy};
+use super::http::{Http, Patience, choose_proxy};
 use super::*;
 use crate::spec::Proxy;
 
@@ -19,6 +19,10 @@ enum Reply {
     Status(u16),
     /// Promises the whole body, sends half, and hangs up.
     Cut,
+    /// What `Cut` left out.
+    Rest,
+    /// 429, with this `Retry-After`.
+    Later(&'static str),
     Silence,
 }
 
@@ -44,17 +48,23 @@ impl Server {
                 let mut request = vec![0; 4096];
                 let length = stream.read(&mut request).await.unwrap();
                 requests.lock().unwrap().push(String::from_utf8_lossy(&request[..length]).into_owned());
+                let mut extra = String::new();
                 let (status, length, body) = match &replies[turn.min(replies.len() - 1)] {
                     Reply::Body(body) => (200, body.len(), body.as_str()),
                     Reply::Status(status) => (*status, 0, ""),
                     Reply::Cut => (200, BODY.len(), &BODY[..8]),
+                    Reply::Rest => (206, BODY.len() - 8, &BODY[8..]),
+                    Reply::Later(when) => {
+                        extra = format!("\r\nretry-after: {when}");
+                        (429, 0, "")
+                    }
                     Reply::Silence => {
                         held.push(stream);
                         continue;
                     }
                 };
                 let head = format!("HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {length}");
-                stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await.unwrap();
+                stream.write_all(format!("{head}{extra}\r\n\r\n{body}").as_bytes()).await.unwrap();
             }
         });
         server
@@ -70,18 +80,18 @@ impl Server {
             name: "tool 1.0".to_owned(),
             url: format!("http://{}/tool", self.address),
             digest: Digest::Pinned(sha256_hex(BODY.as_bytes())),
-            digest_setting: "tool_checksum",
-            url_setting: "tool_url",
+            digest_setting: crate::spec::setting::RUNC_BINARY_CHECKSUM,
+            url_setting: crate::spec::setting::RUNC_DOWNLOAD_URL,
         }
     }
 }
 
 fn brisk() -> Patience {
-    Patience { pause: Duration::from_millis(1), ..Patience::default() }
+    Patience { pause: Duration::from_millis(1), ..Patience::long(Default::default()) }
 }
 
 fn cache_in(folder: &TempDir) -> Cache {
-    Cache::at(folder.path(), Proxy::default(), brisk())
+    Cache::at(folder.path(), Http::new(Proxy::default(), brisk()))
 }
 
 fn quiet(_: u64, _: Option<u64>) {}
@@ -121,22 +131,43 @@ async fn passing_faults_are_retried() {
 }
 
 #[tokio::test]
+async fn a_download_that_broke_off_carries_on_where_it_was() {
+    let (server, folder) = (Server::start(&[Reply::Cut, Reply::Rest]).await, TempDir::new().unwrap());
+    let cached = cache_in(&folder).fetch(&server.artifact(), quiet).await.unwrap();
+    assert_eq!(std::fs::read_to_string(cached.path).unwrap(), BODY);
+    assert!(server.requests.lock().unwrap()[1].contains("range: bytes=8-"));
+}
+
+#[tokio::test]
+async fn a_pause_that_the_server_asks_for_is_kept_or_named() {
+    let (server, folder) = (Server::start(&[Reply::Later("1"), whole()]).await, TempDir::new().unwrap());
+    let began = std::time::Instant::now();
+    cache_in(&folder).fetch(&server.artifact(), quiet).await.unwrap();
+    assert!(began.elapsed() >= Duration::from_secs(1));
+
+    let server = Server::start(&[Reply::Later("Fri, 01 Jan 2100 00:00:00 GMT")]).await;
+    let finding = cache_in(&TempDir::new().unwrap()).fetch(&server.artifact(), quiet).await.unwrap_err();
+    assert!(finding.message.contains("asks for a pause of") && server.asked() == 1, "{finding:?}");
+}
+
+#[tokio::test]
 async fn those_waiting_share_a_failure_and_a_later_caller_tries_again() {
-    let server = Server::start(&[Reply::Cut, Reply::Cut, Reply::Cut, whole()]).await;
+    let server = Server::start(&[Reply::Cut, whole()]).await;
     let folder = TempDir::new().unwrap();
-    let (cache, artifact) = (cache_in(&folder), server.artifact());
+    let once = Http::new(Proxy::default(), Patience { retry_for: Duration::ZERO, ..brisk() });
+    let (cache, artifact) = (Cache::at(folder.path(), once), server.artifact());
     for outcome in join_all((0..5).map(|_| cache.fetch(&artifact, quiet))).await {
         assert!(outcome.unwrap_err().message.contains("broke off"));
     }
-    assert_eq!((server.asked(), stored(&folder)), (3, 0));
+    assert_eq!((server.asked(), stored(&folder)), (1, 0));
     cache.fetch(&artifact, quiet).await.unwrap();
 }
 
 #[tokio::test]
 async fn a_silent_server_is_given_up_on() {
     let (server, folder) = (Server::start(&[Reply::Silence]).await, TempDir::new().unwrap());
-    let patience = Patience { silence: Duration::from_millis(50), ..brisk() };
-    let cache = Cache::at(folder.path(), Proxy::default(), patience);
+    let patience = Patience { silence: Duration::from_millis(50), retry_for: Duration::ZERO, ..brisk() };
+    let cache = Cache::at(folder.path(), Http::new(Proxy::default(), patience));
     let finding = cache.fetch(&server.artifact(), quiet).await.unwrap_err();
     assert!(finding.message.ends_with("the server went silent"), "{finding:?}");
 }
@@ -186,7 +217,10 @@ async fn a_file_that_nobody_vouches_for_is_not_downloaded() {
     for digest in [Digest::Unknown, Digest::Published { url: sums.artifact().url, file: "tool".to_owned() }] {
         let finding =
             cache_in(&folder).fetch(&Artifact { digest, ..server.artifact() }, quiet).await.unwrap_err();
-        assert_eq!((finding.id.as_str(), finding.setting), ("download-unpinned", Some("tool_checksum")));
+        assert_eq!(
+            (finding.id.as_str(), finding.setting),
+            ("download-unpinned", Some("runc_binary_checksum"))
+        );
     }
     assert_eq!(server.asked(), 0);
 }
@@ -198,7 +232,10 @@ async fn the_proxy_is_used_except_for_its_exceptions() {
         let folder = TempDir::new().unwrap();
         let settings =
             Proxy { http: Some(format!("http://{}", proxy.address)), no_proxy, ..Proxy::default() };
-        Cache::at(folder.path(), settings, brisk()).fetch(&server.artifact(), quiet).await.unwrap();
+        Cache::at(folder.path(), Http::new(settings, brisk()))
+            .fetch(&server.artifact(), quiet)
+            .await
+            .unwrap();
         assert_eq!((proxy.asked(), server.asked()), expected);
     }
 }

@@ -139,7 +139,7 @@ pub enum Command {
         /// The hosts' architectures
         #[arg(long, value_delimiter = ',', default_value = "amd64", value_parser = Arch::ALL.map(Arch::name))]
         arch: Vec<String>,
-        /// Add containerd's static build, for hosts with a glibc below 2.34, such as RHEL 8
+        /// Add containerd's static build, for hosts with a glibc below 2.35, such as RHEL 8 and 9
         #[arg(long)]
         static_containerd: bool,
         /// Turn the findings with this id into notes; may be repeated
@@ -222,6 +222,15 @@ pub struct Running {
     /// Confirm without being asked
     #[arg(short, long)]
     pub yes: bool,
+    /// Only show what would change, as `plan` does
+    #[arg(long)]
+    pub dry_run: bool,
+    /// With --dry-run, show how each file would change
+    #[arg(short = 'D', long, requires = "dry_run")]
+    pub diff: bool,
+    /// Rewrite static pods that were edited by hand; --yes does not allow that
+    #[arg(long)]
+    pub overwrite_edits: bool,
     /// Print one JSON event a line
     #[arg(long)]
     pub json: bool,

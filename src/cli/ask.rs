@@ -15,7 +15,7 @@ pub fn answer(question: &Question, yes: bool) -> Answer {
         Question::Secret { title } => return secret(title).map_or(Answer::Nobody, Answer::Secret),
         Question::Confirm { title, details } => (title.as_str(), details, None),
         Question::HostKeys { details } => ("Trust these host keys?", details, None),
-        Question::Typed { title, details, word } | Question::Attest { title, details, word } => {
+        Question::Typed { title, details, word } | Question::Attest { title, details, word, .. } => {
             (title.as_str(), details, Some(word))
         }
     };

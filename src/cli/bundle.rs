@@ -15,6 +15,6 @@ pub async fn run(files: &Files, waive: Vec<String>, order: Order, path: PathBuf)
     let workspace = open::workspace(files, findings::complain)?;
     let file = output::beside(&path, SIGNATURE, "a bundle")?;
     let options = Options { waive, ..Options::default() };
-    let making = |job| async move { ops::bundle(&job, order, file, path).await };
+    let making = |session| async move { ops::bundle(&session, order, file, path).await };
     drive(&workspace, options, Style::Steps, false, making).await.map(Into::into)
 }

@@ -11,7 +11,7 @@ use super::{Exit, findings, open, out, tables};
 use crate::engine::{Event, Outcome, What};
 use crate::finding::{self, Finding};
 use crate::inventory::Workspace;
-use crate::ops::{self, Job};
+use crate::ops::{self, Apply, Operation, Remove, Reset};
 use crate::render::balancer;
 use crate::spec::Arch;
 
@@ -26,25 +26,20 @@ pub async fn run(arguments: Arguments) -> ExitCode {
             check(&cluster, supply, offline, json).await
         }
         Some(Command::Inventory { files }) => inventory(&files),
-        Some(Command::Plan { cluster, supply, diff, json }) => plan(&cluster, supply, diff, json).await,
+        Some(Command::Plan { cluster, supply, diff, json }) => {
+            let running = Running { dry_run: true, diff, json, ..Running::default() };
+            operate(Operation::Apply(Apply::default()), &cluster, supply, running).await
+        }
         Some(Command::Apply { cluster, running, supply, from }) => {
-            let apply = |mut job: Job| async move {
-                (job.options.from, job.options.bundle) = (from, supply.bundle);
-                ops::apply(&job).await
-            };
-            change(&cluster, running, apply).await
+            operate(Operation::Apply(Apply { host: None, from }), &cluster, supply, running).await
         }
         Some(Command::Remove { hosts, powered_off, drain_timeout, keep_inventory, cluster, running }) => {
             let drain_limit = std::time::Duration::from_secs(drain_timeout.into());
-            let remove = |mut job: Job| async move {
-                job.options.removal =
-                    ops::Removal { powered_off, drain_limit, edit_inventory: !keep_inventory };
-                ops::remove(&job, &hosts).await
-            };
-            change(&cluster, running, remove).await
+            let remove = Remove { hosts, powered_off, drain_limit, edit_inventory: !keep_inventory };
+            operate(Operation::Remove(remove), &cluster, Supply::default(), running).await
         }
         Some(Command::Reset { cluster, running }) => {
-            change(&cluster, running, |job| async move { ops::reset(&job).await }).await
+            operate(Operation::Reset(Reset::default()), &cluster, Supply::default(), running).await
         }
         Some(Command::Status { cluster, json }) => status(&cluster, json).await,
         Some(Command::Kubeconfig { cluster }) => kubeconfig(&cluster).await,
@@ -62,10 +57,10 @@ pub async fn run(arguments: Arguments) -> ExitCode {
             out::print(&String::from_utf8_lossy(&script));
             Ok(Exit::Fine)
         }
-        Some(Command::Man) => clap_mangen::Man::new(Arguments::command())
-            .render(&mut std::io::stdout())
-            .map(|()| Exit::Fine)
-            .or(Err(Exit::Failed)),
+        Some(Command::Man) => {
+            out::write(|out| clap_mangen::Man::new(Arguments::command()).render(out));
+            Ok(Exit::Fine)
+        }
     };
     let (Ok(exit) | Err(exit)) = result;
     exit.into()
@@ -96,7 +91,7 @@ async fn check(cluster: &Cluster, supply: Supply, offline: bool, json: bool) -> 
     }
     let style = if json { Style::Quiet } else { Style::Findings };
     let checked =
-        drive(&workspace, options, style, false, |job| async move { ops::check(&job).await }).await?;
+        drive(&workspace, options, style, false, |session| async move { ops::check(&session).await }).await?;
     if json {
         findings::print_json(&checked.findings);
     }
@@ -111,16 +106,45 @@ fn inventory(files: &Files) -> Result<Exit, Exit> {
     Ok(Exit::Fine)
 }
 
-async fn plan(cluster: &Cluster, supply: Supply, diff: bool, json: bool) -> Result<Exit, Exit> {
-    let (workspace, options) = (open::workspace(&cluster.files, reporter(json))?, supplied(cluster, supply)?);
-    let planned =
-        drive(&workspace, options, Style::Quiet, false, |job| async move { ops::plan(&job).await }).await?;
+/// An operation that changes hosts.
+async fn operate(
+    operation: Operation,
+    cluster: &Cluster,
+    supply: Supply,
+    running: Running,
+) -> Result<Exit, Exit> {
+    let options = || {
+        Ok::<_, Exit>(ops::Options { overwrite_edits: running.overwrite_edits, ..supplied(cluster, supply)? })
+    };
+    if running.dry_run {
+        let workspace = open::workspace(&cluster.files, reporter(running.json))?;
+        preview(operation, &workspace, options()?, running).await
+    } else {
+        let workspace = open::workspace(&cluster.files, |found, files| unparsed(found, files, running.json))?;
+        let style = match (running.json, running.verbose) {
+            (true, _) => Style::Json,
+            (_, true) => Style::StepsAndLogs,
+            _ => Style::Steps,
+        };
+        let work = |session| async move { operation.run(&session).await };
+        drive(&workspace, options()?, style, running.yes, work).await.map(Into::into)
+    }
+}
+
+async fn preview(
+    operation: Operation,
+    workspace: &Workspace,
+    options: ops::Options,
+    Running { json, diff, .. }: Running,
+) -> Result<Exit, Exit> {
+    let work = |session| async move { operation.preview(&session).await };
+    let planned = drive(workspace, options, Style::Quiet, false, work).await?;
     if json {
         out::print_json(
             &serde_json::json!({ "findings": findings::redacted(&planned.findings), "changes": planned.changes }),
         );
     } else {
-        findings::print(&planned.findings, Some(&workspace));
+        findings::print(&planned.findings, Some(workspace));
         match planned.outcome {
             Outcome::Succeeded => out::print(&tables::plan(&planned.changes, diff)),
             _ => out::print(&format!("no plan: {}\n", ops::tally(&planned.findings).message)),
@@ -129,42 +153,23 @@ async fn plan(cluster: &Cluster, supply: Supply, diff: bool, json: bool) -> Resu
     Ok(planned.outcome.into())
 }
 
-/// An operation that changes hosts.
-async fn change<F>(
-    cluster: &Cluster,
-    running: Running,
-    operation: impl FnOnce(Job) -> F,
-) -> Result<Exit, Exit>
-where
-    F: Future<Output = Outcome> + Send + 'static,
-{
-    let unparsed = |found: &[Finding], workspace: Option<&Workspace>| {
-        if !running.json {
-            return findings::print(found, workspace);
-        }
-        let last = What::Finished {
-            status: Outcome::Failed,
-            message: "the inventory cannot be read".to_owned(),
-            next: Vec::new(),
-        };
-        for what in findings::redacted(found).into_iter().map(What::Finding).chain([last]) {
-            out::print(&format!("{}\n", serde_json::json!(Event { time: jiff::Timestamp::now(), what })));
-        }
-    };
-    let workspace = open::workspace(&cluster.files, unparsed)?;
-    let options = open::options(cluster)?;
-    let style = match (running.json, running.verbose) {
-        (true, _) => Style::Json,
-        (_, true) => Style::StepsAndLogs,
-        _ => Style::Steps,
-    };
-    drive(&workspace, options, style, running.yes, operation).await.map(Into::into)
+/// With `--json`, even a run that cannot begin prints events.
+fn unparsed(found: &[Finding], workspace: Option<&Workspace>, json: bool) {
+    if !json {
+        return findings::print(found, workspace);
+    }
+    let message = "the inventory cannot be read".to_owned();
+    let last = What::Finished { status: Outcome::Failed, message, next: Vec::new() };
+    for what in findings::redacted(found).into_iter().map(What::Finding).chain([last]) {
+        out::print(&format!("{}\n", serde_json::json!(Event { time: jiff::Timestamp::now(), what })));
+    }
 }
 
 async fn status(cluster: &Cluster, json: bool) -> Result<Exit, Exit> {
     let (workspace, options) = (open::workspace(&cluster.files, reporter(json))?, open::options(cluster)?);
     let (outcome, report) =
-        drive(&workspace, options, Style::Quiet, false, |job| async move { ops::status(&job).await }).await?;
+        drive(&workspace, options, Style::Quiet, false, |session| async move { ops::status(&session).await })
+            .await?;
     if json {
         out::print_json(&ops::Report { findings: findings::redacted(&report.findings), ..report });
     } else {
@@ -177,8 +182,14 @@ async fn status(cluster: &Cluster, json: bool) -> Result<Exit, Exit> {
 async fn kubeconfig(cluster: &Cluster) -> Result<Exit, Exit> {
     let (workspace, options) =
         (open::workspace(&cluster.files, findings::complain)?, open::options(cluster)?);
-    match drive(&workspace, options, Style::Quiet, false, |job| async move { ops::kubeconfig(&job).await })
-        .await?
+    match drive(
+        &workspace,
+        options,
+        Style::Quiet,
+        false,
+        |session| async move { ops::kubeconfig(&session).await },
+    )
+    .await?
     {
         Ok(text) => out::print(&text),
         Err((outcome, found)) => {

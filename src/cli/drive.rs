@@ -9,7 +9,7 @@ use super::progress::{Printer, Style};
 use super::{Exit, ask, out};
 use crate::engine::Reporter;
 use crate::inventory::Workspace;
-use crate::ops::{Job, Options, Session};
+use crate::ops::{Connections, Options, Session};
 use crate::prompt::Prompter;
 
 /// The first Ctrl-C stops at a safe point; the second leaves at once.
@@ -18,7 +18,7 @@ pub async fn drive<T, F>(
     options: Options,
     style: Style,
     yes: bool,
-    operation: impl FnOnce(Job) -> F,
+    operation: impl FnOnce(Session) -> F,
 ) -> Result<T, Exit>
 where
     F: Future<Output = T> + Send + 'static,
@@ -26,13 +26,13 @@ where
 {
     let (prompter, mut questions) = Prompter::new();
     let (reporter, mut events) = Reporter::new();
-    let (session, stop) = (Session::new(prompter, &options), CancellationToken::new());
+    let (connections, stop) = (Connections::new(prompter, &options), CancellationToken::new());
     let mut signals = Signals::new();
     // On a task of its own, so that the lock is renewed while a question waits.
-    let mut work = tokio::spawn(operation(Job {
+    let mut work = tokio::spawn(operation(Session {
         workspace: workspace.clone(),
         options,
-        session: session.clone(),
+        connections: connections.clone(),
         reporter,
         stop: stop.clone(),
     }));
@@ -69,7 +69,8 @@ where
     printer.clear();
     work.abort();
     drop(
-        tokio::time::timeout(Duration::from_secs(if result.is_ok() { 3 } else { 1 }), session.close()).await,
+        tokio::time::timeout(Duration::from_secs(if result.is_ok() { 3 } else { 1 }), connections.close())
+            .await,
     );
     result
 }

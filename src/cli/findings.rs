@@ -4,7 +4,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 
 use super::out;
 use crate::finding::{Finding, Severity};
-use crate::inventory::{Workspace, secret_start};
+use crate::inventory::{Workspace, masked_line};
 use crate::text;
 
 pub fn render(finding: &Finding, workspace: Option<&Workspace>, colour: bool) -> String {
@@ -18,9 +18,11 @@ pub fn render(finding: &Finding, workspace: Option<&Workspace>, colour: bool) ->
     if let Some(place) = &finding.place {
         let path = text::inert(&place.file.display().to_string());
         let readable = workspace.filter(|workspace| !workspace.is_encrypted(&place.file));
-        let line = readable
-            .and_then(|workspace| workspace.text(&place.file)?.lines().nth(place.line.checked_sub(1)?));
-        group = match line.filter(|line| line.len() < 400 && !line.trim().is_empty()).map(shown) {
+        let line = readable.and_then(|workspace| masked_line(workspace.text(&place.file)?, place.line));
+        group = match line
+            .filter(|line| line.len() < 400 && !line.trim().is_empty())
+            .map(|line| text::safe(&line))
+        {
             Some(line) => {
                 let span = line.len() - line.trim_start().len()..line.trim_end().len();
                 group.element(
@@ -44,15 +46,6 @@ pub fn render(finding: &Finding, workspace: Option<&Workspace>, colour: bool) ->
     format!("{}\n\n", renderer.render(&[group]))
 }
 
-/// A line that does not parse has given no secret to redact, so what looks like one is cut off too.
-fn shown(line: &str) -> String {
-    let line = text::safe(line);
-    match secret_start(&line) {
-        Some(start) => format!("{} [redacted]", line[..start].trim_end()),
-        None => line,
-    }
-}
-
 /// For commands whose output is something else.
 pub fn complain(findings: &[Finding], workspace: Option<&Workspace>) {
     findings.iter().for_each(|finding| out::print_error(&render(finding, workspace, false)));
@@ -73,4 +66,73 @@ pub fn redacted(findings: &[Finding]) -> Vec<Finding> {
 
 pub fn print_json(findings: &[Finding]) {
     out::print_json(&serde_json::json!({ "findings": redacted(findings) }));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::{Options, review};
+
+    const HOSTS: &str = "[kube_control_plane]\ncp1 ansible_host=192.0.2.11\n[kube_node]\ncp1\n";
+
+    /// The findings as text and as JSON. The first file is the inventory.
+    fn checked(files: &[(&str, &str)]) -> String {
+        let workspace = Workspace::from_texts(files);
+        let findings = review(&workspace, &Options::default()).findings;
+        let text: String = findings.iter().map(|finding| render(finding, Some(&workspace), false)).collect();
+        text + &serde_json::json!(redacted(&findings)).to_string()
+    }
+
+    #[test]
+    fn a_mistyped_line_never_shows_its_secret() {
+        const YAML: &str =
+            "kube_node: {children: {kube_control_plane: }}\nkube_control_plane:\n  hosts:\n    cp1:\n";
+        let mistakes = [
+            "NAME=SEKRET1",
+            "NAME = SEKRET1",
+            "NAME:SEKRET1",
+            "NAME SEKRET1",
+            "NAME=SEKRET1:",
+            "NAME=[SEKRET1",
+            "[NAME=SEKRET1]",
+            "NAME: SEKRET1",
+            "NAME: 'SEKRET1",
+            "NAME: *SEKRET1",
+            "NAME: a: SEKRET1",
+            "NAME: \"a{{SEKRET1}}b\"",
+            "NAME=a{{1|SEKRET1}}b",
+            "NAME: \"{%SEKRET1%}\"",
+            "NAME:\n        SEKRET1: a: b",
+        ];
+        let places = [
+            ("hosts.ini", HOSTS.to_owned()),
+            ("hosts.ini", format!("{HOSTS}w1 ")),
+            ("hosts.ini", format!("{HOSTS}[kube_node:children]\n")),
+            ("hosts.ini", format!("{HOSTS}[all:vars]\n")),
+            ("hosts.ini", format!("{HOSTS}[all:vars]\nansible_user=ops ")),
+            ("hosts.yaml", format!("{YAML}  ")),
+            ("hosts.yaml", format!("{YAML}    ")),
+            ("hosts.yaml", format!("{YAML}      ")),
+            ("hosts.yaml", format!("{YAML}  vars:\n    ")),
+            ("hosts.yaml", format!("{YAML}  children:\n    ")),
+            ("group_vars/all.yml", String::new()),
+            ("group_vars/all.yml", "ansible_user: ops\n  ".to_owned()),
+            ("group_vars/all.yml", "node_taints:\n  - ".to_owned()),
+            ("group_vars/all.yml", "loadbalancer_apiserver:\n  ".to_owned()),
+        ];
+        let mut leaks = Vec::new();
+        for (file, before) in &places {
+            for (mistake, name) in
+                mistakes.iter().flat_map(|each| [(each, "ansible_password"), (each, "my_api_token")])
+            {
+                let text = format!("{before}{}\n", mistake.replace("NAME", name));
+                let files = [("hosts.ini", HOSTS), (file, &text)];
+                let printed = checked(if file.starts_with("hosts") { &files[1..] } else { &files });
+                if printed.to_uppercase().contains("SEKRET") {
+                    leaks.push(format!("{text}{printed}"));
+                }
+            }
+        }
+        assert!(leaks.is_empty(), "{}", leaks.join("\n"));
+    }
 }

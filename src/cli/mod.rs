@@ -50,7 +50,21 @@ pub fn main() -> ExitCode {
     if let Some(status) = crate::ssh::answer_ssh_if_asked() {
         return status;
     }
-    let arguments = args::Arguments::parse();
+    let status = run();
+    let Some(error) = out::finish() else { return status };
+    out::complain(&format!("cannot write to standard output: {error}"));
+    if status == Exit::Fine.into() { Exit::Failed.into() } else { status }
+}
+
+fn run() -> ExitCode {
+    let arguments = match args::Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        Err(help) => {
+            out::remember(help.print());
+            return Exit::Fine.into();
+        }
+    };
     // Before the wizard installs its own hook, so that the terminal is restored before a panic prints.
     drop(color_eyre::install());
     match tokio::runtime::Builder::new_multi_thread().enable_all().build() {

@@ -40,12 +40,10 @@ pub fn options(cluster: &Cluster) -> Result<Options, Exit> {
             become_password,
         },
         limit: cluster.limit.clone(),
-        from: None,
-        bundle: None,
         waive: cluster.waive.clone(),
         forks: cluster.forks.map(usize::from),
         accept_host_keys: cluster.accept_host_keys,
-        removal: crate::ops::Removal::default(),
+        ..Options::default()
     })
 }
 

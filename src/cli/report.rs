@@ -14,14 +14,15 @@ pub async fn run(cluster: &Cluster, path: &Path) -> Result<Exit, Exit> {
     let (workspace, options) =
         (open::workspace(&cluster.files, findings::complain)?, open::options(cluster)?);
     let mut file = output::beside(path, &GZIP, "an archive")?;
-    let gathering =
-        drive(&workspace, options, Style::Quiet, false, |job| async move { ops::report::report(&job).await });
-    let dossier = gathering.await?.ok_or(Exit::Interrupted)?;
-    let written = dossier.write(&mut file).and_then(|()| Ok(file.persist(path)?));
+    let gathering = drive(&workspace, options, Style::Quiet, false, |session| async move {
+        ops::report::report(&session).await
+    });
+    let archive = gathering.await?.ok_or(Exit::Interrupted)?;
+    let written = archive.write(&mut file).and_then(|()| Ok(file.persist(path)?));
     written.map_err(|error| output::refuse(path, &error, Exit::Failed))?;
     out::print(&format!(
         "wrote {} to {}\nPasswords, tokens and keys are removed. Host names and addresses are not: read it before you publish it.\n",
-        text::count(dossier.file_count(), "file"),
+        text::count(archive.file_count(), "file"),
         text::inert(&path.display().to_string()),
     ));
     Ok(Exit::Fine)

@@ -18,7 +18,9 @@ pub fn plan(changes: &[PlannedChange], diffs: bool) -> String {
                 out::paint("1;33", &format!("! {summary}"))
             };
             text += &format!("  {:10}{summary}\n", id.phase);
-            for line in change.diff.iter().filter(|_| diffs).flat_map(|diff| diff.lines()) {
+            for line in
+                change.diff.iter().filter(|_| diffs || change.overwrites_edit).flat_map(|diff| diff.lines())
+            {
                 let colour = if line.starts_with('+') {
                     "32"
                 } else if line.starts_with('-') {

@@ -5,10 +5,12 @@ mod pattern;
 mod rule;
 #[cfg(test)]
 mod tests;
+mod transient;
 
 use crate::finding::Finding;
 use crate::text;
 use rule::{RULES, Weight};
+pub use transient::{TRANSIENT, is_transient};
 
 /// The id of the answer when no rule fits.
 pub const UNKNOWN: &str = "cause-unknown";
@@ -54,14 +56,17 @@ pub fn diagnose(text: &str) -> Option<Diagnosis> {
     })
 }
 
+/// Whether one of kubeadm's waits ran out.
+pub fn is_time_out(text: &str) -> bool {
+    ["timed out waiting for the condition", "Initial timeout of", "is not healthy after", "context deadline"]
+        .iter()
+        .any(|words| text.contains(words))
+}
+
 /// Says that no rule fits, with the end of the text as its evidence.
 pub fn unexplained(text: &str) -> Diagnosis {
     let log = log::Log::read(text);
-    let only_waited =
-        ["timed out waiting for the condition", "Initial timeout of", "context deadline exceeded"]
-            .iter()
-            .any(|words| log.whole.contains(words));
-    let (cause, fix) = if only_waited {
+    let (cause, fix) = if is_time_out(&log.whole) {
         (
             "no rule fits: the log shows a wait that timed out, but not what was missing",
             "on the host, collect `journalctl -u kubelet -u containerd` and the files under \

@@ -22,6 +22,9 @@ pub enum What {
         cluster: String,
         hosts: Vec<String>,
         phases: Vec<String>,
+        /// The hosts that a removal or a reset is aimed at.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        targets: Vec<String>,
     },
     /// A step's new status. Each step is announced as pending before any of its graph runs.
     Step {

@@ -1,5 +1,8 @@
 //! Steps, what each would change, and what each waits for.
 
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fmt;
+
 use futures::future::BoxFuture;
 
 use super::{Failure, Progress, StepId};
@@ -31,11 +34,14 @@ pub struct Change {
     /// A unified diff, for a file that holds no secret.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
+    /// It discards what somebody edited by hand, which `diff` shows.
+    #[serde(skip)]
+    pub overwrites_edit: bool,
 }
 
 impl Change {
     pub fn new(summary: impl Into<String>) -> Self {
-        Self { summary: summary.into(), impact: Impact::Safe, diff: None }
+        Self { summary: summary.into(), impact: Impact::Safe, diff: None, overwrites_edit: false }
     }
 
     pub fn impact(mut self, impact: Impact) -> Self {
@@ -51,11 +57,11 @@ pub(super) type Action = Box<dyn FnOnce(Progress) -> BoxFuture<'static, Result<D
 #[derive(Clone, Debug)]
 pub(super) struct Edge {
     pub host: Option<String>,
-    pub step: &'static str,
+    pub step: String,
     pub wait: Wait,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Wait {
     AllSucceeded,
     AllEnded,
@@ -95,7 +101,7 @@ impl Step {
         steps.iter().fold(self, |step, needed| step.needs(needed))
     }
 
-    pub fn needs_on(self, host: &str, step: &'static str) -> Self {
+    pub fn needs_on(self, host: &str, step: &str) -> Self {
         self.edge(Some(host), step, Wait::AllSucceeded)
     }
 
@@ -127,8 +133,12 @@ impl Step {
         self
     }
 
-    fn edge(mut self, host: Option<&str>, step: &'static str, wait: Wait) -> Self {
-        self.edges.push(Edge { host: host.map(str::to_owned), step, wait });
+    pub fn has_work(&self) -> bool {
+        self.action.is_some()
+    }
+
+    fn edge(mut self, host: Option<&str>, step: &str, wait: Wait) -> Self {
+        self.edges.push(Edge { host: host.map(str::to_owned), step: step.to_owned(), wait });
         self
     }
 }
@@ -143,7 +153,106 @@ impl Graph {
         self.steps.push(step);
     }
 
+    /// Whether `step` on `host` runs only if `needed` succeeded there.
+    #[cfg(test)]
+    pub fn needs(&self, host: &str, step: &str, needed: &str) -> bool {
+        let mut edges =
+            self.steps.iter().filter(|it| it.id.host == host && it.id.step == step).flat_map(|it| &it.edges);
+        edges.any(|edge| {
+            edge.step == needed && edge.wait == Wait::AllSucceeded && edge.host.as_deref() == Some(host)
+        })
+    }
+
     pub fn changes(&self) -> impl Iterator<Item = (&StepId, &Change)> {
         self.steps.iter().flat_map(|step| step.changes.iter().map(|change| (&step.id, change)))
+    }
+
+    /// For each step, the indices of those that it waits for, and how.
+    pub(super) fn awaited(&self) -> Vec<Vec<(usize, Wait)>> {
+        let mut named: HashMap<(Option<&str>, &str), Vec<usize>> = HashMap::new();
+        for (index, Step { id, .. }) in self.steps.iter().enumerate() {
+            named.entry((None, &id.step)).or_default().push(index);
+            named.entry((Some(&id.host), &id.step)).or_default().push(index);
+        }
+        let mut awaited = vec![Vec::new(); self.steps.len()];
+        for (index, step) in self.steps.iter().enumerate() {
+            for edge in &step.edges {
+                let others = named.get(&(edge.host.as_deref(), &edge.step)).into_iter().flatten();
+                awaited[index]
+                    .extend(others.filter(|&&other| other != index).map(|&other| (other, edge.wait)));
+            }
+        }
+        awaited
+    }
+
+    /// Refuses a step that is there twice, which would make edges ambiguous, and a cycle.
+    pub fn validate(&self) -> Result<(), String> {
+        let mut seen = HashSet::new();
+        if let Some(step) = self.steps.iter().find(|step| !seen.insert((&step.id.host, &step.id.step))) {
+            return Err(format!("the plan has {} twice", step.id));
+        }
+        let awaited = self.awaited();
+        let mut waiters = vec![Vec::new(); awaited.len()];
+        for (index, others) in awaited.iter().enumerate() {
+            others.iter().for_each(|&(other, _)| waiters[other].push(index));
+        }
+        let mut waiting_for: Vec<usize> = awaited.iter().map(Vec::len).collect();
+        let mut ready: Vec<usize> = (0..awaited.len()).filter(|&index| waiting_for[index] == 0).collect();
+        while let Some(index) = ready.pop() {
+            for &waiter in &waiters[index] {
+                waiting_for[waiter] -= 1;
+                if waiting_for[waiter] == 0 {
+                    ready.push(waiter);
+                }
+            }
+        }
+        match waiting_for.iter().position(|&count| count > 0) {
+            Some(index) => Err(format!("the plan has a cycle, which {} waits for", self.steps[index].id)),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Each step that has work, with its changes and the steps with work that it waits for, directly or through
+/// steps that have none. `!` marks a restart or a cleanup.
+impl fmt::Display for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let awaited = self.awaited();
+        for (index, step) in self.steps.iter().enumerate().filter(|(_, step)| step.has_work()) {
+            let (mut edges, mut open) = (BTreeSet::new(), awaited[index].clone());
+            let mut passed = HashSet::new();
+            while let Some((other, wait)) = open.pop() {
+                if self.steps[other].has_work() {
+                    edges.insert((wait, other));
+                } else if passed.insert((other, wait)) {
+                    open.extend(awaited[other].iter().map(|&(next, further)| (next, wait.max(further))));
+                }
+            }
+            write!(f, "{} {}/{}", step.id.host, step.id.phase, step.id.step)?;
+            let mut last = None;
+            for (wait, other) in edges {
+                if last.replace(wait) != Some(wait) {
+                    f.write_str(match wait {
+                        Wait::AllSucceeded => " | needs",
+                        Wait::AllEnded => " | after",
+                        Wait::FirstEnded => " | after any of",
+                    })?;
+                }
+                match &self.steps[other].id {
+                    id if id.host == step.id.host => write!(f, " {}", id.step)?,
+                    id => write!(f, " {}:{}", id.host, id.step)?,
+                }
+            }
+            writeln!(f)?;
+            for change in &step.changes {
+                writeln!(
+                    f,
+                    "    {}{}",
+                    if change.impact == Impact::Safe { "" } else { "! " },
+                    change.summary
+                )?;
+            }
+        }
+        Ok(())
     }
 }

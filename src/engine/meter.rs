@@ -18,22 +18,24 @@ pub struct Meter {
 
 struct State {
     shown: Instant,
+    last: String,
     /// The bytes so far, and the size where it is known.
     transfers: HashMap<String, (u64, Option<u64>)>,
 }
 
 impl Meter {
     pub fn new(progress: &Progress, activity: impl Into<String>) -> Self {
-        let state = Mutex::new(State { shown: Instant::now(), transfers: HashMap::new() });
+        let state =
+            Mutex::new(State { shown: Instant::now(), last: String::new(), transfers: HashMap::new() });
         Self { progress: progress.clone(), activity: activity.into(), state }
     }
 
     pub fn update(&self, transfer: &str, done: u64, size: Option<u64>) {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         state.transfers.insert(transfer.to_owned(), (done, size));
-        if state.shown.elapsed() >= EVERY {
-            state.shown = Instant::now();
-            self.progress.doing(format!("{}: {}", self.activity, state.amount()));
+        if state.shown.elapsed() >= EVERY && state.amount() != state.last {
+            (state.shown, state.last) = (Instant::now(), state.amount());
+            self.progress.doing(format!("{}: {}", self.activity, state.last));
         }
     }
 }

@@ -153,6 +153,11 @@ impl Progress {
         Self { id, stop: stop.clone(), reporter: reporter.clone() }
     }
 
+    /// For work that must not be left half way.
+    pub fn unstoppable(&self) -> Self {
+        Self { stop: CancellationToken::new(), ..self.clone() }
+    }
+
     pub fn log(&self, line: &str) {
         if !line.trim().is_empty() {
             self.reporter.log(&self.id, line);

@@ -1,6 +1,6 @@
 //! The scheduler.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
@@ -87,23 +87,15 @@ pub async fn run(graph: Graph, width: usize, reporter: &Reporter, stop: &Cancell
 
 impl<'a> Schedule<'a> {
     fn new(graph: Graph, reporter: &'a Reporter) -> Self {
-        let steps = graph.steps;
-        let mut named: HashMap<(Option<&str>, &str), Vec<usize>> = HashMap::new();
-        for (index, Step { id, .. }) in steps.iter().enumerate() {
-            named.entry((None, &id.step)).or_default().push(index);
-            named.entry((Some(&id.host), &id.step)).or_default().push(index);
-            reporter.status(id, Status::Pending, "");
-        }
+        let (awaited, steps) = (graph.awaited(), graph.steps);
         let (mut waiters, mut waiting_for) = (vec![Vec::new(); steps.len()], vec![0; steps.len()]);
         let mut awaiting_first = HashSet::new();
-        for (index, step) in steps.iter().enumerate() {
-            for edge in &step.edges {
-                let awaited = named.get(&(edge.host.as_deref(), edge.step)).into_iter().flatten();
-                for &other in awaited.filter(|&&other| other != index) {
-                    waiters[other].push((index, edge.wait));
-                    if edge.wait != Wait::FirstEnded || awaiting_first.insert(index) {
-                        waiting_for[index] += 1;
-                    }
+        for (index, others) in awaited.into_iter().enumerate() {
+            reporter.status(&steps[index].id, Status::Pending, "");
+            for (other, wait) in others {
+                waiters[other].push((index, wait));
+                if wait != Wait::FirstEnded || awaiting_first.insert(index) {
+                    waiting_for[index] += 1;
                 }
             }
         }

@@ -156,3 +156,13 @@ fn past_a_hosts_share_the_journal_keeps_the_end_of_each_step_and_says_so() {
     said.retain(|message| !message.starts_with('x'));
     assert_eq!(said, ["[lines left out: the journal keeps 4 MB of a host's log]", "the cause", "failed"]);
 }
+
+#[test]
+fn a_cycle_and_a_repeated_step_are_refused() {
+    let refusal = |steps| Graph { steps }.validate().err();
+    assert_eq!(refusal(vec![works("a", "one"), works("b", "one").needs_all("one")]), None);
+    let twice = refusal(vec![works("a", "one"), Step::new("a", "other", "one")]);
+    assert_eq!(twice.unwrap(), "the plan has other/one on a twice");
+    let cycle = refusal(vec![works("a", "one").after_all("two"), works("b", "two").needs_on("a", "one")]);
+    assert_eq!(cycle.unwrap(), "the plan has a cycle, which phase/one on a waits for");
+}

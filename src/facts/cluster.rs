@@ -3,13 +3,17 @@
 use std::collections::BTreeMap;
 
 use semver::Version;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
 
+use super::Record;
 use super::host::version_in;
 use crate::kube::etcd::{Etcd, Member};
 use crate::kube::{self, Kube};
-use crate::spec::{PodNetwork, Spec};
+use crate::render::addons::{PART_LABEL, Part};
+use crate::render::api_server::ENCRYPTION_DIR;
+use crate::spec::setting;
+use crate::ssh::Script;
 
 #[derive(Clone, Debug)]
 pub enum Cluster {
@@ -33,56 +37,21 @@ pub struct Live {
     pub ca_hash: String,
     /// We built it, and so may change its members and add-ons.
     pub ours: bool,
-    /// Absent if we did not build it, or if our `kubeadm init` did not finish.
-    pub record: Option<Record>,
+    /// Absent if we did not build it, or if our `kubeadm init` did not finish. The error says why it
+    /// cannot be read.
+    pub record: Option<Result<Record, String>>,
     /// kubeadm's `ClusterConfiguration`.
     pub config: Value,
     /// The data of kube-system's ConfigMaps `coredns`, `kube-proxy` and `kubelet-config`.
     pub config_maps: BTreeMap<String, BTreeMap<String, String>>,
+    /// The DaemonSets of the pod network that we installed.
+    pub pod_network: Vec<Value>,
+    /// The provider with which a cluster of ours encrypts Secrets.
+    pub cipher: Option<String>,
     pub nodes: Vec<kube::Node>,
     /// Or why they could not be listed.
     pub etcd: Result<Vec<Member>, String>,
     pub peers: super::Peers,
-}
-
-/// The install-only choices that kubeadm does not remember, kept in the ConfigMap `keelwright`.
-/// Its presence says that we built the cluster.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
-    pub format: u32,
-    /// Values by setting, in the form that an inventory would give them.
-    pub settings: BTreeMap<String, Value>,
-}
-
-impl Record {
-    pub const NAME: &str = "keelwright";
-    pub const KEY: &str = "cluster.json";
-    pub const FORMAT: u32 = 1;
-
-    pub fn of(spec: &Spec) -> Self {
-        let plugin = match &spec.pod_network {
-            PodNetwork::Calico(_) => "calico",
-            PodNetwork::Flannel { .. } => "flannel",
-            PodNetwork::Own => "cni",
-            PodNetwork::Later(name) => name,
-        };
-        let settings = [
-            ("keelwright_endpoint_mode", spec.endpoint.mode.word().into()),
-            ("endpoint_address", spec.endpoint.address.map(|address| address.to_string()).into()),
-            ("kube_apiserver_port", spec.control_plane.api_port.into()),
-            ("kube_network_plugin", plugin.into()),
-            ("kube_network_node_prefix", spec.network.node_prefix.into()),
-            ("kube_proxy_mode", spec.kube_proxy.mode.clone().into()),
-            ("kube_proxy_remove", (!spec.kube_proxy.enabled).into()),
-            ("kube_encrypt_secret_data", spec.control_plane.encryption.is_some().into()),
-            ("etcd_data_dir", spec.etcd.data_dir.clone().into()),
-            ("containerd_storage_dir", spec.runtime.storage_dir.clone().into()),
-        ];
-        Self {
-            format: Self::FORMAT,
-            settings: settings.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
-        }
-    }
 }
 
 #[derive(Deserialize)]
@@ -90,6 +59,13 @@ struct ConfigMap {
     metadata: kube::Metadata,
     #[serde(default)]
     data: BTreeMap<String, String>,
+}
+
+/// Only the name of the first provider leaves the host, as the file holds the key.
+async fn read_cipher(kube: &Kube) -> Option<String> {
+    let ciphers = setting::KUBE_ENCRYPTION_ALGORITHM.kind.choices().join("|");
+    let grep = Script::command(["grep", "-m1", "-owE", &ciphers, &format!("{ENCRYPTION_DIR}/config.yaml")]);
+    kube.script(grep).await.ok()?.lines().next().map(str::to_owned)
 }
 
 impl Live {
@@ -103,27 +79,36 @@ impl Live {
         let names =
             ["-n", "kube-system", "configmap", "kubeadm-config", "kubelet-config", "kube-proxy", "coredns"];
         let names = [&names[..], &[Record::NAME]].concat();
-        let (maps, nodes, members) =
-            tokio::join!(kube.list::<ConfigMap>(&names), kube.nodes(), etcd.members());
+        let selector = format!("{PART_LABEL}={}", Part::PodNetwork.name());
+        let daemon_sets = ["daemonsets", "--all-namespaces", "-l", &selector];
+        let (maps, nodes, pod_network, members) = tokio::join!(
+            kube.list::<ConfigMap>(&names),
+            kube.nodes(),
+            kube.list(&daemon_sets),
+            etcd.members()
+        );
         let mut config_maps: BTreeMap<_, _> = maps
             .map_err(|error| error.to_string())?
             .into_iter()
             .map(|map| (map.metadata.name, map.data))
             .collect();
-        let mut take = |name: &str, key: &str| config_maps.remove(name).and_then(|mut data| data.remove(key));
-        let config = take("kubeadm-config", "ClusterConfiguration")
-            .and_then(|text| serde_yaml::from_str(&text).ok())
+        let config: Value = config_maps
+            .remove("kubeadm-config")
+            .and_then(|data| serde_yaml::from_str(data.get("ClusterConfiguration")?).ok())
             .ok_or("the API answers, but kube-system has no readable ConfigMap kubeadm-config")?;
-        let record: Option<Record> =
-            take(Record::NAME, Record::KEY).and_then(|text| serde_json::from_str(&text).ok());
+        let record = config_maps.remove(Record::NAME).map(|data| Record::parse(&data));
+        let ours = record.is_some() || witness.init_unfinished || witness.built_by_us;
+        let encrypts = ours && config.to_string().contains(ENCRYPTION_DIR);
         Ok(Self {
             healthy,
             ca_pem: witness.ca_pem.clone(),
             ca_hash: witness.ca_hash().unwrap_or_default(),
-            ours: record.is_some() || witness.init_unfinished || witness.built_by_us,
+            ours,
             record,
             config,
             config_maps,
+            pod_network: pod_network.map_err(|error| error.to_string())?,
+            cipher: if encrypts { read_cipher(kube).await } else { None },
             nodes: nodes.map_err(|error| error.to_string())?,
             etcd: members.map_err(|error| error.to_string()),
             peers: super::Peers::default(),
@@ -146,6 +131,12 @@ impl Live {
             Some((host, port)) => (host.to_owned(), port),
             None => (endpoint.to_owned(), 6443),
         })
+    }
+
+    pub fn kube_proxy_mode(&self) -> Option<String> {
+        let config: Value =
+            serde_yaml::from_str(self.config_maps.get("kube-proxy")?.get("config.conf")?).ok()?;
+        Some(config["mode"].as_str().filter(|mode| !mode.is_empty()).unwrap_or("iptables").to_owned())
     }
 
     /// Every node reaches the API through a proxy on its own loopback address.

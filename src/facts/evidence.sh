@@ -4,7 +4,7 @@ endpoint_host=$1 endpoint_port=$2 since=$3
 set +e +o pipefail
 
 # Longer than a VIP takes to move, and shorter than anybody wants to wait.
-patience=15
+patience=$(scaled 15)
 
 section() {
     [[ -z $2 ]] || printf '==> %s <==\n%s\n' "$1" "$2"
@@ -19,7 +19,7 @@ unit_journal() {
 connect_error() {
     local said
     # shellcheck disable=SC2016  # The inner shell expands these.
-    said=$(timeout 2 bash -c 'exec 3<>"/dev/tcp/$1/$2"' - "$1" "$2" 2>&1)
+    said=$(timeout "$(scaled 2)" bash -c 'exec 3<>"/dev/tcp/$1/$2"' - "$1" "$2" 2>&1)
     case $? in
         0) ;;
         124) echo "the connection times out" ;;
@@ -43,7 +43,7 @@ join_age() {
 endpoint_path() {
     local endpoint=$endpoint_host:$endpoint_port why age
     if [[ ! $endpoint_host =~ ^[0-9.]+$|: ]]; then
-        why=$(timeout 4 getent ahosts "$endpoint_host")
+        why=$(timeout "$(scaled 4)" getent ahosts "$endpoint_host")
         case $? in
             0) echo "$endpoint_host resolves to ${why%% *}" ;;
             124) echo "the lookup of $endpoint_host times out" && return ;;
@@ -52,7 +52,7 @@ endpoint_path() {
     fi
     why=$(connect_error "$endpoint_host" "$endpoint_port")
     if [[ -z $why ]] && have curl; then
-        curl --silent --insecure --max-time 3 --output /dev/null "https://$endpoint/livez"
+        curl --silent --insecure --max-time "$(scaled 3)" --output /dev/null "https://$endpoint/livez"
         case $? in
             28) echo "TCP to $endpoint connects, and TLS gets no answer" && return ;;
             35 | 52 | 56) why="it accepts the connection and closes it" ;;

@@ -6,9 +6,11 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use semver::Version;
 
+use super::StaticPod;
+use crate::render::{etcd, kernel, kubelet};
 use crate::spec::{Arch, Spec};
-use crate::ssh::{self, Fault, Link, script};
-use crate::{kube, text};
+use crate::ssh::{self, Fault, JobKind, Link, script};
+use crate::{kube, pki, text};
 
 #[derive(Clone, Debug, Default)]
 pub struct HostFacts {
@@ -34,22 +36,34 @@ pub struct HostFacts {
     pub cgroup_v2: bool,
     pub cgroup_controllers: BTreeSet<String>,
     pub swap: Vec<String>,
+    /// `/etc/fstab` has a line for swap.
     pub swap_at_boot: bool,
+    /// Enabled units that turn swap on, with their suffix.
+    pub swap_units: BTreeSet<String>,
     pub selinux_enforcing: bool,
     pub selinux_at_boot: bool,
     pub ufw: bool,
-    /// systemd-resolved keeps a list of the real name servers.
-    pub resolved: bool,
-    pub nameservers: Vec<String>,
-    /// Of `br_netfilter`, `overlay`, `ip_vs`, `ipip` and `vxlan`, those that are built in or can be loaded.
+    /// The name servers of each `resolv.conf` that kubelet might be given, if the file exists.
+    pub resolvers: BTreeMap<String, Vec<String>>,
+    /// modprobe knows what the running kernel has.
+    pub module_index: bool,
+    /// Of the modules that were asked about, those that are built in, loaded or loadable.
     pub capabilities: BTreeSet<String>,
-    pub sysctls_on: BTreeSet<String>,
+    pub unloaded_modules: BTreeSet<String>,
+    /// On disk, but the host's settings forbid loading them.
+    pub disabled_modules: BTreeSet<String>,
+    /// Installed packages of extra kernel modules. May be left empty where no module is missing.
+    pub module_packages: BTreeSet<String>,
+    pub sysctls: BTreeMap<String, u64>,
+    pub read_only_sysctls: BTreeSet<String>,
     pub addresses: Vec<(String, IpNet)>,
     pub mtus: BTreeMap<String, u32>,
     pub macs: BTreeSet<String>,
     pub default_route: Option<Route>,
     pub listening: Vec<Listener>,
     pub commands: BTreeSet<String>,
+    /// Commands without which these facts are incomplete.
+    pub absent_commands: BTreeSet<String>,
     /// Another process holds dpkg's lock.
     pub package_lock: bool,
     /// Package source files that name Kubernetes' retired repository.
@@ -71,6 +85,13 @@ pub struct HostFacts {
     pub texts: BTreeMap<String, String>,
     /// The settings, unit and certificates of etcd as a service, by path. Keys are listed without their text.
     pub etcd_files: BTreeMap<String, String>,
+    /// When each of our files under `/etc` was last written, and when each of our services started.
+    pub modified: BTreeMap<String, i64>,
+    pub started: BTreeMap<String, i64>,
+    /// On a control plane of ours, by name.
+    pub static_pods: BTreeMap<String, StaticPod>,
+    /// The tasks of each kind of change that a rollout began here, and neither kept nor rolled back.
+    pub unfinished_changes: BTreeMap<String, BTreeSet<String>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -81,6 +102,7 @@ pub struct KubeFacts {
     pub kubelet_server: Option<String>,
     pub ca_pem: String,
     pub api_certificate_pem: String,
+    pub kubelet_certificate_pem: String,
     pub api_ready: bool,
     /// kubelet started so recently that its static pods may still be on their way.
     pub kubelet_starting: bool,
@@ -117,8 +139,16 @@ pub enum Family {
 
 impl HostFacts {
     pub async fn gather(link: &Link, spec: &Spec) -> Result<Self, ssh::Error> {
-        let script =
-            script!("host.sh").using(kube::SHELL).args([&spec.etcd.data_dir, &spec.runtime.storage_dir]);
+        let sysctls = kernel::NETWORK.iter().chain(&kernel::KUBELET).chain(&kernel::INOTIFY);
+        let mut resolv_confs = BTreeSet::from([kubelet::HOST_RESOLV_CONF, kubelet::RESOLVED_RESOLV_CONF]);
+        resolv_confs.extend(spec.hosts.iter().filter_map(kubelet::chosen_resolv_conf));
+        let script = script!("host.sh")
+            .using(kube::SHELL)
+            .using(include_str!("static_pods.sh"))
+            .args([&spec.etcd.data_dir, &spec.runtime.storage_dir])
+            .arg(kernel::all_module_names(spec).join(" "))
+            .arg(sysctls.map(|(key, _)| *key).collect::<Vec<_>>().join(" "))
+            .args(resolv_confs);
         let before = jiff::Timestamp::now().as_millisecond();
         let output = link.run(script).await?;
         // Half an answer would make a member of a cluster look bare.
@@ -140,6 +170,16 @@ impl HostFacts {
                 }
                 ("etcd_file", Some((path, line))) => {
                     push_line(facts.etcd_files.entry(path.to_owned()).or_default(), line)
+                }
+                ("static_pod", _) => {
+                    if let [name, kind, encoded] = value.split(' ').collect::<Vec<_>>()[..] {
+                        facts.static_pods.entry(name.to_owned()).or_default().take(kind, encoded);
+                    }
+                }
+                ("resolver", Some((path, servers))) => {
+                    facts
+                        .resolvers
+                        .insert(path.to_owned(), servers.split_whitespace().map(text::inert).collect());
                 }
                 _ => drop(facts.take(key, text::inert(value.trim()))),
             }
@@ -165,9 +205,10 @@ impl HostFacts {
             "cpus" => self.cpus = value.parse().ok()?,
             "memory_kb" => self.memory_mb = value.parse::<u64>().ok()? / 1024,
             "disk_free_kb" => self.disk_free_mb = value.parse::<u64>().ok()? / 1024,
-            "time_ms" => self.time_ms = value.parse().ok()?,
+            "time" => self.time_ms = milliseconds(&value)?,
             "swap" => self.swap.push(value),
-            "nameserver" => self.nameservers.push(value),
+            "swap_unit" => drop(self.swap_units.insert(value.rsplit('/').next()?.to_owned())),
+            "sysctl" => drop(self.sysctls.insert(words.first()?.to_string(), words.get(1)?.parse().ok()?)),
             "cni_config" => self.cni_configs.push(value),
             "address" => self.addresses.push((words.first()?.to_string(), words.get(1)?.parse().ok()?)),
             "link" => drop(self.mtus.insert(words.first()?.to_string(), words.get(1)?.parse().ok()?)),
@@ -192,6 +233,20 @@ impl HostFacts {
             "kubelet_server" => self.kube.kubelet_server = Some(value),
             "ca" => push_line(&mut self.kube.ca_pem, &value),
             "api_certificate" => push_line(&mut self.kube.api_certificate_pem, &value),
+            "kubelet_certificate" => push_line(&mut self.kube.kubelet_certificate_pem, &value),
+            "modified" => {
+                let (time, path) = value.split_once(' ')?;
+                self.modified.insert(path.to_owned(), time.parse().ok()?);
+            }
+            "started" => {
+                let time: jiff::Timestamp = format!("{}T{}Z", words.get(2)?, words.get(3)?).parse().ok()?;
+                self.started.insert(words[0].to_owned(), time.as_second());
+            }
+            "unfinished_change" => {
+                let (kind, tasks) = words.split_first()?;
+                self.unfinished_changes
+                    .insert(kind.to_string(), tasks.iter().map(ToString::to_string).collect());
+            }
             "etcd_data" => self.kube.etcd_data = Some(value),
             _ => drop(self.set(key)?.insert(value)),
         }
@@ -206,7 +261,7 @@ impl HostFacts {
             "selinux-enforcing" => &mut self.selinux_enforcing,
             "selinux-at-boot" => &mut self.selinux_at_boot,
             "ufw" => &mut self.ufw,
-            "resolved" => &mut self.resolved,
+            "module-index" => &mut self.module_index,
             "package-lock" => &mut self.package_lock,
             "cri" => &mut self.cri,
             "api-ready" => &mut self.kube.api_ready,
@@ -222,7 +277,11 @@ impl HostFacts {
         Some(match key {
             "controller" => &mut self.cgroup_controllers,
             "capability" => &mut self.capabilities,
-            "sysctl_on" => &mut self.sysctls_on,
+            "unloaded_module" => &mut self.unloaded_modules,
+            "disabled_module" => &mut self.disabled_modules,
+            "module_package" => &mut self.module_packages,
+            "read_only_sysctl" => &mut self.read_only_sysctls,
+            "absent_command" => &mut self.absent_commands,
             "command" => &mut self.commands,
             "cni_plugin" => &mut self.cni_plugins,
             "active" => &mut self.active,
@@ -253,6 +312,11 @@ impl HostFacts {
         })
     }
 
+    /// The major version of the distribution.
+    pub fn release(&self) -> Option<u32> {
+        self.os_version.split('.').next()?.parse().ok()
+    }
+
     pub fn has_address(&self, ip: IpAddr) -> bool {
         self.addresses.iter().any(|(_, net)| net.addr() == ip)
     }
@@ -262,9 +326,49 @@ impl HostFacts {
         self.active.contains(unit) && self.enabled.contains(unit)
     }
 
-    /// The names of our detached commands that are still running.
-    pub fn jobs(&self) -> impl Iterator<Item = &str> {
-        self.active.iter().filter_map(|unit| unit.strip_prefix("keelwright-job-"))
+    /// The unit runs, and the file was written after it started. A time in the future shows nothing.
+    pub fn started_before(&self, unit: &str, path: &str) -> bool {
+        let times =
+            self.started.get(unit).zip(self.modified.get(path)).filter(|_| self.active.contains(unit));
+        times.is_some_and(|(started, written)| (started + 2..=self.time_ms / 1000).contains(written))
+    }
+
+    /// Our detached commands that are still running.
+    pub fn jobs(&self) -> impl Iterator<Item = JobKind> {
+        JobKind::ALL.into_iter().filter(|kind| self.active.contains(&kind.unit()))
+    }
+
+    /// The same for two logins only if they reach one machine. Clones share a machine id.
+    pub fn fingerprint(&self) -> String {
+        format!("{} {:?} {:?}", self.machine_id, self.macs, self.addresses)
+    }
+
+    /// It runs only external etcd, under another CA than the one that `plane`'s API server trusts.
+    pub fn is_in_other_etcd(&self, plane: &Self) -> bool {
+        let trusted =
+            [pki::API_SERVER_CA, pki::CA_CERT].into_iter().find_map(|path| plane.etcd_files.get(path));
+        self.kube.etcd_held_a_cluster
+            && self.kube.ca_pem.is_empty()
+            && self
+                .etcd_files
+                .get(pki::CA_CERT)
+                .zip(trusted)
+                .is_some_and(|(own, trusted)| !pki::share_a_certificate(own, trusted))
+    }
+
+    /// The host of an inventory as which its member of external etcd was set up.
+    pub fn etcd_set_up_as(&self) -> Option<String> {
+        let environment =
+            self.etcd_files.get(etcd::ENVIRONMENT_PATH).filter(|_| self.kube.etcd_held_a_cluster)?;
+        let certificate = etcd::variables(environment).swap_remove("ETCD_CERT_FILE")?;
+        Some(text::inert(
+            certificate.strip_prefix(pki::FOLDER)?.strip_prefix("/member-")?.strip_suffix(".pem")?,
+        ))
+    }
+
+    /// We, kubeadm or etcd have left something here.
+    pub fn is_in_use(&self) -> bool {
+        self.kube.touched() || self.kube.etcd_data.is_some() || !self.owned.is_empty()
     }
 }
 
@@ -275,6 +379,14 @@ impl KubeFacts {
         let digest =
             aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, pem.parse_x509().ok()?.public_key().raw);
         Some(format!("sha256:{}", hex::encode(digest)))
+    }
+
+    /// The Node that this host's kubelet has a certificate for.
+    pub fn node_name(&self) -> Option<String> {
+        let (_, pem) = x509_parser::pem::parse_x509_pem(self.kubelet_certificate_pem.as_bytes()).ok()?;
+        let certificate = pem.parse_x509().ok()?;
+        let name = certificate.subject().iter_common_name().next()?.as_str().ok()?;
+        Some(text::inert(name.strip_prefix("system:node:")?))
     }
 
     pub fn api_certificate_expiry(&self) -> Option<jiff::Timestamp> {
@@ -301,6 +413,13 @@ impl KubeFacts {
 fn push_line(text: &mut String, line: &str) {
     text.push_str(line);
     text.push('\n');
+}
+
+/// From `SECONDS.FRACTION`. A `date` that knows no `%N` gives whole seconds.
+fn milliseconds(time: &str) -> Option<i64> {
+    let (seconds, fraction) = time.split_once('.')?;
+    let thousandths: i64 = fraction.get(..3).and_then(|digits| digits.parse().ok()).unwrap_or(0);
+    seconds.parse::<i64>().ok()?.checked_mul(1000)?.checked_add(thousandths)
 }
 
 /// The first word that reads as a version, without a packager's suffix.

@@ -1,8 +1,12 @@
 # shellcheck shell=bash disable=SC2154
-# host.sh ETCD_DATA_DIR CONTAINERD_DIR: prints what is so on this host, one `key value` a line. Changes nothing.
+# host.sh ETCD_DATA_DIR CONTAINERD_DIR MODULES SYSCTLS RESOLV_CONF...: MODULES and SYSCTLS are lists of names.
+# Prints what is so on this host, one `key value` a line. Changes nothing.
 set +e +o pipefail
 shopt -s nullglob
 etcd_dir=$1 containerd_dir=$2
+read -ra modules <<<"$3"
+read -ra sysctls <<<"$4"
+resolv_confs=("${@:5}")
 
 say() { printf '%s %s\n' "$1" "${*:2}"; }
 # Starting a program costs more than all the rest, so small files are read by the shell itself.
@@ -14,7 +18,8 @@ has_line() {
     return 1
 }
 
-say time_ms "$(date +%s%3N)"
+# No width for the fraction, as GNU and uutils disagree on what one means.
+say time "$(date +%s.%N)"
 (
     # shellcheck source=/dev/null
     . /etc/os-release
@@ -47,29 +52,56 @@ else
     while read -r name _ _ enabled; do [[ $enabled == 1 ]] && say controller "$name"; done </proc/cgroups
 fi
 { read -r _ && while read -r name _; do say swap "$name"; done; } 2>/dev/null </proc/swaps
-has_line '^[^#[:space:]]+[[:space:]]+[^[:space:]]+[[:space:]]+swap[[:space:]]' /etc/fstab && say flag swap-at-boot
+has_line '^[^#[:space:]]+[[:space:]]+[^[:space:]]+[[:space:]]+swap([[:space:]]|$)' /etc/fstab && say flag swap-at-boot
+grep -lsE '^(What=|Exec[A-Za-z]*=.*(swapon|dphys-swapfile|zramswap|zram-(config|swapping)|swapspace|systemd-swap))' \
+    /dev/null /etc/systemd/system/*.{wants,requires}/*.{service,swap} | each swap_unit
 has_line '^1$' /sys/fs/selinux/enforce && say flag selinux-enforcing
-has_line '^SELINUX=enforcing$' /etc/selinux/config && say flag selinux-at-boot
+has_line '^SELINUX="?enforcing"?$' /etc/selinux/config && say flag selinux-at-boot
 has_line '^ENABLED=yes$' /etc/ufw/ufw.conf && have ufw && say flag ufw
-[[ -s /run/systemd/resolve/resolv.conf ]] && say flag resolved
-while read -r name address _ || [[ -n $name ]]; do
-    [[ $name == nameserver ]] && say nameserver "$address"
-done 2>/dev/null </etc/resolv.conf
-
-# A capability may be built in, loaded, or waiting in a module.
-capable() {
-    if [[ -e $2 ]] || modprobe -nq "$1" 2>/dev/null; then say capability "$1"; fi
-}
-capable br_netfilter /proc/sys/net/bridge/bridge-nf-call-iptables
-capable ip_vs /proc/net/ip_vs
-capable ipip /sys/module/ipip
-capable vxlan /sys/module/vxlan
-if has_line '[[:space:]]overlay$' /proc/filesystems; then say capability overlay; else capable overlay /sys/module/overlay; fi
-for key in net/ipv4/ip_forward net/bridge/bridge-nf-call-iptables; do
-    first_line "/proc/sys/$key"
-    [[ $line == 1 ]] && say sysctl_on "${key//\//.}"
+for file in "${resolv_confs[@]}"; do
+    [[ -r $file ]] || continue
+    servers=()
+    while read -r name address _ || [[ -n $name ]]; do
+        [[ $name == nameserver ]] && servers+=("$address")
+    done <"$file"
+    say resolver "$file"$'\t'"${servers[*]}"
 done
 
+# One that is built in may have no entry in /sys/module, but then its own files show it.
+is_loaded() {
+    case $1 in
+    br_netfilter) [[ -e /proc/sys/net/bridge/bridge-nf-call-iptables ]] ;;
+    nf_conntrack) [[ -e /proc/sys/net/netfilter/nf_conntrack_max ]] ;;
+    ip_vs) [[ -e /proc/net/ip_vs ]] ;;
+    overlay) has_line '[[:space:]]overlay$' /proc/filesystems ;;
+    *) [[ -e /sys/module/$1 ]] ;;
+    esac
+}
+have modprobe && [[ -s /lib/modules/$kernel/modules.dep ]] && say flag module-index
+lacks_a_module=
+for name in "${modules[@]}"; do
+    if is_loaded "$name"; then
+        say capability "$name"
+    elif ! steps=$(modprobe -nv -- "$name" 2>/dev/null); then
+        lacks_a_module=yes
+    # Hardening guides put `install MODULE /bin/false` in modprobe.d.
+    elif [[ $steps =~ install\ [^\ ]*(true|false) ]] || { [[ $steps ]] && has_line '^1$' /proc/sys/kernel/modules_disabled; }; then
+        say disabled_module "$name"
+    else
+        say capability "$name"
+        [[ $steps ]] && say unloaded_module "$name"
+    fi
+done
+if [[ $lacks_a_module ]] && have rpm; then rpm -qa 'kernel*-modules-extra' 2>/dev/null | each module_package; fi
+[[ -s /var/lib/dpkg/info/linux-modules-extra-$kernel.list ]] && say module_package "linux-modules-extra-$kernel"
+for key in "${sysctls[@]}"; do
+    first_line "/proc/sys/${key//.//}" || continue
+    say sysctl "$key" "$line"
+    [[ -w /proc/sys/${key//.//} ]] || say read_only_sysctl "$key"
+done
+
+# No package is installed before the checks, which cannot do without these.
+for name in ip ss awk; do have "$name" || say absent_command "$name"; done
 while read -r _ name _ address _; do say address "$name" "$address"; done < <(ip -o -4 addr show scope global)
 while read -r _ name _ _ mtu rest; do
     say link "${name%%[@:]*}" "$mtu"
@@ -78,7 +110,7 @@ done < <(ip -o link)
 read -r line < <(ip -4 route show default) && say default_route "$line"
 while read -r name _ _ _ address _ process _; do say listening "$name" "$address" "$process"; done < <(ss -Hlntup 2>/dev/null)
 
-for name in apt-get dnf yum conntrack iptables nft ipset ethtool tar gzip haproxy keepalived curl docker \
+for name in apt-get dnf yum conntrack iptables nft ipset ethtool tar gzip find cmp haproxy keepalived curl docker \
     kubeadm kubelet kubectl containerd containerd-shim-runc-v2 ctr runc etcd etcdctl; do
     have "$name" && say command "$name"
 done
@@ -87,7 +119,7 @@ grep -lsE '^[^#]*(apt\.kubernetes\.io|kubernetes-xenial|packages\.cloud\.google\
     /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources} /etc/yum.repos.d/*.repo | each retired_repository
 version() { have "$1" && line=$(exec "$@" 2>/dev/null) && say version "$1" "${line%%$'\n'*}"; }
 # These three only save a push to a host that has yet to join.
-if [[ ! -e /var/lib/kubelet/pki/kubelet-client-current.pem ]]; then
+if [[ ! -e /var/lib/kubelet/pki/kubelet-client-current.pem ]] || has_line '^pending ' "$state_dir/cluster"; then
     version kubeadm version -o short
     version kubelet --version
     version kubectl version --client
@@ -103,8 +135,8 @@ for file in /etc/systemd/system/*.wants/*; do
     say enabled "${file%.service}"
 done
 if [[ -S /run/containerd/containerd.sock ]] && have ctr; then
-    timeout 5 ctr plugins ls 2>/dev/null | grep -qE '^io.containerd.grpc.v1 +cri .* ok' && say flag cri
-    timeout 5 ctr -n k8s.io images ls -q 2>/dev/null | awk '!/^sha256:/ { print "image", $0 }'
+    timeout "$(scaled 5)" ctr plugins ls 2>/dev/null | grep -qE '^io.containerd.grpc.v1 +cri .* ok' && say flag cri
+    timeout "$(scaled 5)" ctr -n k8s.io images ls -q 2>/dev/null | awk '!/^sha256:/ { print "image", $0 }'
 fi
 
 kube=/etc/kubernetes
@@ -116,11 +148,19 @@ done
 has_line '^server: *(.*)' "$kube/kubelet.conf" && say kubelet_server "${BASH_REMATCH[1]}"
 [[ -s $kube/pki/ca.crt ]] && each ca <"$kube/pki/ca.crt"
 [[ -s $kube/pki/apiserver.crt ]] && each api_certificate <"$kube/pki/apiserver.crt"
+# The file holds the key as well.
+sed -n '/^-----BEGIN CERTIFICATE/,/^-----END CERTIFICATE/p' /var/lib/kubelet/pki/kubelet-client-current.pem 2>/dev/null | each kubelet_certificate
 api_ready && say flag api-ready
+[[ -s /etc/keelwright/cluster.yaml && -s /etc/keelwright/node.yaml && -s $kube/kubelet.conf ]] && say_static_pods
+for file in "$state_dir"/changes/*/tasks; do
+    first_line "$file"
+    file=${file%/*}
+    say unfinished_change "${file##*/}" "$line"
+done
 if [[ -e /var/lib/kubelet/config.yaml ]]; then
     started=$(systemctl show --property ActiveEnterTimestampMonotonic --value kubelet 2>/dev/null)
     first_line /proc/uptime
-    ((${started:-0} > 0 && ${line%%.*} - started / 1000000 < 90)) && say flag kubelet-starting
+    ((${started:-0} > 0 && ${line%%.*} - started / 1000000 < $(scaled 90))) && say flag kubelet-starting
 fi
 if [[ -s $state_dir/cluster && -s $kube/pki/ca.crt ]]; then
     read -r stage digest <"$state_dir/cluster"
@@ -135,7 +175,7 @@ for dir in "${dirs[@]}" "$etcd_dir" /var/lib/etcd; do
     say etcd_data "$dir"
     # kubeadm stores this key as soon as an API server works. Only a search that ends without it clears the data.
     # The database is small and the log is large, so the one is searched first.
-    timeout 10 grep -rqaF /registry/configmaps/kube-system/kubeadm-config "$dir/member"/sna[p] "$dir/member"
+    timeout "$(scaled 10)" grep -rqaF /registry/configmaps/kube-system/kubeadm-config "$dir/member"/sna[p] "$dir/member"
     (($? == 1)) || say flag etcd-held-a-cluster
     break
 done
@@ -154,6 +194,10 @@ if [[ -s $state_dir/owned ]]; then
     mapfile -t configs < <(grep '^/etc/' "$state_dir/owned")
     if ((${#configs[@]})); then
         find "${configs[@]}" -maxdepth 0 -type f -exec sha256sum {} + 2>/dev/null | each digest
+        stat -c '%Y %n' -- "${configs[@]}" 2>/dev/null | each modified
+        for name in containerd kubelet etcd; do
+            [[ $units == *"$name.service"* ]] && say started "$name" "$(TZ=UTC systemctl show --property ExecMainStartTimestamp --value "$name")"
+        done
         mapfile -t -O 1 texts < <(find "${configs[@]}" -maxdepth 0 -type f -perm -o=r -size -64k 2>/dev/null)
     fi
 fi

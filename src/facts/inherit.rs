@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Live;
 use super::peer::{Peer, Peers};
 use crate::render::containerd::REGISTRIES;
-use crate::spec::{EndpointMode, Host, Mirror, Registry, Spec};
+use crate::spec::{EndpointMode, Host, Mirror, Registry, Spec, setting};
 
 /// Each node has its own, or our unit and kubeadm supply them.
 const OWN_FLAGS: [&str; 13] = [
@@ -45,10 +45,11 @@ pub(super) fn inherit(spec: &mut Spec, live: &Live) {
     if let Some(repository) = live.setting("/imageRepository") {
         repository.clone_into(&mut spec.supply.kube_image_repo);
     }
-    if let Some(config) = live.config_maps.get("kube-proxy").and_then(|data| data.get("config.conf")) {
-        let config: Value = serde_yaml::from_str(config).unwrap_or_default();
-        spec.kube_proxy.mode =
-            config["mode"].as_str().filter(|mode| !mode.is_empty()).unwrap_or("iptables").to_owned();
+    if let Some(name) = live.setting("/clusterName") {
+        name.clone_into(&mut spec.name);
+    }
+    if let Some(mode) = live.kube_proxy_mode() {
+        spec.kube_proxy.mode = mode;
     }
     spec.kube_proxy.enabled = live.config_maps.contains_key("kube-proxy");
     let vip = control_plane.as_ref().and_then(api_vip);
@@ -89,10 +90,10 @@ fn api_vip(peer: &Peer) -> Option<std::net::IpAddr> {
 }
 
 fn runtime(spec: &mut Spec, peer: &Peer) {
-    if let (Some(version), false) = (&peer.containerd, spec.is_set("containerd_version")) {
+    if let (Some(version), false) = (&peer.containerd, spec.is_set(setting::CONTAINERD_VERSION)) {
         spec.runtime.containerd = version.clone();
     }
-    if let (Some(version), false) = (&peer.runc, spec.is_set("runc_version")) {
+    if let (Some(version), false) = (&peer.runc, spec.is_set(setting::RUNC_VERSION)) {
         spec.runtime.runc = version.clone();
     }
     let proxy = &mut spec.supply.proxy;

@@ -74,16 +74,41 @@ impl Leaver {
         }
         let addresses =
             survey.layout.node(&host.name).map_or_else(Vec::new, |node| vec![node.ip, node.access_ip]);
+        // etcd may use another address than the Node, and a silent host may have none that we know.
+        let member = member_at(&addresses).or_else(|| match facts {
+            Some(facts) => member_at(&Vec::from_iter(facts.addresses.iter().map(|(_, net)| net.addr())))
+                .filter(|_| facts.kube.etcd_data.is_some()),
+            None => {
+                let names = [Some(&*host.name), host.etcd_member_name.as_deref(), node.map(kube::Node::name)];
+                let is_anothers =
+                    |member: &Member| survey.layout.nodes.iter().any(|it| member.is_at(it.access_ip));
+                let mut members = live.etcd_members().iter();
+                members.find(|member| names.contains(&Some(&member.name)) && !is_anothers(member)).cloned()
+            }
+        });
         Some(Self {
             name: host.name.clone(),
             presence: if facts.is_some() { Presence::Reached } else { Presence::Silent },
-            member: member_at(&addresses),
+            member,
             control_plane: node.is_some_and(kube::Node::is_control_plane)
                 || (host.roles.control_plane && node.is_none())
                 || facts.is_some_and(|facts| facts.kube.runs_control_plane()),
             node: node.cloned(),
             addresses,
         })
+    }
+
+    /// Each once, in the order of their removal. Unhealthy etcd members come first: with each one
+    /// gone, fewer votes make a quorum.
+    pub fn find_all(survey: &Survey, names: &[String]) -> Vec<Self> {
+        let mut leavers: Vec<Self> = Vec::new();
+        for leaver in names.iter().filter_map(|name| Self::find(survey, name)) {
+            if leavers.iter().all(|known| known.name != leaver.name) {
+                leavers.push(leaver);
+            }
+        }
+        leavers.sort_by_key(|leaver| leaver.member.as_ref().is_some_and(|member| member.healthy));
+        leavers
     }
 
     pub fn is_ready(&self) -> bool {

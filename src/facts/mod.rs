@@ -3,19 +3,26 @@
 pub mod evidence;
 pub mod probe;
 
-mod adopt;
 mod cluster;
 mod endpoint_name;
 mod host;
 mod inherit;
+mod install_only;
+mod kernel;
 mod layout;
 mod leaver;
 mod peer;
+mod record;
+mod resolver;
+mod static_pod;
 mod survey;
 
-pub use adopt::Mismatch;
-pub use cluster::{Cluster, Live, Record};
+pub use cluster::{Cluster, Live};
 pub use host::{Family, HostFacts, KubeFacts, Listener, version_in};
+pub use install_only::Mismatch;
 pub use leaver::{Leaver, Presence};
 pub use peer::{Peer, Peers};
+pub use record::Record;
+pub use resolver::is_local_server;
+pub use static_pod::StaticPod;
 pub use survey::{Standing, Survey};

@@ -51,15 +51,20 @@ impl Peers {
     pub(super) async fn read(survey: &Survey, link: impl Fn(&Host) -> Link) -> Self {
         let Some(live) = survey.live().filter(|live| !live.ours) else { return Self::default() };
         let first_of = |control_plane: bool| {
+            let is_healthy = |host: &Host| {
+                survey.node_of(&host.name).is_some_and(|node| node.is_ready())
+                    || live.healthy.contains(&host.name)
+            };
+            // A worker that is NotReady just now is still more like a new one than a control plane is.
             let is_model = |host: &&Host| {
                 host.roles.control_plane == control_plane
                     && survey.standing(&host.name) == Standing::Member
-                    && (survey.node_of(&host.name).is_some_and(|node| node.is_ready())
-                        || live.healthy.contains(&host.name))
+                    && (is_healthy(host) || survey.facts[&host.name].active.contains("kubelet"))
             };
             // A node that we added is only a copy, and the order of the hosts must not matter.
-            let models = survey.spec.nodes().filter(is_model);
-            let host = models.min_by_key(|host| (!survey.facts[&host.name].owned.is_empty(), &host.name));
+            let host = survey.spec.nodes().filter(is_model).min_by_key(|host| {
+                (!is_healthy(host), !survey.facts[&host.name].owned.is_empty(), &host.name)
+            });
             let host = host.map(|host| (host, link(host)));
             async move {
                 let (host, link) = host?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Cluster, HostFacts, Live, Mismatch, adopt, layout};
+use super::{Cluster, HostFacts, Live, Mismatch, install_only, layout};
 use crate::kube::etcd::Etcd;
 use crate::kube::{self, Kube};
 use crate::spec::{EtcdMode, Host, Layout, Spec};
@@ -12,6 +12,8 @@ use crate::ssh::{self, Link};
 pub struct Survey {
     /// The inventory's spec, with a running cluster's own install-only settings in place.
     pub spec: Spec,
+    /// The inventory's spec as it was read.
+    pub wanted: Spec,
     pub mismatches: Vec<Mismatch>,
     pub layout: Layout,
     pub cluster: Cluster,
@@ -58,10 +60,15 @@ impl Survey {
         unreachable: BTreeMap<String, ssh::Error>,
     ) -> Self {
         let live = if let Cluster::Live(live) = &cluster { Some(&**live) } else { None };
-        let (spec, mismatches) =
-            live.map_or_else(|| (spec.clone(), Vec::new()), |live| adopt::adopt(spec, live));
+        let wanted = spec.clone();
+        let (spec, mismatches) = match live {
+            Some(live) => install_only::running_spec(&wanted, live, &facts),
+            None => (wanted.clone(), Vec::new()),
+        };
         let layout = layout::resolve(&spec, |host| facts.get(host), live);
-        Self { spec, mismatches, layout, cluster, facts, unreachable }
+        let mut survey = Self { spec, wanted, mismatches, layout, cluster, facts, unreachable };
+        survey.mismatches.extend(install_only::renamed_nodes(&survey));
+        survey
     }
 
     pub fn live(&self) -> Option<&Live> {
@@ -139,6 +146,13 @@ impl Survey {
         }
     }
 
+    /// It joined at our hands, and no pod there has yet been seen to reach a Service.
+    pub fn awaits_test(&self, host: &str) -> bool {
+        let is_ours = self.live().is_some_and(|live| live.ours);
+        self.node_of(host)
+            .is_some_and(|node| node.has_taint(kube::UNVERIFIED) || (is_ours && !node.is_verified()))
+    }
+
     /// A member as a node or, if it only runs etcd, of that.
     pub fn belongs(&self, host: &Host) -> bool {
         if host.is_node() {
@@ -174,6 +188,7 @@ async fn find_cluster(
         let in_etcd = known().filter(|(_, kube)| kube.etcd_data.is_some());
         let mut in_etcd: Vec<_> = in_etcd
             .filter(|(_, kube)| kube.ca_pem.is_empty() || kube.ca_hash() == witness.ca_hash())
+            .filter(|(host, _)| !facts[&host.name].is_in_other_etcd(&facts[&healthy[0].name]))
             .collect();
         in_etcd.sort_by_key(|(_, kube)| (!kube.etcd_held_a_cluster, !kube.api_ready));
         let etcd = Etcd::new(linked(in_etcd.into_iter().map(|(host, _)| host).collect()));

@@ -56,9 +56,10 @@ impl Fault {
     }
 }
 
-/// The user's own words in a message, cut so that a runaway line cannot flood it.
+/// The user's own words in a message, cut so that a runaway line cannot flood it, and without secrets.
 pub fn quoted(text: &str) -> String {
     const SHOWN: usize = 60;
+    let text = super::mask(text);
     match text.char_indices().nth(SHOWN) {
         Some((end, _)) => format!("`{}…`", &text[..end]),
         None => format!("`{text}`"),

@@ -16,10 +16,14 @@ pub fn expand(pattern: &str, line: usize) -> Result<(Vec<Name>, Option<u64>), Fa
     if pattern.len() > limits::NAME_BYTES {
         return Err(Fault::too_large(line, "a host's name has too many bytes", limits::NAME_BYTES));
     }
-    if !pattern.contains([':', '[']) {
+    if !pattern.contains([':', '[', '=', ' ']) {
         return Ok((vec![pattern.into()], None));
     }
     let (mut rest, port) = split_port(pattern);
+    // A misplaced password is a host to Ansible, and hosts are named in every kind of output.
+    if super::secret_start(rest).is_some() {
+        return Ok((vec![super::mask(rest).into()], None));
+    }
     let bad = |why: &str| {
         Fault::syntax(
             line,

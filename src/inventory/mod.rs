@@ -15,6 +15,7 @@ mod ini;
 mod limits;
 mod listing;
 mod located;
+mod masking;
 mod model;
 mod node;
 mod pattern;
@@ -31,8 +32,8 @@ mod workspace;
 mod yaml;
 
 pub use located::{Definition, Located};
+pub use masking::{mask, mask_quoted, masked_line, secret_start};
 pub use model::Inventory;
-pub use save::secret_start;
 pub use sources::{Sources, discover};
 pub use variables::HostSet;
 pub use workspace::Workspace;

@@ -4,33 +4,16 @@ use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, MutexGuard, PoisonError};
+use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use regex::Regex;
 use tempfile::NamedTempFile;
 
 use super::document::File;
+use super::masking::secret_start;
 use super::sources::{self, Files};
 use super::workspace::Workspace;
 use crate::finding::{Finding, Place};
-
-/// A name that says that its value is secret, up to where the value begins.
-static SECRET_NAME: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(
-        r#"(?i)(?:pas+(?:word|wd|phrase)?|pwd|secret|token|authorization|[_-]key|\bauth)["']?\s*[:=]\s*"#,
-    )
-    .ok()
-});
-
-/// Where in a line of a file the value of a secret begins, so that it can be masked even if the file does
-/// not parse.
-pub fn secret_start(line: &str) -> Option<usize> {
-    let start = SECRET_NAME.as_ref()?.find(line)?.end();
-    // These only announce a value on the lines below. Any other word may be a password that lacks its quotes.
-    let announces = |word| matches!(word, "!vault" | "!unsafe" | "|" | "|-" | "|+" | ">" | ">-" | ">+");
-    (!line[start..].split_whitespace().all(announces)).then_some(start)
-}
 
 struct Change<'a> {
     path: &'a Arc<Path>,
@@ -187,20 +170,4 @@ fn remove(path: &Path) -> io::Result<()> {
         let _ = fs::remove_dir(folder);
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::secret_start;
-
-    #[test]
-    fn a_secret_is_found_however_its_name_or_value_is_mistyped() {
-        let value = |line: &'static str| secret_start(line).map(|start| &line[start..]);
-        assert_eq!(value("w1 ansible_pasword=sloe ip=192.0.2.1"), Some("sloe ip=192.0.2.1"));
-        assert_eq!(value("ansible_password: !sloe"), Some("!sloe"));
-        assert_eq!(value("'api_key' : !unsafe sloe"), Some("!unsafe sloe"));
-        for line in ["ansible_password: !vault |", "token: >-", "secret:", "ansible_user: ops"] {
-            assert_eq!(value(line), None, "{line}");
-        }
-    }
 }

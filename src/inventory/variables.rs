@@ -95,8 +95,8 @@ impl Inventory {
         template::evaluate(self, Some(self.model.hosts.get_index_of(host)?), name).0
     }
 
-    /// As [`Self::var`], and whether the answer holds for every host of the same [`Self::kin`].
-    pub fn var_of_kin(&self, host: &str, name: &str) -> (Option<Result<Located, Finding>>, bool) {
+    /// As [`Self::var`], and whether the answer holds for every host of the same [`Self::group_set`].
+    pub fn var_of_group_set(&self, host: &str, name: &str) -> (Option<Result<Located, Finding>>, bool) {
         if !self.is_defined(name) {
             return (None, true);
         }
@@ -106,7 +106,7 @@ impl Inventory {
     }
 
     /// The same number for hosts that are in the same groups.
-    pub fn kin(&self, host: &str) -> Option<usize> {
+    pub fn group_set(&self, host: &str) -> Option<usize> {
         Some(self.model.hosts.get(host)?.lineage)
     }
 
@@ -122,13 +122,13 @@ impl Inventory {
 
     /// Names that are not hosts are left out.
     pub fn host_set<S: AsRef<str>>(&self, hosts: impl IntoIterator<Item = S>) -> HostSet {
-        let mut kin: IndexMap<usize, Vec<String>> = IndexMap::default();
+        let mut by_lineage: IndexMap<usize, Vec<String>> = IndexMap::default();
         for name in hosts {
             if let Some(host) = self.model.hosts.get(name.as_ref()) {
-                kin.entry(host.lineage).or_default().push(name.as_ref().to_owned());
+                by_lineage.entry(host.lineage).or_default().push(name.as_ref().to_owned());
             }
         }
-        HostSet(kin.into_values().collect())
+        HostSet(by_lineage.into_values().collect())
     }
 
     /// The variable for every host of the set, starting with its first. Hosts that are bound to have the
@@ -136,11 +136,11 @@ impl Inventory {
     /// Different readings may still hold equal values.
     pub fn var_across<'a>(&self, hosts: &'a HostSet, name: &str) -> Vec<Reading<'a>> {
         let mut readings = Vec::new();
-        for kin in &hosts.0 {
-            for (at, host) in kin.iter().enumerate() {
+        for alike in &hosts.0 {
+            for (at, host) in alike.iter().enumerate() {
                 let (value, reach) = template::evaluate(self, self.model.hosts.get_index_of(&**host), name);
                 let shared = at == 0 && reach < Reach::Host;
-                readings.push(Reading { hosts: if shared { kin } else { &kin[at..=at] }, value });
+                readings.push(Reading { hosts: if shared { alike } else { &alike[at..=at] }, value });
                 if shared {
                     break;
                 }

@@ -8,14 +8,19 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{List, Node, Pod, SHELL};
+use crate::spec::Timeouts;
 use crate::ssh::{self, Fault, Link, Script, script};
 use crate::text;
 
 /// The status of `pass_on` in `library.sh`.
 const PASSED_ON: i32 = 75;
 
-/// What an API server says while etcd elects a leader or changes its members.
-const PASSING: [&str; 5] = [
+/// What kubectl says while the API server is overloaded, or etcd elects a leader or changes its members.
+const PASSING: [&str; 9] = [
+    "TLS handshake timeout",
+    "Client.Timeout",
+    "connection reset",
+    "TooManyRequests",
     "etcdserver:",
     "ServiceUnavailable",
     "connection refused",
@@ -39,12 +44,14 @@ pub struct Kube {
     links: Arc<[(String, Link)]>,
     preferred: Arc<AtomicUsize>,
     patience: Duration,
+    timeouts: Timeouts,
 }
 
 impl Kube {
     /// `links` are control planes of one cluster, by name, best first. Some may be yet to join.
     pub fn new(links: Vec<(String, Link)>) -> Self {
-        Self { links: links.into(), preferred: Arc::default(), patience: Duration::from_secs(60) }
+        let timeouts = links.first().map(|(_, link)| link.timeouts()).unwrap_or_default();
+        Self { links: links.into(), preferred: Arc::default(), patience: timeouts.duration(60), timeouts }
     }
 
     /// Gives up after one round of the control planes, instead of waiting for one to come back.
@@ -100,7 +107,8 @@ impl Kube {
 
     /// `kubectl get ARGS`, as one object or list. `None` if there is no such object.
     pub async fn get<T: DeserializeOwned>(&self, args: &[&str]) -> Result<Option<T>, Error> {
-        let words = [&["get", "--ignore-not-found", "--request-timeout=20s", "-o", "json"], args].concat();
+        let timeout = format!("--request-timeout={}s", self.timeouts.seconds(20));
+        let words = [&["get", "--ignore-not-found", &timeout, "-o", "json"], args].concat();
         let output = self.kubectl(&words).await?;
         if output.trim().is_empty() {
             return Ok(None);

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde::Deserialize;
 
 use super::Error;
-use crate::ssh::{Link, Script, script};
+use crate::ssh::{Fault, Link, Script, script};
 use crate::text;
 
 /// The shell function `etcd_ctl`.
@@ -84,6 +84,7 @@ impl Etcd {
             let reason = match link.run(script.clone().using(SHELL)).await {
                 Ok(output) if output.ok() => return Ok((host, output.stdout)),
                 Ok(output) => text::safe(&text::tail(&output.stderr, 1).concat()),
+                Err(error) if error.fault == Fault::Fenced => return Err(Error::Ssh(error)),
                 Err(error) => error.to_string(),
             };
             first_reason.get_or_insert(format!("{host}: {reason}"));

@@ -5,7 +5,7 @@ etcd_ctl() {
     if [[ -s /etc/etcd.env ]] && have etcdctl; then
         local settings
         mapfile -t settings < <(grep '^ETCDCTL_' /etc/etcd.env | tr -d '"')
-        env "${settings[@]}" etcdctl --command-timeout 8s "$@"
+        env "${settings[@]}" etcdctl --dial-timeout "$(scaled 2)s" --command-timeout "$(scaled 8)s" "$@"
         return
     fi
     # The static pod's image has etcdctl, and its mounts have the certificates. No API server is needed.
@@ -16,7 +16,7 @@ etcd_ctl() {
         if [[ $flags != *"--trusted-ca-file=/etc/kubernetes/"* ]]; then continue; fi
         local ca
         ca=$(sed -n 's/^--trusted-ca-file=//p' <<<"$flags")
-        nsenter --target "${process#/proc/}" --mount --root -- etcdctl --command-timeout 8s \
+        nsenter --target "${process#/proc/}" --mount --root -- etcdctl --dial-timeout "$(scaled 2)s" --command-timeout "$(scaled 8)s" \
             --endpoints https://127.0.0.1:2379 --cacert "$ca" \
             --cert "${ca%/*}/healthcheck-client.crt" --key "${ca%/*}/healthcheck-client.key" "$@"
         return

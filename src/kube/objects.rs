@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -29,15 +30,24 @@ pub struct Metadata {
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub deletion_timestamp: Option<String>,
+    pub owner_references: Vec<Owner>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
+pub struct Owner {
+    pub kind: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Condition {
     #[serde(rename = "type")]
     pub kind: String,
     pub status: String,
     pub message: String,
+    pub last_transition_time: Option<Timestamp>,
 }
 
 fn is_ready(conditions: &[Condition]) -> bool {
@@ -147,6 +157,8 @@ pub struct PodSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct PodStatus {
     pub phase: String,
+    /// Why kubelet refused the pod.
+    pub message: String,
     pub conditions: Vec<Condition>,
     pub init_container_statuses: Vec<ContainerStatus>,
     pub container_statuses: Vec<ContainerStatus>,
@@ -161,11 +173,23 @@ pub struct ContainerStatus {
     pub restart_count: u32,
     /// One of `waiting`, `running` and `terminated`, with its details.
     pub state: Value,
+    pub last_state: Value,
 }
 
 impl Pod {
     pub fn is_ready(&self) -> bool {
         self.metadata.deletion_timestamp.is_none() && is_ready(&self.status.conditions)
+    }
+
+    /// By its node's clock.
+    pub fn ready_since(&self) -> Option<Timestamp> {
+        let ready = self.status.conditions.iter().find(|condition| condition.kind == "Ready");
+        ready.filter(|_| self.is_ready())?.last_transition_time
+    }
+
+    pub fn daemon_set(&self) -> Option<&str> {
+        let owner = self.metadata.owner_references.iter().find(|owner| owner.kind == "DaemonSet");
+        owner.map(|owner| owner.name.as_str())
     }
 
     pub fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {

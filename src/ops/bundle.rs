@@ -8,15 +8,15 @@ use futures::{StreamExt, stream};
 use indexmap::IndexSet;
 use tempfile::NamedTempFile;
 
-use super::Job;
-use super::conduct::{Ending, refused};
-use super::supply::fetch_all;
+use super::ending::refused;
+use super::session::fetch_all;
+use super::{Ending, Session};
 use crate::artifacts::bundle::{self, FileEntry, ImageEntry, Index, KubeadmTags};
 use crate::artifacts::{self, Artifact, Cache, Manifest, Stored, registry};
 use crate::engine::{Meter, Outcome, Status, StepId};
 use crate::finding::Finding;
 use crate::phases::images::Images;
-use crate::phases::prepare::packages;
+use crate::phases::prepare::packages::{self, Distribution};
 use crate::spec::{Arch, Component, EtcdMode, Spec};
 use crate::text;
 
@@ -33,14 +33,14 @@ pub struct Order {
 }
 
 /// `file` is in the folder of `output`, and takes its place only when it is whole.
-pub async fn bundle(job: &Job, order: Order, file: NamedTempFile, output: PathBuf) -> Outcome {
+pub async fn bundle(session: &Session, order: Order, file: NamedTempFile, output: PathBuf) -> Outcome {
     let result = async {
-        let spec = job.begin(PHASE, &[PHASE]).map_err(|findings| refused(&findings))?.spec;
-        let (index, blobs) = job.unless_stopped(gather(job, &spec, &order)).await??;
-        let sha256 = write(job, &index, blobs, file, &output).await?;
-        Ok(success(&index, &output, &sha256))
+        let spec = session.begin(PHASE, &[PHASE]).map_err(|findings| refused(&findings))?.spec;
+        let (index, blobs) = session.unless_stopped(gather(session, &spec, &order)).await??;
+        let sha256 = write(session, &index, blobs, file, &output).await?;
+        Ok(success(&spec, &index, &output, &sha256))
     };
-    job.end(Box::pin(result).await)
+    session.end(Box::pin(result).await)
 }
 
 fn downloads(spec: &Spec, order: &Order) -> IndexSet<Artifact> {
@@ -56,26 +56,27 @@ fn downloads(spec: &Spec, order: &Order) -> IndexSet<Artifact> {
     all
 }
 
-async fn gather(job: &Job, spec: &Spec, order: &Order) -> Result<(Index, Vec<Stored>), Ending> {
-    let cache = &Cache::open(&spec.supply.proxy, None);
-    let progress = job.begin_step(StepId::new(HERE, PHASE, "files"));
+async fn gather(session: &Session, spec: &Spec, order: &Order) -> Result<(Index, Vec<Stored>), Ending> {
+    let progress = session.begin_step(StepId::new(HERE, PHASE, "files"));
+    let shown = progress.clone();
+    let cache = &Cache::open(spec, None, Some(std::sync::Arc::new(move |why| shown.doing(why))));
     let wanted = downloads(spec, order);
     let wanted: Vec<&Artifact> = wanted.iter().collect();
-    let mut blobs = job.unless_faults(&progress, spec, fetch_all(cache, &wanted, &progress).await)?;
+    let mut blobs = session.unless_faults(&progress, spec, fetch_all(cache, &wanted, &progress).await)?;
     let entry = |(artifact, blob): (&&Artifact, &Stored)| FileEntry {
         id: artifact.id.clone(),
         sha256: blob.sha256.clone(),
     };
     let files: Vec<FileEntry> = wanted.iter().zip(&blobs).map(entry).collect();
-    job.reporter.status(&progress.id, Status::AlreadyDone, text::count(files.len(), "file"));
+    session.reporter.status(&progress.id, Status::AlreadyDone, text::count(files.len(), "file"));
 
-    let progress = job.begin_step(StepId::new(HERE, PHASE, "images"));
+    let progress = session.begin_step(StepId::new(HERE, PHASE, "images"));
     let listed = async {
         let tags = artifacts::kubeadm_tags(spec, cache).await?;
         Ok((Images::of(spec, &tags, cache).await?.for_node(true), tags))
     };
     let (names, kubeadm_tags): (_, KubeadmTags) =
-        job.unless_faults(&progress, spec, vec![listed.await])?.remove(0);
+        session.unless_faults(&progress, spec, vec![listed.await])?.remove(0);
     let meter = Meter::new(&progress, format!("pulling {}", text::count(names.len(), "image")));
     let watch = |blob: &str, done, size| meter.update(blob, done, size);
     let mut pulls = Vec::new();
@@ -87,15 +88,15 @@ async fn gather(job: &Job, spec: &Spec, order: &Order) -> Result<(Index, Vec<Sto
     }
     let pulled = stream::iter(pulls).buffered(IMAGES_AT_ONCE).collect().await;
     let mut images = Vec::new();
-    for (name, arch, pulled) in job.unless_faults(&progress, spec, pulled)? {
+    for (name, arch, pulled) in session.unless_faults(&progress, spec, pulled)? {
         let digests = pulled.blobs.iter().map(|blob| blob.sha256.clone()).collect();
         images.push(ImageEntry { name, arch: arch.name().to_owned(), top: pulled.top, blobs: digests });
         blobs.extend(pulled.blobs);
     }
-    job.reporter.status(&progress.id, Status::AlreadyDone, text::count(images.len(), "image"));
+    session.reporter.status(&progress.id, Status::AlreadyDone, text::count(images.len(), "image"));
 
     let packages = spec.hosts.iter().map(|host| {
-        let needed = packages::needed(spec, host.roles, false);
+        let needed = packages::needed(spec, host.roles, Distribution::Debian);
         (host.name.clone(), needed.into_iter().map(|(_, package)| package.to_owned()).collect())
     });
     let index = Index {
@@ -111,14 +112,14 @@ async fn gather(job: &Job, spec: &Spec, order: &Order) -> Result<(Index, Vec<Sto
 }
 
 async fn write(
-    job: &Job,
+    session: &Session,
     index: &Index,
     blobs: Vec<Stored>,
     file: NamedTempFile,
     output: &Path,
 ) -> Result<String, Ending> {
-    let progress = job.begin_step(StepId::new(HERE, PHASE, "write"));
-    let (meter, stop) = (Meter::new(&progress, "writing"), job.stop.clone());
+    let progress = session.begin_step(StepId::new(HERE, PHASE, "write"));
+    let (meter, stop) = (Meter::new(&progress, "writing"), session.stop.clone());
     let (index, destination) = (index.clone(), output.to_owned());
     let writing = tokio::task::spawn_blocking(move || {
         let sha256 = bundle::write(&index, &blobs, file.as_file(), |done, size| {
@@ -133,31 +134,53 @@ async fn write(
     });
     match writing.await.unwrap_or_else(|error| Err(std::io::Error::other(error))) {
         Ok((sha256, size)) => {
-            job.reporter.status(&progress.id, Status::Changed, format!("{} MB", size >> 20));
+            session.reporter.status(&progress.id, Status::Changed, format!("{} MB", size >> 20));
             Ok(sha256)
         }
-        Err(_) if job.stop.is_cancelled() => Err(Ending::interrupted()),
+        Err(_) if session.stop.is_cancelled() => Err(Ending::interrupted()),
         Err(error) => {
             let finding =
                 Finding::error("bundle-unwritable", format!("cannot write {}: {error}", output.display()))
                     .fix("choose a folder with room to spare");
-            job.reporter.failed(&progress.id, finding.clone().into());
-            Err(job.refusal(&[finding]))
+            session.reporter.failed(&progress.id, finding.clone().into());
+            Err(session.refusal(&[finding]))
         }
     }
 }
 
-fn success(index: &Index, output: &Path, sha256: &str) -> Ending {
+fn success(spec: &Spec, index: &Index, output: &Path, sha256: &str) -> Ending {
     let path = output.display().to_string();
     let (files, images) = (text::count(index.files.len(), "file"), text::count(index.images.len(), "image"));
     let message = format!("wrote {path}: Kubernetes {}, {files} and {images}", index.kubernetes);
     let mut ending = Ending::new(Outcome::Succeeded, message).next(format!("its SHA-256 is {sha256}"));
-    let mut alike: BTreeMap<&Vec<String>, Vec<&String>> = BTreeMap::new();
-    index.packages.iter().for_each(|(host, packages)| alike.entry(packages).or_default().push(host));
-    for (packages, hosts) in alike {
-        ending = ending.next(format!("{} must have the packages {}", text::list(hosts), packages.join(", ")));
-    }
+    ending = prerequisites(spec).into_iter().fold(ending, Ending::next);
     ending.next(format!("keelwright apply --bundle {}", shlex::try_quote(&path).unwrap_or_default()))
+}
+
+/// No host is contacted, so the packages are named for every family.
+fn prerequisites(spec: &Spec) -> Vec<String> {
+    let mut alike: BTreeMap<String, Vec<&String>> = BTreeMap::new();
+    for host in &spec.hosts {
+        let names = |distribution| {
+            let needed = packages::needed(spec, host.roles, distribution);
+            needed.into_iter().map(|(_, package)| package).collect::<Vec<_>>().join(", ")
+        };
+        let [debian, rhel_8, rhel] =
+            [Distribution::Debian, Distribution::Rhel8, Distribution::Rhel].map(names);
+        let mut lists = if debian == rhel_8 {
+            format!("{debian} on Debian, Ubuntu and RHEL 8; {rhel} on RHEL 9 and later")
+        } else {
+            format!("{debian} on Debian and Ubuntu; {rhel_8} on RHEL 8; {rhel} on RHEL 9 and later")
+        };
+        if host.is_node() {
+            lists += ", and on RHEL 10 kernel-modules-extra for the running kernel";
+        }
+        alike.entry(lists).or_default().push(&host.name);
+    }
+    alike
+        .into_iter()
+        .map(|(lists, hosts)| format!("{} must have the packages {lists}", text::list(hosts)))
+        .collect()
 }
 
 #[cfg(test)]
@@ -169,6 +192,15 @@ mod tests {
         let order = Order { architectures: architectures.to_vec(), static_containerd };
         let all = downloads(&fixture_with(1, 1, vars), &order);
         all.into_iter().map(|artifact| artifact.id.split('/').next().unwrap().to_owned()).collect()
+    }
+
+    #[test]
+    fn packages_are_named_for_each_family_and_conntrack_only_where_kubeadm_wants_it() {
+        let old = prerequisites(&fixture_with(1, 0, "kube_version: 1.31.4")).concat();
+        assert!(old.contains("iptables, conntrack, ethtool on Debian"), "{old}");
+        assert!(old.contains("iptables-nft, conntrack-tools, ethtool on RHEL 9"), "{old}");
+        let new = prerequisites(&fixture_with(1, 0, "kube_version: 1.32.0")).concat();
+        assert!(!new.contains("conntrack") && new.contains("kernel-modules-extra"), "{new}");
     }
 
     #[test]

@@ -1,27 +1,26 @@
-//! The operations that both faces offer. Each speaks only through events and questions.
+//! The operations that the command line and the wizard offer. Each speaks only through events and questions.
 
 mod apply;
 mod bundle;
-mod conduct;
+mod ending;
 pub mod explain;
-mod job;
-mod lock;
-mod preflight;
-pub mod probe;
+mod operation;
 mod remove;
 pub mod report;
 mod reset;
 mod review;
-mod settle;
+mod session;
 mod status;
-mod supply;
-mod survey;
+#[cfg(test)]
+mod tests;
 
-pub use apply::{PlannedChange, apply, plan};
+pub use apply::{Apply, check};
 pub use bundle::{Order, bundle};
-pub use job::{Job, Options, Session};
-pub use preflight::{check, tally};
-pub use remove::{Removal, remove};
-pub use reset::reset;
+use ending::Ending;
+pub use ending::tally;
+pub use operation::{Operation, PlannedChange};
+pub use remove::Remove;
+pub use reset::Reset;
 pub use review::review;
+pub use session::{Connections, Options, Session};
 pub use status::{Report, kubeconfig, status};

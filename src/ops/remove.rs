@@ -1,26 +1,27 @@
 //! Takes hosts out of a cluster that lives on.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::Job;
-use super::conduct::{Ending, refused};
-use super::lock::Lock;
-use super::settle::Settled;
+use super::operation::{Completed, Locks, PlannedChange, Procedure};
+use super::session::Inputs;
+use super::{Ending, Options, Session};
+use crate::checks::cluster::{self, ClusterNeed};
 use crate::edit::Edit;
-use crate::engine::{self, Failure, Graph, Impact, Outcome};
+use crate::engine::{Impact, Outcome, Summary};
 use crate::facts::{Leaver, Presence, Survey};
 use crate::finding::{self, Finding};
-use crate::phases::Run;
-use crate::phases::remove::{self as steps, drain};
 use crate::prompt::Question;
 use crate::ssh::Script;
-use crate::{checks, spec, text};
+use crate::steps::{Plan, Run, drain, test_pod};
+use crate::{phases, text};
 
-const OPERATION: &str = "remove";
-
-#[derive(Clone, Debug)]
-pub struct Removal {
+#[derive(Clone, Debug, PartialEq)]
+pub struct Remove {
+    /// Hosts of the inventory, or nodes and etcd members that only the cluster knows.
+    pub hosts: Vec<String>,
     /// The operator has stated that the hosts that we cannot log in to are powered off.
     pub powered_off: bool,
     /// For each node.
@@ -29,102 +30,120 @@ pub struct Removal {
     pub edit_inventory: bool,
 }
 
-impl Default for Removal {
-    fn default() -> Self {
-        Self { powered_off: false, drain_limit: Duration::from_secs(300), edit_inventory: false }
+pub(super) struct Leaving {
+    leavers: Vec<Leaver>,
+    /// Has only the hosts that stay, so neither kubectl nor a snapshot ever lands on one that leaves.
+    rest: Arc<Run>,
+    /// What the drains destroy for good, a line each.
+    losses: Vec<String>,
+}
+
+impl Remove {
+    pub fn new(hosts: Vec<String>) -> Self {
+        Self { hosts, powered_off: false, drain_limit: Duration::from_secs(300), edit_inventory: false }
+    }
+
+    pub(super) fn leaving(&self, run: &Run) -> Leaving {
+        let leavers = Leaver::find_all(&run.survey, &self.hosts);
+        Leaving { rest: run.without(&leavers), leavers, losses: Vec::new() }
     }
 }
 
-/// `names` are hosts of the inventory, or nodes and etcd members that only the cluster knows.
-pub async fn remove(job: &Job, names: &[String]) -> Outcome {
-    let work = |mut job: Job| async move {
+impl Procedure for Remove {
+    const NAME: &str = "remove";
+    const PHASES: &[&str] = &phases::remove::ORDER;
+    const CLUSTER: ClusterNeed = ClusterNeed::Running;
+    const LOCKS: Locks = Locks::Everything;
+    type Observed = Leaving;
+
+    fn adjust(&self, options: &mut Options) {
         // Shrinking etcd passes through an even number of members.
-        job.options.waive.push("etcd-member-count".to_owned());
-        if job.options.limit.is_some() {
-            let finding = Finding::error(
-                "remove-with-limit",
-                "remove takes its hosts by name, and may have to update the others",
-            );
-            return Err(job.refusal(&[finding.fix("leave out --limit")]));
+        options.waive.push("etcd-member-count".to_owned());
+    }
+
+    fn targets(&self, _: &BTreeSet<String>) -> Vec<String> {
+        self.hosts.clone()
+    }
+
+    fn guards(&self, survey: &Survey, _: &BTreeSet<String>) -> Vec<Finding> {
+        cluster::removal(survey, &self.hosts)
+    }
+
+    async fn check(
+        &self,
+        session: &Session,
+        run: &Run,
+        _: &Inputs,
+        mut findings: Vec<Finding>,
+    ) -> Vec<Finding> {
+        let resolved = endpoint_addresses(run).await;
+        let leavers = Leaver::find_all(&run.survey, &self.hosts);
+        findings
+            .extend(leavers.iter().filter_map(|it| cluster::named_by_endpoint(&run.survey, it, &resolved)));
+        let findings = finding::group(findings);
+        session.report(&findings);
+        findings
+    }
+
+    async fn observe(&self, run: &Arc<Run>) -> Result<Leaving, Finding> {
+        let mut leaving = self.leaving(run);
+        for leaver in &leaving.leavers {
+            let losses = drain::losses(&leaving.rest.kube, leaver).await.map_err(|error| {
+                Finding::error("api-unavailable", format!("the node's pods cannot be listed: {error}"))
+                    .fix("run `keelwright check`, which says why the API is down")
+                    .host(&leaver.name)
+            });
+            leaving.losses.extend(losses?);
         }
-        let leavers =
-            job.under_lock(OPERATION, &steps::ORDER, |settled| locked(&job, settled, names)).await?;
-        Ok(offer_edit(&job, &leavers).await)
-    };
-    job.journalled(OPERATION, work).await
-}
-
-async fn locked(job: &Job, settled: Settled, names: &[String]) -> Result<Vec<Leaver>, Ending> {
-    let (subject, survey, fence) = (&settled.subject, settled.survey, settled.fence.as_ref());
-    let leavers = identify(&survey, names).map_err(|findings| job.refusal(&findings))?;
-    let after = job.run(survey.without(&leavers), subject, fence);
-    let before = job.run(survey, subject, fence);
-    let findings = finding::group(checks::cluster::removal(
-        &before.survey,
-        &leavers,
-        &endpoint_addresses(&before).await,
-    ));
-    job.report(&findings);
-    if finding::any_error(&findings) {
-        return Err(refused(&findings));
+        Ok(leaving)
     }
-    fence.ok_or_else(|| job.refusal(&[Lock::no_majority()]))?;
-    let graph = steps::plan(&before, &after, &leavers, job.options.removal.drain_limit);
-    confirm(job, &after, &leavers, &graph).await?;
 
-    let summary = engine::run(graph, job.options.width(), &job.reporter, &job.stop).await;
-    if summary.succeeded() {
-        return Ok(leavers);
+    fn plan(&self, run: &Arc<Run>, leaving: &Leaving) -> Plan {
+        phases::remove::plan(run, &leaving.rest, &leaving.leavers, self.drain_limit)
     }
-    let ending = Ending::of_unfinished(&summary, &format!("`keelwright remove {}`", names.join(" ")));
-    let drained = summary.statuses.iter().all(|(id, status)| id.step != drain::STEP || status.is_success());
-    Err(match drained || drain::uncordon(&after.kube.impatient(), &leavers).await.is_ok() {
-        true => ending,
-        false => ending.next("the nodes are still cordoned; `kubectl uncordon` puts them back to work"),
-    })
-}
 
-/// Unhealthy etcd members come first: with each one gone, fewer votes make a quorum.
-fn identify(survey: &Survey, names: &[String]) -> Result<Vec<Leaver>, Vec<Finding>> {
-    let Some(live) = survey.live() else {
-        let absent = || {
-            Finding::error("cluster-absent", "no control plane that answers runs a cluster")
-                .fix("`keelwright reset --limit HOST` wipes a host that is in none")
-        };
-        let silent = survey
-            .spec
-            .control_planes()
-            .filter_map(|host| Some(survey.unreachable.get(&host.name)?.finding(host)));
-        return Err(silent.chain([checks::cluster::existence(survey).unwrap_or_else(absent)]).collect());
-    };
-    let (mut leavers, mut unknown): (Vec<Leaver>, _) = (Vec::new(), Vec::new());
-    for name in names {
-        match Leaver::find(survey, name) {
-            Some(leaver) if leavers.iter().any(|known| known.name == leaver.name) => {}
-            Some(leaver) => leavers.push(leaver),
-            None => {
-                let known = survey
-                    .spec
-                    .hosts
-                    .iter()
-                    .map(|host| &*host.name)
-                    .chain(live.nodes.iter().map(|node| node.name()));
-                let fix = spec::names::nearest(name, known).map_or_else(
-                    || "`keelwright status` lists them".to_owned(),
-                    |near| format!("did you mean {near}?"),
-                );
-                unknown.push(
-                    Finding::error(
-                        "host-unknown",
-                        format!("neither the inventory nor the cluster has a host {name}"),
-                    )
-                    .fix(fix),
-                );
-            }
+    fn questions(&self, run: &Run, leaving: &Leaving, changes: &[PlannedChange]) -> Vec<Question> {
+        let leavers = &leaving.leavers;
+        let mut questions = Vec::from_iter(power_question(run, leavers).filter(|_| !self.powered_off));
+        let weighty = changes.iter().filter(|PlannedChange { id, change }| {
+            change.impact != Impact::Safe || leavers.iter().all(|leaver| leaver.name != id.host)
+        });
+        let details: Vec<String> =
+            weighty.map(|it| format!("{}: {}", it.id.host, it.change.summary)).collect();
+        if !details.is_empty() {
+            let (names, cluster) = (text::list(leavers.iter().map(|leaver| &leaver.name)), &run.spec().name);
+            questions.push(Question::Typed {
+                title: format!("Remove {names} from cluster {cluster}?"),
+                details: [details, leaving.losses.clone()].concat(),
+                word: if let [only] = &leavers[..] { &only.name } else { cluster }.clone(),
+            });
         }
+        questions
     }
-    leavers.sort_by_key(|leaver| leaver.member.as_ref().is_some_and(|member| member.healthy));
-    if unknown.is_empty() { Ok(leavers) } else { Err(unknown) }
+
+    async fn clean_up(&self, _: &Run, leaving: &Leaving, summary: &Summary) -> Option<Finding> {
+        let kube = leaving.rest.kube.impatient();
+        // The next apply sweeps them otherwise.
+        drop(test_pod::sweep(&kube).await);
+        let is_drained = summary
+            .statuses
+            .iter()
+            .all(|(id, status)| id.step != phases::remove::DRAIN || status.is_success());
+        if is_drained {
+            return None;
+        }
+        let error = drain::uncordon(&kube, &leaving.leavers).await.err()?;
+        let message = format!("the nodes are still cordoned: {error}");
+        Some(Finding::warning("tidy-failed", message).fix("`kubectl uncordon` puts them back to work"))
+    }
+
+    async fn conclude(&self, session: &Session, done: Completed<Leaving>) -> Ending {
+        offer_edit(session, &done.observed.leavers, self.edit_inventory).await
+    }
+
+    fn command(&self) -> String {
+        format!("keelwright remove {}", self.hosts.join(" "))
+    }
 }
 
 /// As the nodes resolve the endpoint's name; the jump host may have other name servers.
@@ -138,64 +157,40 @@ async fn endpoint_addresses(run: &Run) -> Vec<IpAddr> {
     answer.split_whitespace().filter_map(|word| word.parse().ok()).collect()
 }
 
-async fn confirm(job: &Job, run: &Run, leavers: &[Leaver], graph: &Graph) -> Result<(), Ending> {
-    let silent: Vec<&Leaver> = leavers.iter().filter(|leaver| leaver.must_be_off()).collect();
-    if !silent.is_empty() && !job.options.removal.powered_off {
-        let names = text::list(silent.iter().map(|leaver| &leaver.name));
-        let why = |leaver: &&Leaver| match run.survey.unreachable.get(&leaver.name) {
-            Some(error) => format!("{}: {error}", leaver.name),
-            None => format!("{}: not in the inventory", leaver.name),
-        };
-        let warning =
-            "A host that still runs would keep its pods, volumes and addresses while others take them over.";
-        let details = silent.iter().map(why).chain([warning.to_owned()]).collect();
-        let question = Question::Attest {
-            title: format!("Is {names} powered off for good?"),
-            details,
-            word: "off".to_owned(),
-        };
-        job.confirm(question).await.map_err(|ending| match ending.outcome {
-            Outcome::Unanswered => Ending::new(
-                ending.outcome,
-                format!(
-                    "{names} cannot be reached, and --yes does not say that it is off; nothing was changed"
-                ),
-            )
-            .next("power it off for good, then run again with --powered-off"),
-            _ => ending,
-        })?;
-    }
-    let weighty = graph
-        .changes()
-        .filter(|(id, change)| change.impact != Impact::Safe || leavers.iter().all(|l| l.name != id.host));
-    let mut details: Vec<String> =
-        weighty.map(|(id, change)| format!("{}: {}", id.host, change.summary)).collect();
-    if details.is_empty() {
-        return Ok(());
-    }
-    for leaver in leavers {
-        let losses = job.unless_stopped(drain::losses(&run.kube, leaver)).await?;
-        details.extend(losses.map_err(|error| Ending::new(Outcome::Failed, Failure::from(error).cause))?);
-    }
-    let (names, cluster) = (text::list(leavers.iter().map(|leaver| &leaver.name)), &run.spec().name);
-    let word = if let [only] = leavers { &only.name } else { cluster };
-    job.confirm(Question::Typed {
-        title: format!("Remove {names} from cluster {cluster}?"),
-        details,
-        word: word.clone(),
+fn power_question(run: &Run, leavers: &[Leaver]) -> Option<Question> {
+    let silent: Vec<&String> = leavers.iter().filter(|it| it.must_be_off()).map(|it| &it.name).collect();
+    let why = |name: &&String| match run.survey.unreachable.get(*name) {
+        Some(error) => format!("{name}: {error}"),
+        None => format!("{name}: not in the inventory"),
+    };
+    let warning =
+        "A host that still runs would keep its pods, volumes and addresses while others take them over.";
+    (!silent.is_empty()).then(|| Question::Attest {
+        title: format!("Is {} powered off for good?", text::list(&silent)),
+        details: silent.iter().map(why).chain([warning.to_owned()]).collect(),
+        word: "off".to_owned(),
+        flag: "--powered-off",
     })
-    .await
 }
 
 /// The hosts have left whatever the answer is.
-async fn offer_edit(job: &Job, leavers: &[Leaver]) -> Ending {
+async fn offer_edit(session: &Session, leavers: &[Leaver], edit_inventory: bool) -> Ending {
     let mut ending = Ending::new(
         Outcome::Succeeded,
         format!("removed {}", text::list(leavers.iter().map(|leaver| &leaver.name))),
     );
-    for leaver in leavers.iter().filter(|leaver| leaver.must_be_off()) {
+    for leaver in leavers.iter().filter(|it| it.must_be_off() || it.presence == Presence::Silent) {
         ending = ending.next(format!(
             "{} was not wiped: erase its disk before it is on this network again",
+            leaver.name
+        ));
+    }
+    for leaver in leavers
+        .iter()
+        .filter(|it| it.presence == Presence::Reached && (it.control_plane || it.member.is_some()))
+    {
+        ending = ending.next(format!(
+            "{} still has the cluster's keys, with any etcd data, in /var/backups/keelwright: delete them before it is given away",
             leaver.name
         ));
     }
@@ -204,16 +199,16 @@ async fn offer_edit(job: &Job, leavers: &[Leaver]) -> Ending {
         .filter(|leaver| leaver.presence != Presence::Unlisted)
         .map(|leaver| &leaver.name)
         .collect();
-    if listed.is_empty() || !job.options.removal.edit_inventory {
+    if listed.is_empty() || !edit_inventory {
         return ending;
     }
-    let (mut workspace, names) = (job.workspace.clone(), text::list(&listed));
+    let (mut workspace, names) = (session.workspace.clone(), text::list(&listed));
     let edits: Vec<Edit> = listed.into_iter().map(|name| Edit::RemoveHost { name: name.clone() }).collect();
     let by_hand = format!("take {names} out of the inventory, or the next apply adds it again");
     let saved = match workspace.apply(&edits) {
         Ok(()) => {
             let details = workspace.diff().lines().map(str::to_owned).collect();
-            if job
+            if session
                 .confirm(Question::Confirm { title: format!("Take {names} out of the inventory?"), details })
                 .await
                 .is_err()
@@ -227,7 +222,7 @@ async fn offer_edit(job: &Job, leavers: &[Leaver]) -> Ending {
     match saved {
         Ok(()) => Ending { message: format!("{}, also from the inventory", ending.message), ..ending },
         Err(finding) => {
-            job.report(&[Finding { severity: finding::Severity::Warning, ..finding }]);
+            session.report(&[Finding { severity: finding::Severity::Warning, ..finding }]);
             ending.next(by_hand)
         }
     }

@@ -9,7 +9,7 @@ use futures::StreamExt;
 use regex::Regex;
 use serde_json::{Map, Value, json};
 
-use super::{Job, check, review};
+use super::{Session, check, review};
 use crate::engine::{Outcome, journal};
 use crate::facts::{HostFacts, Survey, evidence};
 use crate::{spec, text};
@@ -25,50 +25,49 @@ static LABELLED: LazyLock<Option<Regex>> = LazyLock::new(|| {
 
 /// Files by their path in the archive. Every text is cleaned as it is added.
 #[derive(Default)]
-pub struct Dossier(Vec<(String, String)>);
+pub struct Archive(Vec<(String, String)>);
 
 /// `None` if the operator stopped it.
-pub async fn report(job: &Job) -> Option<Dossier> {
-    let checked = check(job).await;
+pub async fn report(session: &Session) -> Option<Archive> {
+    let checked = check(session).await;
     if checked.outcome == Outcome::Interrupted {
         return None;
     }
-    let mut dossier = Dossier::default();
+    let mut archive = Archive::default();
     let version = env!("CARGO_PKG_VERSION");
     let summary = json!({ "format": FORMAT, "keelwright": version, "time": jiff::Timestamp::now(), "findings": checked.findings });
-    dossier.add_json("report.json", summary);
-    dossier.add_json("settings.json", settings(job));
-    for path in journal::list(job.workspace.dir()).iter().rev().take(RUNS) {
+    archive.add_json("report.json", summary);
+    archive.add_json("settings.json", settings(session));
+    for path in journal::list(session.workspace.dir()).iter().rev().take(RUNS) {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let lines = std::fs::read(path).unwrap_or_default();
         let events = lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
-        dossier.0.push((
+        archive.0.push((
             format!("runs/{}", file_name(&name)),
             events.map(|event| format!("{}\n", clean_json(event))).collect(),
         ));
     }
     if let Some(survey) = &checked.survey {
-        job.stop.run_until_cancelled(dossier.add_hosts(job, survey)).await?;
+        session.stop.run_until_cancelled(archive.add_hosts(session, survey)).await?;
     }
-    Some(dossier)
+    Some(archive)
 }
 
 /// Only what the table of settings knows: any other variable may be anybody's secret.
-fn settings(job: &Job) -> Value {
-    let review = review(&job.workspace, &job.options);
+fn settings(session: &Session) -> Value {
+    let review = review(&session.workspace, &session.options);
     let (Some(inventory), Some(spec)) = (&review.inventory, &review.spec) else { return Value::Null };
-    let given = |name: &str, host: Option<&str>| {
-        let field = spec::field(inventory, spec, name, host)?;
+    let given = |row: &'static spec::Setting, host: Option<&str>| {
+        let field = spec::Field::new(inventory, spec, row, host);
         let value = field.value.map(|value| if field.secret { "[redacted]".to_owned() } else { value })?;
         Some((field.name.to_owned(), Value::from(value)))
     };
-    let names = || spec::settings().map(|setting| setting.name);
     let cluster: Map<String, Value> =
-        names().filter(|name| spec.is_set(name)).filter_map(|name| given(name, None)).collect();
+        spec::settings().filter(|row| spec.is_set(row)).filter_map(|row| given(row, None)).collect();
     let of_host = |host: &spec::Host| {
-        let own = names()
-            .filter(|name| host.places.contains_key(name))
-            .filter_map(|name| given(name, Some(&host.name)));
+        let own = spec::settings()
+            .filter(|row| host.places.contains_key(row))
+            .filter_map(|row| given(row, Some(&host.name)));
         let spec::Roles { control_plane, worker, etcd } = host.roles;
         let roles = json!({ "control_plane": control_plane, "worker": worker, "etcd": etcd });
         (host.name.clone(), json!({ "roles": roles, "settings": own.collect::<Map<_, _>>() }))
@@ -76,18 +75,18 @@ fn settings(job: &Job) -> Value {
     json!({ "cluster": cluster, "hosts": spec.hosts.iter().map(of_host).collect::<Map<_, _>>() })
 }
 
-impl Dossier {
+impl Archive {
     fn add_json(&mut self, path: &str, value: Value) {
         self.0.push((path.to_owned(), format!("{:#}\n", clean_json(value))));
     }
 
-    async fn add_hosts(&mut self, job: &Job, survey: &Survey) {
+    async fn add_hosts(&mut self, session: &Session, survey: &Survey) {
         let (layout, since) = (&survey.layout, jiff::Timestamp::now().as_second() - EVIDENCE_SECONDS);
         let mut asking = Vec::new();
         for host in &survey.spec.hosts {
             let Some(facts) = survey.facts.get(&host.name) else { continue };
             asking.push(async move {
-                let link = job.session.pool.link(host);
+                let link = session.connections.pool.link(host);
                 (
                     host,
                     facts,
@@ -95,11 +94,12 @@ impl Dossier {
                 )
             });
         }
-        let mut answers = futures::stream::iter(asking).buffered(job.options.width());
+        let mut answers = futures::stream::iter(asking).buffered(session.options.width());
         while let Some((host, facts, evidence)) = answers.next().await {
             let folder = format!("hosts/{}", file_name(&host.name));
             // Configuration files may hold credentials that are readable on the host, and nowhere else.
-            let facts = HostFacts { texts: Default::default(), ..facts.clone() };
+            let facts =
+                HostFacts { texts: Default::default(), static_pods: Default::default(), ..facts.clone() };
             self.0.push((format!("{folder}/facts.txt"), clean(&format!("{facts:#?}\n"))));
             self.0.push((format!("{folder}/evidence.txt"), clean(&evidence)));
         }

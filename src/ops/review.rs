@@ -46,11 +46,14 @@ pub fn review(workspace: &Workspace, options: &Options) -> Review {
     Review { inventory: Some(inventory), spec: Some(spec), scope, findings: finding::group(findings) }
 }
 
-/// A waived finding stays in sight, as a note. No run can do without what a bundle lacks.
+/// No run can do without what a bundle lacks, or go ahead on a machine that is not the one meant.
+const NEVER_WAIVED: [&str; 3] = ["bundle-incomplete", "address-not-on-host", "host-duplicate"];
+
+/// A waived finding stays in sight, as a note.
 pub(super) fn waive(mut findings: Vec<Finding>, spec: &Spec, options: &Options) -> Vec<Finding> {
     for finding in &mut findings {
         if finding.severity != Severity::Note
-            && finding.id != "bundle-incomplete"
+            && !NEVER_WAIVED.contains(&finding.id.as_str())
             && (spec.waived.contains(&finding.id) || options.waive.contains(&finding.id))
         {
             finding.severity = Severity::Note;

@@ -2,8 +2,11 @@
 
 use serde::Serialize;
 
-use super::Job;
+use super::ending::refused;
+use super::session::Inputs;
+use super::{Ending, Session};
 use crate::checks;
+use crate::checks::cluster::ClusterNeed;
 use crate::engine::Outcome;
 use crate::facts::{Cluster, Standing, Survey};
 use crate::finding::{self, Finding, Severity};
@@ -40,66 +43,59 @@ pub struct HostStatus {
     pub certificate_expires: Option<jiff::Timestamp>,
 }
 
-pub async fn status(job: &Job) -> (Outcome, Report) {
-    let survey = match job.surveyed("status").await {
+pub async fn status(session: &Session) -> (Outcome, Report) {
+    let survey = match surveyed(session, "status").await {
         Ok((_, survey)) => survey,
         Err((outcome, findings)) => {
             return (outcome, Report { state: "unknown", findings, ..Report::default() });
         }
     };
     let report = Report::of(&survey);
-    job.report(&report.findings);
+    session.report(&report.findings);
     let outcome = if report.healthy { Outcome::Succeeded } else { Outcome::Failed };
-    (job.end(Ok(super::conduct::Ending::new(outcome, format!("the cluster is {}", report.state)))), report)
+    (session.end(Ok(Ending::new(outcome, format!("the cluster is {}", report.state)))), report)
 }
 
 /// The text holds the administrator's key.
-pub async fn kubeconfig(job: &Job) -> Result<String, (Outcome, Vec<Finding>)> {
-    let (subject, survey) = job.surveyed("kubeconfig").await?;
+pub async fn kubeconfig(session: &Session) -> Result<String, (Outcome, Vec<Finding>)> {
+    let (inputs, survey) = surveyed(session, "kubeconfig").await?;
     let fail = |findings| Err((Outcome::Failed, findings));
-    if survey.live().is_none() {
-        return fail(without_cluster(&survey));
+    let mut errors = checks::cluster::preconditions(&survey, ClusterNeed::Running);
+    // The file comes from a control plane, whatever is wrong with a worker.
+    errors.retain(|error| {
+        survey.live().is_none() || survey.spec.control_planes().any(|host| error.hosts.contains(&host.name))
+    });
+    if !errors.is_empty() {
+        return fail(errors);
     }
-    match verify::kubeconfig::fetch(&job.run(survey, &subject, None)).await {
+    match verify::kubeconfig::fetch(&session.run(survey, &inputs, None)).await {
         Ok(text) => Ok(text),
         Err(failure) => fail(vec![Finding::error("kubeconfig-unreadable", failure.cause).fix(failure.fix)]),
     }
 }
 
-impl Job {
-    async fn surveyed(
-        &self,
-        operation: &str,
-    ) -> Result<(super::conduct::Subject, Survey), (Outcome, Vec<Finding>)> {
-        let subject = self.begin(operation, &[PREFLIGHT]);
-        let subject =
-            subject.map_err(|findings| (self.end(Err(super::conduct::refused(&findings))), findings))?;
-        let survey = self.unless_stopped(self.survey(&subject.spec)).await;
-        Ok((subject, survey.map_err(|ending| (self.end(Err(ending)), Vec::new()))?))
-    }
+async fn surveyed(session: &Session, operation: &str) -> Result<(Inputs, Survey), (Outcome, Vec<Finding>)> {
+    let inputs = session.begin(operation, &[PREFLIGHT]);
+    let inputs = inputs.map_err(|findings| (session.end(Err(refused(&findings))), findings))?;
+    let survey = session.unless_stopped(session.survey(&inputs.spec)).await;
+    Ok((inputs, survey.map_err(|ending| (session.end(Err(ending)), Vec::new()))?))
 }
 
 fn unreachable(survey: &Survey) -> impl Iterator<Item = Finding> {
     survey.spec.hosts.iter().filter_map(|host| Some(survey.unreachable.get(&host.name)?.finding(host)))
 }
 
-/// Why there is no live cluster to speak of.
-pub(super) fn without_cluster(survey: &Survey) -> Vec<Finding> {
-    let mut findings: Vec<Finding> = unreachable(survey).chain(checks::cluster::existence(survey)).collect();
-    if findings.is_empty() {
-        findings.push(
-            Finding::error("cluster-absent", "these hosts run no cluster")
-                .fix("`keelwright apply` creates it"),
-        );
-    }
-    finding::group(findings)
-}
-
 impl Report {
     pub fn of(survey: &Survey) -> Self {
         let mut hosts: Vec<HostStatus> =
             survey.spec.hosts.iter().map(|host| HostStatus::of(survey, host)).collect();
-        let healthy = survey.live().is_some()
+        let errors = checks::cluster::preconditions(survey, ClusterNeed::Running);
+        let is_mistaken =
+            |host: &&mut HostStatus| errors.iter().any(|error| error.hosts.contains(&host.host));
+        for host in hosts.iter_mut().filter(|_| survey.live().is_some()).filter(is_mistaken) {
+            host.state = "unknown";
+        }
+        let healthy = errors.is_empty()
             && hosts
                 .iter()
                 .all(|host| host.state == "ready" && host.etcd.is_none_or(|etcd| etcd == "healthy"));
@@ -113,9 +109,9 @@ impl Report {
             ..HostStatus::default()
         }));
         let findings = match survey.live() {
-            None => without_cluster(survey),
-            Some(_) => {
+            Some(_) if errors.is_empty() => {
                 let all = unreachable(survey).chain(checks::cluster::drift(survey));
+                let all = all.chain(checks::cluster::edited_static_pods(survey));
                 finding::group(
                     all.map(|finding| Finding {
                         severity: finding.severity.min(Severity::Warning),
@@ -124,6 +120,7 @@ impl Report {
                     .collect(),
                 )
             }
+            _ => finding::group(errors),
         };
         Self {
             cluster: survey.spec.name.clone(),

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{BOOTSTRAP, Plan, Run, kubeadm, step, token};
+use super::{BOOTSTRAP, step};
 use crate::engine::{Done, Failure, Progress, Step};
 use crate::facts::Record;
 use crate::render::{self, api_server};
 use crate::secret::Secret;
 use crate::ssh::script;
+use crate::steps::{Plan, Run, kubeadm, token};
 
 /// The phases that leave a working API server, which a resumed init must not disturb.
 const DONE_ONCE_THE_API_ANSWERS: &str = "preflight,certs,kubeconfig,etcd,control-plane,kubelet-start";

@@ -2,19 +2,17 @@
 
 use std::sync::Arc;
 
-use super::run::Target;
-use super::{PREPARE, Plan, Run, step};
+use super::{PREPARE, step};
 use crate::engine::{Change, Done, Failure, Impact, Progress, Step};
 use crate::facts::Standing;
-use crate::kube::etcd::{self, Member};
+use crate::kube::etcd::Member;
 use crate::spec::EtcdMode;
 use crate::ssh::script;
-
-/// The shell functions that take a node apart.
-pub const SHELL: &str = include_str!("teardown.sh");
+use crate::steps::rollout::Rollout;
+use crate::steps::{Plan, Run, TEARDOWN_SHELL, Target, etcd};
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
-    let mut previous: Option<&str> = None;
+    let mut rollout = Rollout::one_at_a_time();
     for target in run.new_nodes() {
         if run.survey.join_can_resume(target.name) {
             plan.add(make_way(run, &target));
@@ -41,15 +39,9 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
             continue;
         }
         let changes = work.into_iter().map(|summary| Change::new(summary).impact(Impact::Cleanup));
-        let mut step = Step::new(target.name, PREPARE, step::CLEANUP).changes(changes);
-        if member.is_some() {
-            step = previous
-                .replace(target.name)
-                .into_iter()
-                .fold(step, |step, host| step.needs_on(host, step::CLEANUP));
-        }
-        let run = run.clone();
-        plan.add(step.run(move |progress| async move {
+        let step = Step::new(target.name, PREPARE, step::CLEANUP).changes(changes);
+        let (run, changes_etcd) = (run.clone(), member.is_some());
+        let step = step.run(move |progress| async move {
             let target = run.target(&progress.id.host)?;
             if let Some(member) = &member {
                 remove_dead_member(&run, &progress, member).await?;
@@ -59,7 +51,8 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
                 run.kube.kubectl(&["delete", "--ignore-not-found", &format!("node/{name}")]).await?;
             }
             Ok(Done::Changed("cleared away the earlier attempt".to_owned()))
-        }));
+        });
+        plan.add(if changes_etcd { rollout.next(step) } else { step });
     }
 }
 
@@ -80,16 +73,12 @@ fn make_way(run: &Arc<Run>, target: &Target) -> Step {
 async fn remove_dead_member(run: &Run, progress: &Progress, planned: &Member) -> Result<(), Failure> {
     let members = run.etcd.members().await?;
     let Some(member) = members.iter().find(|member| member.id == planned.id) else { return Ok(()) };
-    if member.healthy || !etcd::keeps_quorum(&members, |other| other.id == member.id) {
-        let cause =
-            format!("etcd member {} is healthy, or etcd would lose quorum without it", member.label());
-        return Err(Failure::new(cause)
+    if member.healthy {
+        return Err(Failure::new(format!("etcd member {} has come to life", member.label()))
             .id("etcd-quorum")
             .fix("run apply again; if this stays, `remove` the host first"));
     }
-    progress.doing("saving an etcd snapshot");
-    progress.log(&format!("snapshot saved at {}", run.etcd.snapshot().await?));
-    Ok(run.etcd.remove(member).await?)
+    etcd::remove_member(run, &run.etcd, progress, member).await.map(drop)
 }
 
 async fn clear(
@@ -99,6 +88,7 @@ async fn clear(
     etcd_data: Option<&str>,
 ) -> Result<(), Failure> {
     let etcd = if run.spec().etcd.mode == EtcdMode::Stacked { "stacked" } else { "service" };
-    let script = script!("cleanup.sh").using(SHELL).args([etcd, etcd_data.unwrap_or_default()]).deadline(300);
+    let script =
+        script!("cleanup.sh").using(TEARDOWN_SHELL).args([etcd, etcd_data.unwrap_or_default()]).deadline(300);
     target.act(progress, script).await.map(drop)
 }

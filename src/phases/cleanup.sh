@@ -6,9 +6,9 @@ kube=/etc/kubernetes
 stop_pods
 if [[ -d $kube ]]; then
     install -d -m 700 "$backups"
-    cp -a "$kube/." "$backups/kubernetes-$(date -u +%Y%m%dT%H%M%S.%3NZ)"
+    cp -a "$kube/." "$backups/kubernetes-$(date -u +%Y%m%dT%H%M%S.%NZ)"
 fi
-if [[ -n $etcd_data ]]; then set_aside "$etcd_data/member" etcd; fi
+if [[ -n $etcd_data ]]; then set_aside "$etcd_data"; fi
 forget_pods
 if [[ $etcd == service ]]; then forget_kubeadm keep-etcd-client; else forget_kubeadm; fi
-rm -f "$state_dir/cluster"
+rm -rf "$state_dir"/{cluster,changes,written}

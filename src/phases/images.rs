@@ -26,7 +26,7 @@ impl Images {
         Ok(images)
     }
 
-    fn without_addons(spec: &Spec, tags: &KubeadmTags) -> Self {
+    pub fn without_addons(spec: &Spec, tags: &KubeadmTags) -> Self {
         let repository = &spec.supply.kube_image_repo;
         let released = |name: &str| format!("{repository}/{name}:v{}", spec.version);
         let coredns = spec.control_plane.coredns_image_tag.as_ref().unwrap_or(&tags.coredns);

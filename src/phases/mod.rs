@@ -1,4 +1,4 @@
-//! The steps of each phase. Planning is pure: it compares the survey with the spec, and only the
+//! One module a phase. Planning is pure: it compares the survey with the spec, and only the
 //! steps that it returns touch a host.
 
 pub mod addons;
@@ -6,22 +6,15 @@ pub mod bootstrap;
 pub mod cleanup;
 pub mod endpoint;
 pub mod etcd;
-mod files;
 pub mod foreign;
 pub mod images;
 pub mod join;
-pub mod kubeadm;
-mod pods;
 pub mod prepare;
 pub mod reconfigure;
 pub mod remove;
-mod run;
 pub mod token;
 pub mod verify;
-mod wait;
 pub mod wipe;
-
-pub use run::{Plan, Run, Scope};
 
 pub const PREFLIGHT: &str = "preflight";
 pub const PREPARE: &str = "prepare";
@@ -41,7 +34,7 @@ pub mod step {
     pub const CLEANUP: &str = "cleanup";
     pub const PACKAGES: &str = "packages";
     pub const SYSTEM: &str = "system";
-    /// On a cluster that we did not build: its certificate folder and kernel settings.
+    /// On a cluster that we did not build: its certificate folder.
     pub const LAYOUT: &str = "layout";
     pub const FIREWALL: &str = "firewall";
     /// The programs that pulling images takes.
@@ -51,7 +44,7 @@ pub mod step {
     pub const RUNTIME: &str = "runtime";
     pub const IMAGES: &str = "images";
     /// The ends of `prepare`: after them, kubeadm can run.
-    pub const PREPARED: &[&str] = &[IMAGES, NODE_BINARIES, PACKAGES, FIREWALL];
+    pub const PREPARED: &[&str] = &[IMAGES, NODE_BINARIES, PACKAGES, SYSTEM, FIREWALL];
     /// On a control plane: its client certificate for etcd as a service is in place.
     pub const ETCD_CLIENT: &str = "etcd-client";
     /// On an etcd host: its member is a healthy voter.

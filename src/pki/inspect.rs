@@ -39,6 +39,12 @@ pub fn same_certificates(a: &str, b: &str) -> bool {
     contents(a) == contents(b)
 }
 
+/// While a CA is being replaced, some files hold the old one, the new one or both.
+pub fn share_a_certificate(a: &str, b: &str) -> bool {
+    let others = blocks(b);
+    blocks(a).iter().any(|block| others.iter().any(|other| other.contents == block.contents))
+}
+
 /// Judges by what etcd needs and not by what we would have issued, so that others' certificates stay.
 pub fn flaw(wanted: &Wanted, cert: &str, ca: &str, now: OffsetDateTime) -> Option<Flaw> {
     let (cert, ca) = (blocks(cert), blocks(ca));

@@ -8,8 +8,8 @@ use super::File;
 use crate::secret::Secret;
 use crate::spec::{Layout, Spec};
 
-const AUDIT_DIR: &str = "/etc/kubernetes/audit";
-const ENCRYPTION_DIR: &str = "/etc/kubernetes/encryption";
+pub const AUDIT_DIR: &str = "/etc/kubernetes/audit";
+pub const ENCRYPTION_DIR: &str = "/etc/kubernetes/encryption";
 pub const RENEWAL_TIMER: &str = "keelwright-renew-certificates.timer";
 
 /// Beyond the names that kubeadm adds by itself: the node's own, and the `kubernetes` Service's.

@@ -4,10 +4,11 @@ use semver::Version;
 use serde_json::{Map, Value, json};
 
 use super::File;
-use crate::spec::{Node, Registry, Spec};
+use crate::spec::{Limits, Node, Registry, Spec};
 
 pub const SOCKET: &str = "unix:///run/containerd/containerd.sock";
 pub const REGISTRIES: &str = "/etc/containerd/certs.d";
+pub const UNIT: &str = "/etc/systemd/system/containerd.service";
 const PROXY_FILE: &str = "/etc/keelwright/containerd.env";
 
 /// The files that containerd reads only when it starts.
@@ -20,8 +21,32 @@ pub fn service_files(spec: &Spec, node: &Node, version: &Version) -> Vec<File> {
     vec![
         if spec.runtime.logins.is_empty() { config } else { config.private() },
         File::config(PROXY_FILE, &variables).private(),
-        File::config("/etc/systemd/system/containerd.service", include_str!("containerd.service")),
+        File::config(
+            UNIT,
+            &include_str!("containerd.service").replace("@LIMITS@", &limits(&spec.runtime.limits)),
+        ),
     ]
+}
+
+/// containerd raises its own soft limit on open files to the hard one, and starts containers with the
+/// limits that it was given. Unlike a base runtime spec, that cannot ask for more than a host allows.
+fn limits(limits: &Limits) -> String {
+    let shown = |limit: Option<u64>| limit.map_or("infinity".to_owned(), |limit| limit.to_string());
+    let soft = limits.pod_open_files;
+    format!(
+        "LimitNOFILE={soft}:{}\nLimitNPROC={}\nLimitCORE={}\nLimitMEMLOCK={}",
+        shown(limits.open_files.map(|hard| hard.max(soft))),
+        shown(limits.processes),
+        shown(limits.core_size),
+        shown(limits.locked_memory)
+    )
+}
+
+/// A unit from a release that set no limit on open files stays until the inventory sets a limit, so that
+/// a new Keelwright alone restarts nothing.
+pub fn keeps_unit(spec: &Spec, installed: Option<&String>) -> bool {
+    installed.is_some_and(|unit| !unit.contains("LimitNOFILE="))
+        && !Limits::SETTINGS.iter().any(|name| spec.is_set(name))
 }
 
 /// The pause image that kubeadm expects, which containerd would otherwise choose for itself.

@@ -22,6 +22,11 @@ pub fn peer_url(address: IpAddr) -> String {
     format!("https://{}", SocketAddr::new(address, PEER_PORT))
 }
 
+/// Without the characters that would break a list of members.
+pub fn member_name(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "-")
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Member {
     /// As the inventory spells it.

@@ -136,7 +136,7 @@ fn kube_proxy(spec: &Spec) -> Value {
 
 /// A control plane's own part: with the shared files, enough for any `kubeadm init phase`.
 pub fn node_file(spec: &Spec, node: &Node) -> File {
-    let config = json!({
+    let mut config = json!({
         "apiVersion": API,
         "kind": "InitConfiguration",
         // Without this, init leaves a token that is good for a day.
@@ -145,7 +145,23 @@ pub fn node_file(spec: &Spec, node: &Node) -> File {
         "nodeRegistration": registration(node, &own_taints(node), &[]),
         "patches": { "directory": PATCHES },
     });
+    scale_timeouts(&mut config, spec);
     File::yaml(NODE, &[config])
+}
+
+/// kubeadm's own defaults, multiplied. The first also sets the static pods' start-up probes.
+fn scale_timeouts(config: &mut Value, spec: &Spec) {
+    let defaults = [
+        ("controlPlaneComponentHealthCheck", 240),
+        ("kubeletHealthCheck", 240),
+        ("kubernetesAPICall", 60),
+        ("etcdAPICall", 120),
+        ("tlsBootstrap", 300),
+        ("discovery", 300),
+    ];
+    for (name, seconds) in defaults.into_iter().filter(|_| spec.timeouts.scale > 1) {
+        config["timeouts"][name] = format!("{}s", spec.timeouts.seconds(seconds)).into();
+    }
 }
 
 /// The cluster's CA is handed over with its address, so joining needs no anonymous access.
@@ -167,6 +183,7 @@ pub fn join_files(
         config["controlPlane"] =
             json!({ "localAPIEndpoint": api_endpoint(spec, node), "certificateKey": key.expose() });
     }
+    scale_timeouts(&mut config, spec);
     let cluster = json!({ "server": format!("https://{server}"), "certificate-authority-data": super::base64(&credentials.ca_pem) });
     let discovery =
         json!({ "apiVersion": "v1", "kind": "Config", "clusters": [{ "name": "", "cluster": cluster }] });

@@ -4,24 +4,58 @@ use serde_json::json;
 
 use super::File;
 use super::file::unit_word;
-use crate::spec::Host;
+use crate::spec::{Host, Spec};
 
 /// kubelet lays these files over the cluster's configuration, so they survive `kubeadm upgrade`.
 const DROP_INS: &str = "/etc/keelwright/kubelet.conf.d";
 
-/// `resolved`: the host's `resolv.conf` may name a stub on loopback, which pods cannot reach.
-pub fn files(host: &Host, resolved: bool) -> Vec<File> {
+pub const HOST_RESOLV_CONF: &str = "/etc/resolv.conf";
+/// systemd-resolved's upstream servers, without its stub on loopback.
+pub const RESOLVED_RESOLV_CONF: &str = "/run/systemd/resolve/resolv.conf";
+
+/// The `resolv.conf` that the inventory gives this host's kubelet in place of ours.
+pub fn chosen_resolv_conf(host: &Host) -> Option<&str> {
+    let flag = host.kubelet_args.get("resolv-conf").map(String::as_str);
+    flag.or_else(|| host.kubelet_config.get("resolvConf")?.as_str())
+}
+
+/// A true-or-false setting of this host's kubelet, wherever the inventory gives it. As for kubelet, the
+/// flag outranks the drop-in's field, and that outranks a kubeadm patch.
+pub fn switch(spec: &Spec, host: &Host, field: &str, flag: &str) -> Option<bool> {
+    if let Some(value) = host.kubelet_args.get(flag) {
+        return Some(!["false", "f", "0"].contains(&value.to_lowercase().as_str()));
+    }
+    if let Some(value) = host.kubelet_config.get(field) {
+        return value.as_bool();
+    }
+    let patches = spec.control_plane.patches.iter().filter(|patch| patch.target == "kubeletconfiguration");
+    patches.rev().find_map(|patch| match patch.body.as_array() {
+        Some(operations) => {
+            operations.iter().rfind(|each| each["path"] == format!("/{field}"))?["value"].as_bool()
+        }
+        None => patch.body[field].as_bool(),
+    })
+}
+
+pub fn runs_with_swap(spec: &Spec, host: &Host) -> bool {
+    switch(spec, host, "failSwapOn", "fail-swap-on") == Some(false)
+}
+
+/// `resolv_conf` is for pods, unless the inventory names another.
+pub fn files(spec: &Spec, host: &Host, resolv_conf: &str) -> Vec<File> {
     let mut config = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
-        "resolvConf": if resolved { "/run/systemd/resolve/resolv.conf" } else { "/etc/resolv.conf" },
+        "resolvConf": resolv_conf,
     });
     super::merge(&mut config, &host.kubelet_config);
-    let flags: String = host
-        .kubelet_args
-        .iter()
-        .map(|(name, value)| format!(" {}", unit_word(&format!("--{name}={value}"))))
-        .collect();
+    let mut flags = host.kubelet_args.clone();
+    // Before 1.32, kubelet ignores this one field of a drop-in (kubernetes/kubernetes#126630).
+    if spec.version.minor < 32 {
+        flags.insert("resolv-conf".to_owned(), chosen_resolv_conf(host).unwrap_or(resolv_conf).to_owned());
+    }
+    let flags: String =
+        flags.iter().map(|(name, value)| format!(" {}", unit_word(&format!("--{name}={value}")))).collect();
     let unit = format!(
         "[Unit]\n\
          Description=kubelet, the Kubernetes node agent\n\

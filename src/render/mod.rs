@@ -8,6 +8,7 @@ pub mod api_server;
 pub mod balancer;
 pub mod containerd;
 mod file;
+pub mod kernel;
 pub mod kubeadm;
 pub mod kubelet;
 pub mod system;

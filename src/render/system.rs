@@ -1,26 +1,48 @@
-//! Kernel and network settings that must come back after a reboot.
+//! Kernel, swap and network settings that must come back after a reboot.
 
 use super::File;
+use super::kernel::{self, Sysctl};
 use crate::spec::Spec;
 
-pub const SYSCTLS: [&str; 2] = ["net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables"];
+pub const MODULES: &str = "/etc/modules-load.d/keelwright.conf";
+/// Sorts after 99-sysctl.conf, where hardening guides turn forwarding off.
+pub const NETWORK_SYSCTLS: &str = "/etc/sysctl.d/99-zz-keelwright.conf";
+pub const KUBELET_SYSCTLS: &str = "/etc/sysctl.d/99-zz-keelwright-kubelet.conf";
+/// Sorts first, so that at boot a limit in any file of the operator's wins.
+pub const INOTIFY_SYSCTLS: &str = "/etc/sysctl.d/00-keelwright-inotify.conf";
+/// The name of each drop-in that keeps swap off.
+pub const SWAP_DROP_IN: &str = "keelwright-no-swap.conf";
 
-pub fn files(spec: &Spec, network_manager: bool) -> Vec<File> {
-    let ipvs =
-        ["ip_vs", "ip_vs_rr", "ip_vs_wrr", "ip_vs_sh"].into_iter().filter(|_| spec.kube_proxy.mode == "ipvs");
-    let modules: String =
-        ["overlay", "br_netfilter"].into_iter().chain(ipvs).map(|name| format!("{name}\n")).collect();
-    let sysctls: String = SYSCTLS.iter().map(|key| format!("{key} = 1\n")).collect();
-    let mut files = vec![
-        File::config("/etc/modules-load.d/keelwright.conf", &modules),
-        // Sorts after 99-sysctl.conf, where hardening guides turn forwarding off.
-        File::config("/etc/sysctl.d/99-zz-keelwright.conf", &sysctls),
-    ];
-    if network_manager {
-        let names = ["cali*", "tunl*", "vxlan.calico", "flannel*", "cni0", "kube-ipvs0", "cilium_*", "lxc*"];
-        let devices = names.map(|name| format!("interface-name:{name}")).join(";");
-        let text = format!("[keyfile]\nunmanaged-devices+={devices}\n");
-        files.push(File::config("/etc/NetworkManager/conf.d/keelwright.conf", &text));
+pub fn modules(spec: &Spec) -> File {
+    let preloaded = kernel::modules(spec).into_iter().filter(|module| module.preload);
+    File::config(MODULES, &preloaded.map(|module| module.name + "\n").collect::<String>())
+}
+
+pub fn sysctls(path: &str, sysctls: &[Sysctl]) -> File {
+    File::config(path, &sysctls.iter().map(|(key, value)| format!("{key} = {value}\n")).collect::<String>())
+}
+
+pub fn network_manager() -> File {
+    let names = ["cali*", "tunl*", "vxlan.calico", "flannel*", "cni0", "kube-ipvs0", "cilium_*", "lxc*"];
+    let devices = names.map(|name| format!("interface-name:{name}")).join(";");
+    let text = format!("[keyfile]\nunmanaged-devices+={devices}\n");
+    File::config("/etc/NetworkManager/conf.d/keelwright.conf", &text)
+}
+
+/// Covers swap from any source that no fact shows, such as a cloud agent or a line in `rc.local`.
+pub fn swap_off_before_kubelet() -> File {
+    swap_drop_in("kubelet.service", "[Service]\nExecStartPre=-/usr/bin/env swapoff -a\n")
+}
+
+/// A drop-in, as a unit whose file is in `/etc` cannot be masked, and a service may have other work to do.
+pub fn swap_off_in(unit: &str) -> File {
+    if unit.ends_with(".swap") {
+        swap_drop_in(unit, "[Unit]\nConditionPathExists=!/\n")
+    } else {
+        swap_drop_in(unit, "[Service]\nExecStartPost=-/usr/bin/env swapoff -a\n")
     }
-    files
+}
+
+fn swap_drop_in(unit: &str, text: &str) -> File {
+    File::config(format!("/etc/systemd/system/{unit}.d/{SWAP_DROP_IN}"), text)
 }

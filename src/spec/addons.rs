@@ -20,6 +20,18 @@ pub enum PodNetwork {
     Later(String),
 }
 
+impl PodNetwork {
+    /// As `kube_network_plugin` spells it.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Calico(_) => "calico",
+            Self::Flannel { .. } => "flannel",
+            Self::Own => "cni",
+            Self::Later(name) => name,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Calico {
     pub version: Version,

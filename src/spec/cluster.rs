@@ -6,8 +6,10 @@ use ipnet::IpNet;
 use semver::Version;
 use serde_json::{Map, Value};
 
-use super::{Endpoint, EndpointMode, Host, PodNetwork, Runtime, ServiceLb, Supply};
-use crate::finding::Place;
+use super::{
+    Endpoint, EndpointMode, Host, PodNetwork, Runtime, ServiceLb, Setting, Supply, Timeouts, setting,
+};
+use crate::finding::{Finding, Place};
 use crate::hash::{HashMap, HashSet};
 
 #[derive(Clone, Debug)]
@@ -27,13 +29,14 @@ pub struct Spec {
     pub runtime: Runtime,
     pub supply: Supply,
     pub firewall: FirewallPolicy,
+    pub timeouts: Timeouts,
     pub ignore_preflight_errors: Vec<String>,
     /// Finding ids from `keelwright_waive`.
     pub waived: BTreeSet<String>,
-    /// Cluster-wide settings that the user set, by their name in the table; `None` for one given with `-e k=v`.
-    pub set: HashMap<&'static str, Option<Place>>,
+    /// Cluster-wide settings that the user set.
+    pub set: HashMap<&'static Setting, Given>,
     /// Settings whose value was refused with a finding, so that a default stands in for it here.
-    pub refused: HashSet<&'static str>,
+    pub refused: HashSet<&'static Setting>,
     /// The files are those of viya4-iac-k8s.
     pub viya: bool,
 }
@@ -64,13 +67,26 @@ impl Spec {
             || matches!(&self.service_lb, ServiceLb::MetalLb { pools, .. } if pools.iter().any(|pool| pool.layer2))
     }
 
-    pub fn place(&self, setting: &str) -> Option<Place> {
-        self.set.get(setting).cloned().flatten()
+    pub fn place(&self, setting: &Setting) -> Option<Place> {
+        self.set.get(setting)?.place.clone()
     }
 
-    pub fn is_set(&self, setting: &str) -> bool {
+    /// Where the setting that the finding blames is set.
+    pub fn place_of(&self, finding: &Finding) -> Option<Place> {
+        self.place(setting::named(finding.setting?)?)
+    }
+
+    pub fn is_set(&self, setting: &Setting) -> bool {
         self.set.contains_key(setting)
     }
+}
+
+#[derive(Clone, Debug)]
+pub struct Given {
+    /// `None` for a setting given with `-e k=v`.
+    pub place: Option<Place>,
+    /// What an install-only setting says, which other settings may override in the spec.
+    pub fixed_value: Option<Value>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

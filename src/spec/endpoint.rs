@@ -34,6 +34,8 @@ pub struct Endpoint {
     pub router_id: Option<u8>,
     /// Used when kube-vip holds the VIP, announces Services, or both.
     pub kube_vip: KubeVip,
+    /// What that is in `KubeVip` mode, for a cluster that runs so although the inventory no longer says it.
+    pub(super) kube_vip_for_api: KubeVip,
 }
 
 impl Endpoint {

@@ -23,23 +23,29 @@ pub struct Unsupported {
     pub name: &'static str,
     asks: Asks,
     /// Ignoring it would weaken security or change the cluster's shape.
-    pub grave: bool,
+    pub is_error: bool,
     /// What happens instead.
     pub effect: &'static str,
     /// The add-on that it belongs to, if it means nothing without.
     pub plugin: Option<&'static str>,
 }
 
-const fn grave(name: &'static str, asks: Asks, effect: &'static str) -> Unsupported {
-    Unsupported { name, asks, grave: true, effect, plugin: None }
+impl crate::edit::Variable for Unsupported {
+    fn name(&self) -> &'static str {
+        self.name
+    }
 }
 
-const fn minor(name: &'static str, asks: Asks, effect: &'static str) -> Unsupported {
-    Unsupported { name, asks, grave: false, effect, plugin: None }
+const fn error(name: &'static str, asks: Asks, effect: &'static str) -> Unsupported {
+    Unsupported { name, asks, is_error: true, effect, plugin: None }
+}
+
+const fn warning(name: &'static str, asks: Asks, effect: &'static str) -> Unsupported {
+    Unsupported { name, asks, is_error: false, effect, plugin: None }
 }
 
 const fn addon(name: &'static str) -> Unsupported {
-    minor(name, On, "the add-on is not installed")
+    warning(name, On, "the add-on is not installed")
 }
 
 const fn of(plugin: &'static str, row: Unsupported) -> Unsupported {
@@ -57,97 +63,110 @@ const OWN_COREFILE: &str = "CoreDNS keeps kubeadm's configuration";
 const ONE_DIGEST: &str = "tables of digests are not read, but `kubeadm_binary_checksum` and its like are";
 const RESOLVER: &str = "the hosts' resolvers are left as they are";
 
+pub const NODE_LOCAL_DNS: Unsupported =
+    warning("enable_nodelocaldns", On, "no DNS cache is put on nodes, and pods ask CoreDNS directly");
+
 pub const UNSUPPORTED: &[Unsupported] = &[
-    grave("ipv6_stack", On, IPV4_ONLY),
-    grave("enable_dual_stack_networks", On, IPV4_ONLY),
-    grave("ipv4_stack", Off, IPV4_ONLY),
-    grave("ansible_become_user", Unless(&["root"]), "commands would run as root"),
-    grave("cloud_provider", Unless(&["undefined"]), "nodes would not be tied to the cloud"),
-    grave("external_cloud_provider", Set, "no cloud controller would run"),
-    grave("etcd_events_cluster_enabled", On, "Events would share the main etcd"),
-    grave("etcd_events_cluster_setup", On, "Events would share the main etcd"),
-    grave("kube_network_plugin_multus", On, "pods would have one network"),
-    grave("kube_external_ca_mode", On, "kubeadm would make a CA of its own"),
-    grave("cert_management", Unless(&["script"]), "certificates would be issued all the same"),
-    grave("dns_mode", Unless(&["coredns", "coredns_dual"]), "CoreDNS would be installed all the same"),
-    grave("kube_api_anonymous_auth", Off, "the API would answer anonymous health and discovery requests"),
-    grave("remove_anonymous_access", On, "cluster-info would stay readable without signing in"),
-    grave("kube_oidc_auth", On, NO_SIGN_IN),
-    grave("kube_token_auth", On, NO_SIGN_IN),
-    grave("kube_basic_auth", On, NO_SIGN_IN),
-    grave("kube_webhook_token_auth", On, NO_SIGN_IN),
-    grave("kube_apiserver_use_authentication_config_file", On, NO_SIGN_IN),
-    grave("kube_webhook_authorization", On, "only Node and RBAC authorisation would apply"),
-    grave("kube_apiserver_use_authorization_config_file", On, "only Node and RBAC authorisation would apply"),
-    grave(
+    error("ipv6_stack", On, IPV4_ONLY),
+    error("enable_dual_stack_networks", On, IPV4_ONLY),
+    error("ipv4_stack", Off, IPV4_ONLY),
+    error("ansible_become_user", Unless(&["root"]), "commands would run as root"),
+    error("cloud_provider", Unless(&["undefined"]), "nodes would not be tied to the cloud"),
+    error("external_cloud_provider", Set, "no cloud controller would run"),
+    error("etcd_events_cluster_enabled", On, "Events would share the main etcd"),
+    error("etcd_events_cluster_setup", On, "Events would share the main etcd"),
+    error("kube_network_plugin_multus", On, "pods would have one network"),
+    error("kube_external_ca_mode", On, "kubeadm would make a CA of its own"),
+    error("cert_management", Unless(&["script"]), "certificates would be issued all the same"),
+    error("dns_mode", Unless(&["coredns", "coredns_dual"]), "CoreDNS would be installed all the same"),
+    error("kube_api_anonymous_auth", Off, "the API would answer anonymous health and discovery requests"),
+    error("remove_anonymous_access", On, "cluster-info would stay readable without signing in"),
+    error("kube_oidc_auth", On, NO_SIGN_IN),
+    error("kube_token_auth", On, NO_SIGN_IN),
+    error("kube_basic_auth", On, NO_SIGN_IN),
+    error("kube_webhook_token_auth", On, NO_SIGN_IN),
+    error("kube_apiserver_use_authentication_config_file", On, NO_SIGN_IN),
+    error("kube_webhook_authorization", On, "only Node and RBAC authorisation would apply"),
+    error("kube_apiserver_use_authorization_config_file", On, "only Node and RBAC authorisation would apply"),
+    error(
         "authorization_modes",
         Unless(&["Node,RBAC", "RBAC,Node"]),
         "Node and RBAC authorisation would apply",
     ),
-    grave("kube_apiserver_admission_control_config_file", On, NO_ADMISSION),
-    grave("kube_pod_security_use_default", On, NO_ADMISSION),
-    grave("podsecuritypolicy_enabled", On, "Kubernetes no longer has PodSecurityPolicy"),
-    grave("kubernetes_audit_webhook", On, "audit events would not be sent"),
-    grave("kube_encryption_resources", Unless(&["secrets"]), "only Secrets would be encrypted"),
-    grave("kubelet_systemd_hardening", On, "the kubelet would accept connections from any address"),
-    grave("kube_apiserver_bind_address", Unless(&["0.0.0.0", "::"]), "the API would listen on every address"),
-    grave("kata_containers_enabled", On, ONLY_RUNC),
-    grave("gvisor_enabled", On, ONLY_RUNC),
-    grave("containerd_default_runtime", Unless(&["runc"]), ONLY_RUNC),
-    of("calico", grave("calico_wireguard_enabled", On, "traffic between pods would not be encrypted")),
-    of("calico", grave("calico_bpf_enabled", On, "Calico would use iptables")),
-    of("calico", grave("peer_with_router", On, "Calico would not peer with your routers")),
-    of("calico", grave("nat_outgoing", Off, "pods' traffic would leave with the nodes' addresses")),
-    of("flannel", grave("flannel_backend_type", Unless(&["vxlan"]), "Flannel would use plain VXLAN")),
-    of("calico", minor("calico_pool_cidr", Set, "Calico uses the whole pod range")),
-    of("calico", minor("calico_pool_blocksize", Unless(&["26"]), "Calico uses blocks of /26")),
-    of("calico", minor("calico_vxlan_port", Unless(&["4789"]), "Calico uses UDP 4789")),
-    of("calico", minor("calico_advertise_cluster_ips", On, "Services are not announced by Calico")),
+    error("kube_apiserver_admission_control_config_file", On, NO_ADMISSION),
+    error("kube_pod_security_use_default", On, NO_ADMISSION),
+    error("podsecuritypolicy_enabled", On, "Kubernetes no longer has PodSecurityPolicy"),
+    error("kubernetes_audit_webhook", On, "audit events would not be sent"),
+    error("kube_encryption_resources", Unless(&["secrets"]), "only Secrets would be encrypted"),
+    error("kubelet_systemd_hardening", On, "the kubelet would accept connections from any address"),
+    error("kube_apiserver_bind_address", Unless(&["0.0.0.0", "::"]), "the API would listen on every address"),
+    error("kata_containers_enabled", On, ONLY_RUNC),
+    error("gvisor_enabled", On, ONLY_RUNC),
+    error("containerd_default_runtime", Unless(&["runc"]), ONLY_RUNC),
+    of("calico", error("calico_wireguard_enabled", On, "traffic between pods would not be encrypted")),
+    of("calico", error("calico_bpf_enabled", On, "Calico would use iptables")),
+    of("calico", error("peer_with_router", On, "Calico would not peer with your routers")),
+    of("calico", error("nat_outgoing", Off, "pods' traffic would leave with the nodes' addresses")),
+    of("flannel", error("flannel_backend_type", Unless(&["vxlan"]), "Flannel would use plain VXLAN")),
+    of("calico", warning("calico_pool_cidr", Set, "Calico uses the whole pod range")),
+    of("calico", warning("calico_pool_blocksize", Unless(&["26"]), "Calico uses blocks of /26")),
+    of("calico", warning("calico_vxlan_port", Unless(&["4789"]), "Calico uses UDP 4789")),
+    of("calico", warning("calico_advertise_cluster_ips", On, "Services are not announced by Calico")),
     of("calico", addon("calico_apiserver_enabled")),
     of("calico", addon("typha_enabled")),
-    of("flannel", minor("flannel_interface_regexp", Set, "flannel_interface or the node's address decides")),
-    minor("enable_nodelocaldns", On, "no DNS cache is put on nodes, and pods ask CoreDNS directly"),
-    minor("enable_coredns_k8s_external", On, OWN_COREFILE),
-    minor("enable_coredns_k8s_endpoint_pod_names", On, OWN_COREFILE),
-    minor("coredns_external_zones", Set, OWN_COREFILE),
-    minor("dns_etchosts", Set, OWN_COREFILE),
-    minor("dns_upstream_forward_extra_opts", Set, OWN_COREFILE),
-    minor("kubernetes_cluster_dns", Set, "the service range's tenth address is used"),
-    minor("searchdomains", Set, RESOLVER),
-    minor("nameservers", Set, RESOLVER),
-    minor("ansible_ssh_args", Set, "ssh gets only ansible_ssh_common_args and ansible_ssh_extra_args"),
-    minor("audit_log_path", Set, "the audit log is written in audit_log_hostpath"),
-    minor("ntp_enabled", On, "clocks are checked, but no time service is installed"),
-    minor("additional_sysctl", Set, "only the kernel settings that Kubernetes needs are made"),
-    minor("https_proxy_cert_file", Set, "the hosts' own trust store is used"),
-    minor("bin_dir", Unless(&["/usr/local/bin"]), "binaries go in /usr/local/bin"),
-    minor("kube_config_dir", Unless(&["/etc/kubernetes"]), OWN_PATHS),
-    minor("kube_cert_validity_period", Unless(&["8760h"]), "certificates last one year"),
-    minor("kube_reserved", On, "only the amounts that you set are reserved, without a cgroup of their own"),
-    minor("system_reserved", On, "only the amounts that you set are reserved, without a cgroup of their own"),
-    minor("kubelet_rotate_server_certificates", On, "kubelets keep self-signed serving certificates"),
-    minor(
+    of(
+        "flannel",
+        warning("flannel_interface_regexp", Set, "flannel_interface or the node's address decides"),
+    ),
+    NODE_LOCAL_DNS,
+    warning("enable_coredns_k8s_external", On, OWN_COREFILE),
+    warning("enable_coredns_k8s_endpoint_pod_names", On, OWN_COREFILE),
+    warning("coredns_external_zones", Set, OWN_COREFILE),
+    warning("dns_etchosts", Set, OWN_COREFILE),
+    warning("dns_upstream_forward_extra_opts", Set, OWN_COREFILE),
+    warning("kubernetes_cluster_dns", Set, "the service range's tenth address is used"),
+    warning("searchdomains", Set, RESOLVER),
+    warning("nameservers", Set, RESOLVER),
+    warning("ansible_ssh_args", Set, "ssh gets only ansible_ssh_common_args and ansible_ssh_extra_args"),
+    warning("audit_log_path", Set, "the audit log is written in audit_log_hostpath"),
+    warning("ntp_enabled", On, "clocks are checked, but no time service is installed"),
+    warning("additional_sysctl", Set, "only the kernel settings that Kubernetes needs are made"),
+    warning("https_proxy_cert_file", Set, "the hosts' own trust store is used"),
+    warning("bin_dir", Unless(&["/usr/local/bin"]), "binaries go in /usr/local/bin"),
+    warning("kube_config_dir", Unless(&["/etc/kubernetes"]), OWN_PATHS),
+    warning("kube_cert_validity_period", Unless(&["8760h"]), "certificates last one year"),
+    warning("kube_reserved", On, "only the amounts that you set are reserved, without a cgroup of their own"),
+    warning(
+        "system_reserved",
+        On,
+        "only the amounts that you set are reserved, without a cgroup of their own",
+    ),
+    warning("kubelet_rotate_server_certificates", On, "kubelets keep self-signed serving certificates"),
+    warning(
         "controller_manager_extra_volumes",
         Set,
         "the volumes are not mounted; a kubeadm patch can add them",
     ),
-    minor("scheduler_extra_volumes", Set, "the volumes are not mounted; a kubeadm patch can add them"),
-    minor("containerd_additional_runtimes", Set, ONLY_RUNC),
-    minor("containerd_snapshotter", Unless(&["overlayfs"]), "containerd uses overlayfs"),
-    minor("kubeadm_checksums", Set, ONE_DIGEST),
-    minor("kubelet_checksums", Set, ONE_DIGEST),
-    minor("kubectl_checksums", Set, ONE_DIGEST),
-    minor("containerd_archive_checksums", Set, ONE_DIGEST),
-    minor("runc_checksums", Set, ONE_DIGEST),
-    minor("cni_binary_checksums", Set, ONE_DIGEST),
-    minor("etcd_binary_checksums", Set, ONE_DIGEST),
-    minor("crun_enabled", On, ONLY_RUNC),
-    minor("youki_enabled", On, ONLY_RUNC),
+    warning("scheduler_extra_volumes", Set, "the volumes are not mounted; a kubeadm patch can add them"),
+    warning("containerd_additional_runtimes", Set, ONLY_RUNC),
+    warning("containerd_snapshotter", Unless(&["overlayfs"]), "containerd uses overlayfs"),
+    warning("kubeadm_checksums", Set, ONE_DIGEST),
+    warning("kubelet_checksums", Set, ONE_DIGEST),
+    warning("kubectl_checksums", Set, ONE_DIGEST),
+    warning("containerd_archive_checksums", Set, ONE_DIGEST),
+    warning("runc_checksums", Set, ONE_DIGEST),
+    warning("cni_binary_checksums", Set, ONE_DIGEST),
+    warning("etcd_binary_checksums", Set, ONE_DIGEST),
+    warning("crun_enabled", On, ONLY_RUNC),
+    warning("youki_enabled", On, ONLY_RUNC),
     of(
         "metallb",
-        minor("metallb_additional_address_pools", Set, "only the pools of metallb_config are made"),
+        warning("metallb_additional_address_pools", Set, "only the pools of metallb_config are made"),
     ),
-    of("metallb", minor("metallb_namespace", Unless(&["metallb-system"]), "MetalLB goes in metallb-system")),
+    of(
+        "metallb",
+        warning("metallb_namespace", Unless(&["metallb-system"]), "MetalLB goes in metallb-system"),
+    ),
     addon("argocd_enabled"),
     addon("aws_ebs_csi_enabled"),
     addon("azure_csi_enabled"),

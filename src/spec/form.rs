@@ -36,11 +36,6 @@ pub fn fields(inventory: &Inventory, spec: &Spec, step: Step, host: Option<&str>
     rows.map(|row| Field::new(inventory, spec, row, host)).collect()
 }
 
-/// The field for a setting by its name, such as the one in a finding.
-pub fn field(inventory: &Inventory, spec: &Spec, name: &str, host: Option<&str>) -> Option<Field> {
-    setting(name).map(|row| Field::new(inventory, spec, row, host))
-}
-
 impl Field {
     /// `host` counts only for a setting that hosts have each for themselves.
     pub fn new(inventory: &Inventory, spec: &Spec, row: &'static Setting, host: Option<&str>) -> Self {
@@ -100,15 +95,15 @@ impl Field {
         if typed.contains("{{") || typed.contains("{%") {
             return Err(refuse("would be read as a template: write it in the file itself"));
         }
-        let value = match self.setting.name {
-            "node_labels" if !typed.starts_with('{') => {
+        let value = match self.setting {
+            row if row == setting::NODE_LABELS && !typed.starts_with('{') => {
                 labels(typed).ok_or_else(|| refuse("is not key=value"))?
             }
-            "node_taints" if !typed.starts_with('{') => {
+            row if row == setting::NODE_TAINTS && !typed.starts_with('{') => {
                 Kind::List.accept(&typed.into()).map_err(|fault| refuse(&fault.why))?
             }
-            "kubernetes_loadbalancer_addresses" => pool_items(typed),
-            _ => self.setting.accept(&typed.into()).map_err(|fault| refuse(&fault.why))?,
+            row if row == setting::KUBERNETES_LOADBALANCER_ADDRESSES => pool_items(typed),
+            row => row.accept(&typed.into()).map_err(|fault| refuse(&fault.why))?,
         };
         Ok(self.set(value))
     }
@@ -197,22 +192,25 @@ fn definition<'a>(
 
 fn default(spec: &Spec, row: &Setting, host: Option<&str>) -> String {
     let address = || spec.endpoint.address.map(|address| address.to_string()).unwrap_or_default();
-    match (row.name, &spec.pod_network, &spec.service_lb) {
-        ("ansible_host", ..) => host.unwrap_or_default().to_owned(),
-        _ if spec.is_set(row.name) && row.default.is_empty() => String::new(),
-        ("keelwright_endpoint_mode", ..) => spec.endpoint.mode.word().to_owned(),
-        ("kube_vip_address" | "loadbalancer_apiserver.address", ..) => address(),
-        ("loadbalancer_apiserver.port", ..) => spec.endpoint.port.to_string(),
-        ("dns_domain", ..) => spec.network.dns_domain.clone(),
-        ("etcd_deployment_type", ..) => {
+    match (&spec.pod_network, &spec.service_lb) {
+        _ if row == setting::ANSIBLE_HOST => host.unwrap_or_default().to_owned(),
+        _ if spec.is_set(row) && row.default.is_empty() => String::new(),
+        _ if row == setting::KEELWRIGHT_ENDPOINT_MODE => spec.endpoint.mode.word().to_owned(),
+        _ if row == setting::KUBE_VIP_ADDRESS || row == setting::LOADBALANCER_ADDRESS => address(),
+        _ if row == setting::LOADBALANCER_PORT => spec.endpoint.port.to_string(),
+        _ if row == setting::DNS_DOMAIN => spec.network.dns_domain.clone(),
+        _ if row == setting::ETCD_DEPLOYMENT_TYPE => {
             if spec.etcd.mode == EtcdMode::Stacked { "kubeadm" } else { "host" }.to_owned()
         }
-        ("calico_vxlan_mode", PodNetwork::Calico(calico), _) => {
+        (PodNetwork::Calico(calico), _) if row == setting::CALICO_VXLAN_MODE => {
             if calico.vxlan { calico.encapsulation.as_str() } else { "Never" }.to_owned()
         }
-        ("kubernetes_loadbalancer", _, ServiceLb::None) => "none".to_owned(),
-        ("kubernetes_loadbalancer", _, ServiceLb::KubeVip { .. }) => "kube_vip".to_owned(),
-        ("kubernetes_loadbalancer", _, ServiceLb::MetalLb { .. }) => "metallb".to_owned(),
+        (_, provider) if row == setting::KUBERNETES_LOADBALANCER => match provider {
+            ServiceLb::None => "none",
+            ServiceLb::KubeVip { .. } => "kube_vip",
+            ServiceLb::MetalLb { .. } => "metallb",
+        }
+        .to_owned(),
         _ => row.default.to_owned(),
     }
 }
@@ -225,7 +223,7 @@ fn show(row: &Setting, value: &Value) -> String {
     let value = normal.as_ref().unwrap_or(value);
     let pieces: Option<Vec<String>> = match value {
         Value::Array(items) => items.iter().map(scalar).collect(),
-        Value::Object(map) if row.name == "node_labels" => {
+        Value::Object(map) if row == setting::NODE_LABELS => {
             map.iter().map(|(key, value)| Some(format!("{key}={}", scalar(value)?))).collect()
         }
         _ => scalar(value).map(|text| vec![text]),
@@ -259,7 +257,12 @@ mod tests {
 
     fn get(files: &Workspace, name: &str, host: Option<&str>) -> Field {
         let inventory = files.inventory().unwrap();
-        field(&inventory, &read(&inventory, &Overrides::default()).0, name, host).unwrap()
+        Field::new(
+            &inventory,
+            &read(&inventory, &Overrides::default()).0,
+            setting::named(name).unwrap(),
+            host,
+        )
     }
 
     fn typed(mut files: Workspace, name: &str, text: &str) -> String {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value};
 
+use super::{Setting, Timeouts};
 use crate::finding::Place;
 use crate::hash::HashMap;
 use crate::secret::Secret;
@@ -33,8 +34,8 @@ pub struct Host {
     pub vip_interface: Option<String>,
     /// Where the host is first named.
     pub place: Option<Place>,
-    /// Where this host's own settings are defined, by their name in the table.
-    pub places: HashMap<&'static str, Place>,
+    /// Where this host's own settings are defined.
+    pub places: HashMap<&'static Setting, Place>,
 }
 
 impl Host {
@@ -43,7 +44,7 @@ impl Host {
     }
 
     /// Where `setting` is defined for this host, or else where the host is.
-    pub fn place_of(&self, setting: &str) -> Option<Place> {
+    pub fn place_of(&self, setting: &Setting) -> Option<Place> {
         self.places.get(setting).cloned().or_else(|| self.place.clone())
     }
 
@@ -79,6 +80,9 @@ pub struct Access {
     pub ssh_args: Vec<String>,
     /// Kubespray's `bastion` host.
     pub bastion: Option<Box<Access>>,
+    /// `ansible_timeout`, in seconds.
+    pub connect_timeout: Option<u64>,
+    pub timeouts: Timeouts,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

@@ -12,9 +12,9 @@ pub fn with_defaults(inventory: &Inventory, kubernetes: &Version, arch: Arch) ->
         Some(match name {
             "image_arch" | "host_architecture" => arch.name().into(),
             "kube_major_version" => format!("{}.{}", kubernetes.major, kubernetes.minor).into(),
-            "etcd_version" => versions::etcd_for(&kubernetes).to_string().into(),
-            "calico_version" => versions::calico_for(&kubernetes).to_string().into(),
-            "dns_domain" => "{{ cluster_name }}".into(),
+            _ if name == setting::ETCD_VERSION.name => versions::etcd_for(&kubernetes).to_string().into(),
+            _ if name == setting::CALICO_VERSION.name => versions::calico_for(&kubernetes).to_string().into(),
+            _ if name == setting::DNS_DOMAIN.name => "{{ cluster_name }}".into(),
             "kube_service_subnets" => "{{ kube_service_addresses }}".into(),
             "kube_pods_subnets" => "{{ kube_pods_subnet }}".into(),
             "kube_apiserver_ip" => "{{ kube_service_addresses | nthhost(1) }}".into(),
@@ -22,7 +22,7 @@ pub fn with_defaults(inventory: &Inventory, kubernetes: &Version, arch: Arch) ->
             "bin_dir" => "/usr/local/bin".into(),
             "gcr_image_repo" => "gcr.io".into(),
             _ => {
-                let row = setting(name).filter(|row| row.name == name && !row.default.is_empty())?;
+                let row = setting::named(name).filter(|row| row.name == name && !row.default.is_empty())?;
                 row.accept(&Value::from(row.default)).ok()?
             }
         })

@@ -15,6 +15,7 @@ mod patch_folder;
 mod read;
 mod supply;
 mod table;
+mod timeouts;
 pub mod versions;
 
 #[cfg(test)]
@@ -25,7 +26,7 @@ pub use cluster::*;
 pub use endpoint::*;
 #[cfg(test)]
 pub use fixture::*;
-pub use form::{Field, field, fields};
+pub use form::{Field, fields};
 pub use groups::Role;
 pub use host::*;
 pub use jinja::with_defaults;
@@ -33,4 +34,5 @@ pub use kind::{Kind, word};
 pub use layout::*;
 pub use read::{Overrides, merge, read};
 pub use supply::*;
-pub use table::{Change, Feed, Setting, Step, setting, settings};
+pub use table::{Change, Feed, Fixed, Setting, Step, setting, settings};
+pub use timeouts::Timeouts;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use semver::Version;
 use serde_json::{Map, Value};
 
+use super::{Setting, setting};
 use crate::secret::Secret;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,6 +58,12 @@ pub struct Supply {
     pub proxy: Proxy,
 }
 
+impl Supply {
+    pub(super) fn default_verify_image(kube_image_repo: &str) -> String {
+        format!("{kube_image_repo}/e2e-test-images/busybox:1.36.1-1")
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Proxy {
     pub http: Option<String>,
@@ -76,6 +83,29 @@ pub struct Runtime {
     pub logins: Vec<RegistryLogin>,
     /// Further keys of containerd's CRI runtime section.
     pub extra_args: Map<String, Value>,
+    pub limits: Limits,
+}
+
+/// Resource limits of containerd, which its containers inherit. `None` is no limit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Limits {
+    /// The soft limit.
+    pub pod_open_files: u64,
+    /// The hard limit.
+    pub open_files: Option<u64>,
+    pub processes: Option<u64>,
+    pub core_size: Option<u64>,
+    pub locked_memory: Option<u64>,
+}
+
+impl Limits {
+    pub const SETTINGS: [&Setting; 5] = [
+        setting::CONTAINERD_BASE_RUNTIME_SPEC_RLIMIT_NOFILE,
+        setting::CONTAINERD_LIMIT_OPEN_FILE_NUM,
+        setting::CONTAINERD_LIMIT_PROC_NUM,
+        setting::CONTAINERD_LIMIT_CORE,
+        setting::CONTAINERD_LIMIT_MEM_LOCK,
+    ];
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -5,11 +5,11 @@ use std::ops::RangeInclusive;
 use semver::Version;
 
 /// kubeadm's `v1beta4` configuration came with 1.31.
-pub const KUBERNETES_MINORS: RangeInclusive<u64> = 31..=36;
+pub const KUBERNETES_MINORS: RangeInclusive<u64> = 31..=37;
 
 /// The newest patch release that we know of; `minor.0` for one that we do not support.
 pub fn newest_patch(major: u64, minor: u64) -> Version {
-    let known = [(31, 14), (32, 12), (33, 11), (34, 11), (35, 8), (36, 4)];
+    let known = [(31, 14), (32, 12), (33, 11), (34, 11), (35, 8), (36, 4), (37, 3)];
     Version::new(major, minor, known.iter().find(|(of, _)| *of == minor).map_or(0, |(_, patch)| *patch))
 }
 

@@ -16,6 +16,18 @@ use crate::spec::Access;
 
 pub(super) const SOCKET_VARIABLE: &str = "KEELWRIGHT_ASKPASS_SOCKET";
 pub(super) const SSH_PASSWORD: &str = "SSH password";
+/// Stands for the asker where `ssh` only has something to say, such as that a key wants a touch.
+const NOTICE: &str = "notice";
+
+/// Shows the operator what `ssh` has to say during a login.
+pub type Notices<'a> = &'a (dyn Fn(&str) + Send + Sync);
+
+/// Whose question was answered.
+pub(super) enum Served {
+    Host,
+    Hop,
+    DeclinedKey(Error),
+}
 
 /// Returns an exit status if this process was started by `ssh` to ask a question.
 pub fn answer_ssh_if_asked() -> Option<ExitCode> {
@@ -23,7 +35,11 @@ pub fn answer_ssh_if_asked() -> Option<ExitCode> {
     let relay = || -> std::io::Result<bool> {
         let mut stream = std::os::unix::net::UnixStream::connect(socket)?;
         let prompt = std::env::args().nth(1).unwrap_or_default();
-        write!(stream, "{}\n{prompt}", std::os::unix::process::parent_id())?;
+        let asker = match std::env::var_os("SSH_ASKPASS_PROMPT") {
+            Some(kind) if kind == "none" => NOTICE.to_owned(),
+            _ => std::os::unix::process::parent_id().to_string(),
+        };
+        write!(stream, "{asker}\n{prompt}")?;
         stream.shutdown(std::net::Shutdown::Write)?;
         let mut answer = Vec::new();
         stream.read_to_end(&mut answer)?;
@@ -73,31 +89,37 @@ impl Keyring {
         self.secrets.lock().await.clear();
     }
 
-    /// Serves one question. Returns the unknown key, if that was the question and we declined it.
+    /// Serves one question.
     pub async fn serve(
         &self,
         mut stream: tokio::net::UnixStream,
         access: &Access,
         ssh_pid: u32,
-    ) -> Option<Error> {
+        notices: Notices<'_>,
+    ) -> Option<Served> {
         let mut request = String::new();
         stream.read_to_string(&mut request).await.ok()?;
         let (asker, prompt) = request.split_once('\n')?;
         let prompt = crate::text::inert(prompt.trim());
-        let mut declined = None;
+        if asker == NOTICE {
+            notices(&prompt);
+            return None;
+        }
+        let is_target = asker.parse() == Ok(ssh_pid);
+        let mut served = if is_target { Served::Host } else { Served::Hop };
         let answer = if let Some((of, key)) = unknown_key(&prompt) {
             let known = self.accepted.lock().unwrap_or_else(PoisonError::into_inner).contains(&key);
             let accept = known || self.accept_unknown_keys;
             if !accept {
                 let detail = format!("{of} offers {key}");
-                declined = Some(Error::new(Fault::UnknownKey { of, fingerprint: Some(key) }, detail));
+                let error = Error::new(Fault::UnknownKey { of, fingerprint: Some(key) }, detail);
+                served = Served::DeclinedKey(Error { at_bastion: !is_target, ..error });
             }
             Some(if accept { "yes" } else { "no" }.to_owned())
         } else if prompt.contains("(yes/no") {
             Some("no".to_owned())
         } else {
             // A hop's own `ssh` asks too, and must never be given the node's password.
-            let is_target = asker.parse() == Ok(ssh_pid);
             let is_password = prompt.to_lowercase().ends_with("password:");
             let given = if is_target { Some(access) } else { access.bastion.as_deref() };
             let secret = match given.and_then(|access| access.password.clone()) {
@@ -110,7 +132,7 @@ impl Keyring {
         if let Some(answer) = answer {
             stream.write_all(format!("{answer}\n").as_bytes()).await.ok()?;
         }
-        declined
+        Some(served)
     }
 }
 
@@ -124,11 +146,26 @@ fn unknown_key(prompt: &str) -> Option<(String, String)> {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_keys_wish_to_be_touched_is_shown_and_nobody_is_asked() {
+        let (prompter, mut asked) = Prompter::new();
+        let (ours, mut theirs) = tokio::net::UnixStream::pair().unwrap();
+        theirs.write_all(format!("{NOTICE}\nConfirm user presence for key").as_bytes()).await.unwrap();
+        theirs.shutdown().await.unwrap();
+        let shown = Mutex::new(String::new());
+        let show = |notice: &str| shown.lock().unwrap().push_str(notice);
+        Keyring::new(prompter, false).serve(ours, &Access::default(), 1, &show).await;
+        assert_eq!(*shown.lock().unwrap(), "Confirm user presence for key");
+        assert!(asked.try_recv().is_err());
+    }
+
     #[test]
     fn the_fingerprint_is_read_from_the_question() {
         let prompt = "The authenticity of host '192.0.2.1 (192.0.2.1)' can't be established.\n\
                       ED25519 key fingerprint is SHA256:abc+/.\nAre you sure (yes/no/[fingerprint])?";
-        assert_eq!(super::unknown_key(prompt), Some(("192.0.2.1".into(), "ED25519 SHA256:abc+/".into())));
-        assert_eq!(super::unknown_key("ops@192.0.2.1's password:"), None);
+        assert_eq!(unknown_key(prompt), Some(("192.0.2.1".into(), "ED25519 SHA256:abc+/".into())));
+        assert_eq!(unknown_key("ops@192.0.2.1's password:"), None);
     }
 }

@@ -1,7 +1,7 @@
 //! Why a host could not be reached, told apart.
 
 use crate::finding::Finding;
-use crate::spec::Host;
+use crate::spec::{Host, Timeouts, setting};
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -11,6 +11,7 @@ pub enum Fault {
     Unresolved,
     Refused,
     Unreachable,
+    TimedOut,
     /// The server hung up before the handshake, as sshd does past `MaxStartups`.
     Busy,
     /// `fingerprint` is absent where the user's policy refuses unknown keys without asking.
@@ -21,6 +22,10 @@ pub enum Fault {
     ChangedKey,
     Denied,
     NoShell,
+    /// sshd took the login, and refuses it a session.
+    NoSession,
+    /// The bastion took the login, and will not connect it onward.
+    NoForwarding,
     SudoMissing,
     SudoNeedsPassword,
     SudoWrongPassword,
@@ -34,16 +39,18 @@ pub enum Fault {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{} ({detail})", self.advice().1)]
+#[error("{}{} ({detail})", if *.at_bastion { "at the bastion, " } else { "" }, self.advice().1)]
 pub struct Error {
     pub fault: Fault,
     /// The tool's own words.
     pub detail: String,
+    /// The fault is the bastion's, and nothing is known of the host behind it.
+    pub at_bastion: bool,
 }
 
 impl Error {
     pub fn new(fault: Fault, detail: impl AsRef<str>) -> Self {
-        Self { fault, detail: text::safe(detail.as_ref().trim()) }
+        Self { fault, detail: text::safe(detail.as_ref().trim()), at_bastion: false }
     }
 
     pub(super) fn local(error: impl std::fmt::Display) -> Self {
@@ -63,7 +70,7 @@ impl Error {
             ("Permission denied", Fault::Denied),
             ("Too many authentication failures", Fault::Denied),
             ("Connection refused", Fault::Refused),
-            ("timed out", Fault::Unreachable),
+            ("timed out", Fault::TimedOut),
             ("No route to host", Fault::Unreachable),
             ("Network is unreachable", Fault::Unreachable),
             ("kex_exchange_identification", Fault::Busy),
@@ -74,11 +81,42 @@ impl Error {
             ("unknown option", Fault::BadOption),
         ];
         for (words, fault) in table {
-            if let Some(line) = log.lines().find(|line| line.contains(words)) {
+            if let Some(line) = complaints(log).find(|line| line.contains(words)) {
                 return Self::new(fault, line.trim_matches(['@', ' ']).trim_start_matches("ssh: "));
             }
         }
-        Self::new(Fault::Unreachable, text::tail(log, 1).concat())
+        Self::new(Fault::Unreachable, complaints(log).last().unwrap_or_default())
+    }
+
+    /// `hop_log` is what the `ssh` to the bastion, or another proxy command, printed.
+    pub(super) fn from_ssh_with_hop(log: &str, hop_log: &str) -> Self {
+        let (own, hop) = (Self::from_ssh(log), Self::from_ssh(hop_log));
+        let said = |words: &str| hop_log.lines().find(|line| line.contains(words));
+        let at_bastion = |error: Self| Self { at_bastion: true, ..error };
+        if hop.fault == Fault::ChangedKey {
+            return at_bastion(hop);
+        }
+        if own.fault == Fault::ChangedKey || log.contains("Remote protocol version") {
+            return own;
+        }
+        if let Some(line) = said("administratively prohibited") {
+            return at_bastion(Self::new(Fault::NoForwarding, line));
+        }
+        if let Some(line) = said("open failed") {
+            return Self::from_ssh(line);
+        }
+        if said("Authenticated to").is_some() {
+            return own;
+        }
+        if complaints(hop_log).next().is_some() {
+            // Another program's words may as well be about the host.
+            let is_ssh = hop.fault == Fault::Denied || ["ssh:", "debug1:"].iter().any(|w| said(w).is_some());
+            return Self { at_bastion: is_ssh, ..hop };
+        }
+        match hop_log.lines().rfind(|line| line.starts_with("debug1: Connecting to ")) {
+            Some(line) => at_bastion(Self::new(own.fault, &line["debug1: ".len()..])),
+            None => own,
+        }
     }
 
     /// Reads what a failed `sudo` printed.
@@ -115,10 +153,30 @@ impl Error {
             Fault::Refused => {
                 ("ssh-refused", "nothing listens on the SSH port", "start sshd, or correct ansible_port")
             }
-            Fault::Unreachable | Fault::Busy => (
+            Fault::Unreachable => (
                 "ssh-unreachable",
                 "the host does not answer on SSH",
-                "check that it is on, that ansible_host is right and that no firewall is in the way",
+                "check that it is on, and that ansible_host is right",
+            ),
+            Fault::TimedOut => (
+                "ssh-unreachable",
+                "the host does not answer on SSH",
+                "check that it is on, and that ansible_host is right; if it is only slow, raise ansible_timeout",
+            ),
+            Fault::Busy => (
+                "ssh-unreachable",
+                "the SSH server hangs up before the login",
+                "read its log; after refused logins, sshd turns an address away for up to ten minutes",
+            ),
+            Fault::NoForwarding => (
+                "ssh-forwarding-denied",
+                "sshd does not forward connections",
+                "set AllowTcpForwarding and PermitOpen there so that this user may reach the hosts' SSH port",
+            ),
+            Fault::NoSession => (
+                "ssh-sessions-limited",
+                "sshd refuses a further session",
+                "raise MaxSessions in sshd_config to 10, or allow this user several logins at once",
             ),
             Fault::UnknownKey { .. } => (
                 "ssh-host-key-unknown",
@@ -129,6 +187,11 @@ impl Error {
                 "ssh-host-key-changed",
                 "the host key differs from the recorded one",
                 "if the host was reinstalled, remove the old key with ssh-keygen -R; otherwise find out who answers",
+            ),
+            Fault::Denied if self.at_bastion => (
+                "ssh-login-denied",
+                "the SSH login was refused",
+                "check the bastion's own user and key, which are not those of the hosts behind it",
             ),
             Fault::Denied => (
                 "ssh-login-denied",
@@ -164,15 +227,11 @@ impl Error {
             Fault::Lost => {
                 ("ssh-lost", "the SSH connection was lost", "check that the host is up, then try again")
             }
-            Fault::Deadline => (
-                "ssh-deadline",
-                "a command did not finish in time",
-                "check the host's load and disks, then try again",
-            ),
+            Fault::Deadline => ("ssh-deadline", "a command made no progress", Timeouts::HOW_TO_ALLOW_MORE),
             Fault::Fenced => (
                 "lock-lost",
-                "this run no longer holds the lock, so it changes nothing more",
-                "make sure that nobody else is working on the cluster, then try again",
+                "this run could not renew its lock on the control planes, so it changes nothing more",
+                "once they answer, try again; if they are only slow, raise keelwright_timeout_scale",
             ),
             Fault::Local => (
                 "ssh-local-error",
@@ -185,11 +244,12 @@ impl Error {
     pub fn finding(&self, host: &Host) -> Finding {
         let (id, _, fix) = self.advice();
         let setting = match self.fault {
-            Fault::Denied | Fault::NoShell | Fault::SudoRefused => "ansible_user",
-            Fault::Refused => "ansible_port",
-            Fault::BadOption => "ansible_ssh_common_args",
-            Fault::SudoNeedsPassword | Fault::SudoWrongPassword => "ansible_become_password",
-            _ => "ansible_host",
+            _ if self.at_bastion => setting::ANSIBLE_SSH_COMMON_ARGS,
+            Fault::Denied | Fault::NoShell | Fault::SudoRefused => setting::ANSIBLE_USER,
+            Fault::Refused => setting::ANSIBLE_PORT,
+            Fault::BadOption => setting::ANSIBLE_SSH_COMMON_ARGS,
+            Fault::SudoNeedsPassword | Fault::SudoWrongPassword => setting::ANSIBLE_BECOME_PASSWORD,
+            _ => setting::ANSIBLE_HOST,
         };
         // Without the address, one cause on many hosts groups into one finding.
         let message = self.to_string().replace(&format!("@{}:", host.access.address), "@host:");
@@ -198,8 +258,15 @@ impl Error {
 
     /// Whether the host may simply be off, as opposed to answering and refusing us.
     pub fn is_silence(&self) -> bool {
-        matches!(self.fault, Fault::Unreachable | Fault::Busy | Fault::Lost | Fault::Unresolved)
+        [Fault::Unreachable, Fault::TimedOut, Fault::Busy, Fault::Lost, Fault::Unresolved]
+            .contains(&self.fault)
     }
+}
+
+/// The lines of a log that are not `ssh` telling what it does.
+fn complaints(log: &str) -> impl Iterator<Item = &str> {
+    let chatter = ["debug", "OpenSSH_", "Authenticated to", "Warning: Permanently", "Killed by signal"];
+    log.lines().filter(move |line| !line.trim().is_empty() && !chatter.iter().any(|w| line.starts_with(w)))
 }
 
 #[cfg(test)]
@@ -220,9 +287,35 @@ mod tests {
     }
 
     #[test]
-    fn a_bastions_reason_wins_over_the_hang_up_that_follows() {
-        let log = "channel 0: open failed: connect failed: No route to host\n\
-                   kex_exchange_identification: Connection closed by remote host";
-        assert_eq!(Error::from_ssh(log).fault, Fault::Unreachable);
+    fn a_bastions_own_fault_is_told_from_that_of_the_host_behind_it() {
+        let read = |log, hop_log| {
+            let error = Error::from_ssh_with_hop(log, hop_log);
+            (error.fault, error.at_bastion)
+        };
+        let (hang_up, late) =
+            ("Connection closed by UNKNOWN port 65535", "Connection timed out during banner");
+        let connecting = "debug1: Connecting to gate [192.0.2.9] port 22.\n";
+        let through = format!("{connecting}Authenticated to gate ([192.0.2.9]:22) using \"publickey\".");
+        assert_eq!(read(hang_up, "ops@gate: Permission denied (publickey)."), (Fault::Denied, true));
+        assert_eq!(
+            read(hang_up, "ssh: connect to host gate port 22: Connection refused"),
+            (Fault::Refused, true)
+        );
+        assert_eq!(read(late, connecting), (Fault::TimedOut, true));
+        assert_eq!(
+            read(hang_up, "channel 0: open failed: administratively prohibited: open failed"),
+            (Fault::NoForwarding, true)
+        );
+        assert_eq!(
+            read(hang_up, "channel 0: open failed: connect failed: No route to host"),
+            (Fault::Unreachable, false)
+        );
+        assert_eq!(read(late, &through), (Fault::TimedOut, false));
+        assert_eq!(
+            read(hang_up, "nc: connect to n port 22 (tcp) failed: Connection refused"),
+            (Fault::Refused, false)
+        );
+        let refused = "debug1: Remote protocol version 2.0\nops@n: Permission denied (publickey).";
+        assert_eq!(read(refused, "Welcome to the gate"), (Fault::Denied, false));
     }
 }

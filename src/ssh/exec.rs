@@ -1,5 +1,8 @@
 //! One script over an open connection.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
 use openssh::{Session, Stdio};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
@@ -53,7 +56,35 @@ enum Cue {
     PasswordWanted,
 }
 
+/// Gives up on a script that has neither taken input nor printed a line for as long as its deadline.
 pub(super) async fn exec(
+    session: &Session,
+    privilege: &Privilege,
+    script: &Script,
+    lines: Lines<'_>,
+) -> Result<Output, Error> {
+    let printed = AtomicU64::new(0);
+    let count = |line: &str| {
+        printed.fetch_add(1, Ordering::Relaxed);
+        lines.inspect(|lines| lines(line));
+    };
+    // Boxed, as the future is large and would otherwise be part of every caller's.
+    let mut running = Box::pin(run(session, privilege, script, lines.and(Some(&count))));
+    let limit = script.timeouts.duration(script.deadline);
+    let (mut done, mut moved) = (0, Instant::now());
+    while moved.elapsed() < limit {
+        if let Ok(result) = tokio::time::timeout(Duration::from_secs(1), &mut running).await {
+            return result;
+        }
+        let now_done = printed.load(Ordering::Relaxed) + script.input.sent();
+        if now_done != done {
+            (done, moved) = (now_done, Instant::now());
+        }
+    }
+    Err(Error::new(Fault::Deadline, format!("{}, for {} s", script.name, limit.as_secs())))
+}
+
+async fn run(
     session: &Session,
     privilege: &Privilege,
     script: &Script,
@@ -71,7 +102,7 @@ pub(super) async fn exec(
         .stderr(Stdio::piped())
         .spawn()
         .await
-        .map_err(|error| Error::new(Fault::Busy, error.to_string()))?;
+        .map_err(|error| Error::new(Fault::NoSession, error.to_string()))?;
     let pipes = (child.stdin().take(), child.stdout().take(), child.stderr().take());
     let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
         return Err(Error::local("ssh gave no pipes"));

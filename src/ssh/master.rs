@@ -2,20 +2,14 @@
 
 use std::path::Path;
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use openssh::Session;
 
-use super::askpass::{Keyring, SOCKET_VARIABLE};
+use super::askpass::{Keyring, Notices, SOCKET_VARIABLE, Served};
+use super::route::{Hop, Route, destination};
 use super::{Error, Fault};
 use crate::spec::Access;
-
-/// Counts only while nobody is being asked a question.
-const HANDSHAKE: Duration = Duration::from_secs(30);
-
-/// `ssh` keeps the first value that it meets, so the inventory's options can replace these.
-const DEFAULTS: [&str; 4] =
-    ["ConnectTimeout=10", "ServerAliveInterval=5", "ServerAliveCountMax=4", "NumberOfPasswordPrompts=1"];
 
 pub(super) struct Master {
     pub session: Session,
@@ -23,37 +17,54 @@ pub(super) struct Master {
 }
 
 impl Master {
-    pub async fn start(access: &Access, keyring: &Keyring) -> Result<Self, Error> {
+    pub async fn start(
+        access: &Access,
+        route: &Route,
+        keyring: &Keyring,
+        notices: Notices<'_>,
+    ) -> Result<Self, Error> {
         let folder = private_folder()?;
-        let [socket, askpass, log] = ["ssh", "ask", "log"].map(|name| folder.path().join(name));
+        let [socket, askpass, log, hop_log] =
+            ["ssh", "ask", "log", "hop"].map(|name| folder.path().join(name));
         let questions = tokio::net::UnixListener::bind(&askpass).map_err(Error::local)?;
         let mut child = ssh()
-            .args(arguments(access, &socket, keyring.accept_unknown_keys))
+            .arg("-E")
+            .arg(&log)
+            .args(arguments(access, route, &socket, keyring.accept_unknown_keys))
             .env("SSH_ASKPASS", std::env::current_exe().map_err(Error::local)?)
             .env("SSH_ASKPASS_REQUIRE", "force")
             .env("DISPLAY", std::env::var_os("DISPLAY").unwrap_or_else(|| "none".into()))
             .env(SOCKET_VARIABLE, &askpass)
             .stdin(Stdio::null())
             .stdout(Stdio::null())
-            .stderr(std::fs::File::create(&log).map_err(Error::local)?)
+            .stderr(std::fs::File::create(&hop_log).map_err(Error::local)?)
             .kill_on_drop(true)
             .spawn()
             .map_err(|error| Error::new(Fault::NoClient, error.to_string()))?;
-        let pid = child.id().unwrap_or_default();
-        let mut declined = None;
+        let (pid, limit) = (child.id().unwrap_or_default(), route.login_limit(access));
+        let (mut declined, mut hop_kept_waiting) = (None, Duration::ZERO);
         let status = loop {
             tokio::select! {
                 status = child.wait() => break status.map_err(Error::local)?,
                 Ok((stream, _)) = questions.accept() => {
-                    declined = keyring.serve(stream, access, pid).await.or(declined);
+                    let asked = Instant::now();
+                    match keyring.serve(stream, access, pid, notices).await {
+                        Some(Served::DeclinedKey(error)) => declined = Some(error),
+                        Some(Served::Hop) => hop_kept_waiting += asked.elapsed(),
+                        Some(Served::Host) | None => {}
+                    }
                 }
-                () = tokio::time::sleep(HANDSHAKE) => {
-                    return Err(Error::new(Fault::Unreachable, "no login within 30 s"));
+                () = tokio::time::sleep(limit) => {
+                    return Err(Error::new(Fault::TimedOut, format!("no login within {} s", limit.as_secs())));
                 }
             }
         };
-        let log = String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default()).into_owned();
-        let error = Error::from_ssh(&log);
+        let read = |path| String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned();
+        let (log, hop_log) = (read(&log), read(&hop_log));
+        let error = match route.hop {
+            Some(_) => Error::from_ssh_with_hop(&log, &hop_log),
+            None => Error::from_ssh(&(hop_log.clone() + &log)),
+        };
         match status.code() {
             Some(0) => {
                 let master = Self { session: Session::resume_mux(socket.into(), None), _folder: folder };
@@ -64,7 +75,13 @@ impl Master {
                 }
                 Ok(master)
             }
-            Some(126 | 127) => Err(Error::new(Fault::NoClient, log)),
+            Some(126 | 127) => Err(Error::new(Fault::NoClient, hop_log)),
+            // ssh's clock runs on while the operator types the bastion's password.
+            _ if error.fault == Fault::TimedOut
+                && hop_kept_waiting.as_secs() * 2 >= route.connect_seconds =>
+            {
+                Err(Error::new(Fault::Busy, error.detail))
+            }
             _ => Err(declined.unwrap_or(error)),
         }
     }
@@ -73,16 +90,6 @@ impl Master {
         let handle = Session::resume_mux(self.session.control_socket().into(), None);
         drop(tokio::time::timeout(Duration::from_secs(2), handle.close()).await);
     }
-}
-
-/// Whether `ssh` would go through another host. Only `ssh` can tell, as its own configuration may say so.
-pub(super) async fn has_hop(access: &Access) -> bool {
-    let mut ask = ssh();
-    ask.arg("-G").args(login(access)).args(destination(access)).stdin(Stdio::null()).kill_on_drop(true);
-    let Ok(Ok(output)) = tokio::time::timeout(HANDSHAKE, ask.output()).await else { return true };
-    let is_hop =
-        |line: &str| matches!(line.split_once(' '), Some(("proxyjump" | "proxycommand", to)) if to != "none");
-    String::from_utf8_lossy(&output.stdout).lines().any(is_hop)
 }
 
 /// A socket's path is limited to about 100 bytes, so a deep `TMPDIR` cannot be used.
@@ -99,7 +106,7 @@ fn private_folder() -> Result<tempfile::TempDir, Error> {
 
 /// In a session of its own, `ssh` misses the operator's Ctrl-C, and even clients older than 8.4 ask
 /// through `SSH_ASKPASS` instead of drawing over the wizard.
-fn ssh() -> tokio::process::Command {
+pub(super) fn ssh() -> tokio::process::Command {
     match ["/usr/bin/setsid", "/bin/setsid"].into_iter().find(|path| Path::new(path).exists()) {
         Some(setsid) => {
             let mut command = tokio::process::Command::new(setsid);
@@ -114,34 +121,40 @@ fn ssh() -> tokio::process::Command {
     }
 }
 
-fn arguments(access: &Access, socket: &Path, accept_unknown_keys: bool) -> Vec<String> {
+/// Nothing here is newer than OpenSSH 7.4, unless the user's own configuration is.
+fn arguments(access: &Access, route: &Route, socket: &Path, accept_unknown_keys: bool) -> Vec<String> {
     let mut words: Vec<String> = ["-f", "-N", "-T", "-x", "-a"].map(Into::into).into();
+    // Without this, a master that persists throws away whatever its hop says.
+    words.extend(route.hop.as_ref().map(|_| "-v".to_owned()));
     let mut option = |text: &str| words.extend(["-o".to_owned(), text.to_owned()]);
     option("ControlMaster=yes");
     option(&format!("ControlPath={}", socket.display().to_string().replace('%', "%%")));
     // If we are killed, the master leaves by itself.
     option("ControlPersist=120");
     option("ClearAllForwardings=yes");
-    option("RemoteCommand=none");
     // Quieter levels hide the reason for a failure.
     option("LogLevel=INFO");
+    option(&format!("ConnectTimeout={}", route.connect_seconds));
+    if route.has_remote_command {
+        option("RemoteCommand=none");
+    }
     if accept_unknown_keys {
-        option("StrictHostKeyChecking=accept-new");
+        // We answer the question, where ssh may ask one.
+        option(if route.batch_mode {
+            "StrictHostKeyChecking=accept-new"
+        } else {
+            "StrictHostKeyChecking=ask"
+        });
+    }
+    if let Some(Hop::Command(command)) = &route.hop {
+        option(&format!("ProxyCommand={command}"));
     }
     words.extend(login(access));
-    if let Some(bastion) = &access.bastion {
-        let hop = [vec!["ssh".to_owned()], login(bastion), destination(bastion)].concat();
-        let hop = shlex::try_join(hop.iter().map(String::as_str)).unwrap_or_default().replace('%', "%%");
-        words.extend([
-            "-o".to_owned(),
-            format!("ProxyCommand={}", hop.replacen("ssh", "ssh -W '[%h]:%p'", 1)),
-        ]);
-    }
     words.extend(destination(access));
     words
 }
 
-fn login(access: &Access) -> Vec<String> {
+pub(super) fn login(access: &Access) -> Vec<String> {
     let mut words = Vec::new();
     words.extend(access.port.iter().flat_map(|port| ["-p".to_owned(), port.to_string()]));
     words.extend(access.user.iter().flat_map(|user| ["-l".to_owned(), user.clone()]));
@@ -150,34 +163,27 @@ fn login(access: &Access) -> Vec<String> {
     words
 }
 
-fn destination(access: &Access) -> Vec<String> {
-    let defaults = DEFAULTS.into_iter().flat_map(|option| ["-o", option]);
-    defaults.chain(["--", &access.address]).map(str::to_owned).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn access(address: &str) -> Access {
-        Access { address: address.into(), ..Access::default() }
+    fn words(address: &str, configuration: &str, accept_unknown_keys: bool) -> Vec<String> {
+        let access = Access { address: address.into(), ..Access::default() };
+        arguments(&access, &Route::read(&access, configuration), Path::new("/s"), accept_unknown_keys)
     }
 
     #[test]
     fn the_users_host_key_policy_is_left_alone_and_the_address_is_never_an_option() {
-        let words = arguments(&access("-oProxyCommand=x"), Path::new("/s"), false);
+        let words = words("-oProxyCommand=x", "", false);
         assert!(!words.iter().any(|word| word.contains("StrictHostKeyChecking")));
         assert_eq!(words[words.len() - 2..], ["--", "-oProxyCommand=x"]);
     }
 
     #[test]
-    fn a_bastion_gets_its_own_identity_as_text() {
-        let bastion = Access { user: Some("a b;c".into()), ..access("192.0.2.9") };
-        let node =
-            Access { bastion: Some(Box::new(bastion)), private_key: Some("/node".into()), ..access("n") };
-        let words = arguments(&node, Path::new("/s"), false);
-        let hop = words.iter().find_map(|word| word.strip_prefix("ProxyCommand=")).unwrap();
-        assert_eq!(shlex::split(hop).unwrap()[..5], ["ssh", "-W", "[%h]:%p", "-l", "a b;c"]);
-        assert!(!hop.contains("/node"));
+    fn options_of_later_clients_are_given_only_where_the_configuration_calls_for_them() {
+        let plain = words("n", "batchmode no", true).join(" ");
+        assert!(!plain.contains("RemoteCommand") && !plain.contains("accept-new"), "{plain}");
+        let configured = words("n", "batchmode yes\nremotecommand tmux a", true).join(" ");
+        assert!(configured.contains("RemoteCommand=none") && configured.contains("accept-new"));
     }
 }

@@ -1,6 +1,7 @@
 //! Connections, sudo, uploads and long commands, with a deadline on everything.
 
 mod askpass;
+mod connection;
 mod error;
 mod exec;
 mod handshakes;
@@ -9,13 +10,17 @@ mod job;
 mod link;
 mod master;
 mod pool;
+mod reconnect;
+mod route;
 mod script;
+mod upload;
 
 pub use askpass::answer_ssh_if_asked;
 pub use error::{Error, Fault};
 pub use exec::Output;
-pub use input::Input;
+pub use job::JobKind;
 pub use link::Link;
 pub use pool::Pool;
 pub use script::Script;
 pub(crate) use script::script;
+pub use upload::UploadEvent;

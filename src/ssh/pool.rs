@@ -50,11 +50,13 @@ impl Pool {
             return false;
         }
         keys.iter().for_each(|(_, key)| self.keyring.accept(key));
+        self.handshakes.forget_bastions();
         true
     }
 
     /// Makes the next attempt ask again for whatever may have been mistyped.
     pub async fn forget_refused_secrets(&self, errors: &[&Error]) {
+        self.handshakes.forget_bastions();
         let refused = [Fault::Denied, Fault::SudoNeedsPassword, Fault::SudoWrongPassword];
         if errors.iter().any(|error| refused.contains(&error.fault)) {
             self.keyring.forget_secrets().await;

@@ -15,12 +15,36 @@ die() {
     exit 1
 }
 
+# scaled SECONDS: a time-out, multiplied by keelwright_timeout_scale.
+scaled() {
+    echo $(($1 * ${timeout_scale:-1}))
+}
+
 have() {
     command -v "$1" >/dev/null 2>&1
 }
 
+# mark_running [after-the-others]: holds a shared lock, on the directory of the run's lease, until the script ends.
+mark_running() {
+    [[ -d /run/keelwright ]] || return 0
+    exec 7</run/keelwright
+    if (($#)); then flock --exclusive 7; fi
+    flock --shared 7
+}
+
 make_state_dir() {
     [[ -d $state_dir ]] || install -d -m 700 "$state_dir"
+}
+
+# lift_start_limit UNIT: systemd refuses to start a unit that has just been started five times.
+lift_start_limit() {
+    systemctl reset-failed "$1" 2>/dev/null || true
+}
+
+# flush FILE...: puts the files on disk. The `sync` of uutils would flush every file system.
+flush() {
+    local file
+    for file; do dd if=/dev/null of="$file" conv=notrunc,fsync status=none; done
 }
 
 # own PATH: call before writing a file, so that `reset` can remove it or put the original back.
@@ -41,19 +65,20 @@ place() {
     mkdir -p "${1%/*}"
     (umask 077 && cat >"$part")
     chmod "$2" "$part"
-    sync "$part"
+    flush "$part"
     own "$1"
     mv -f "$part" "$1"
     if have restorecon; then restorecon "$1" || true; fi
 }
 
-# await SECONDS COMMAND...: succeeds as soon as the command does.
+# await SECONDS COMMAND...: succeeds as soon as the command does. The limit is scaled.
 await() {
-    local until=$((SECONDS + $1)) pause=0.05
+    local began=$SECONDS until=$((SECONDS + $1 * ${timeout_scale:-1})) pause=0.05
     shift
     until "$@"; do
         ((SECONDS < until)) || return 1
         sleep "$pause"
-        pause=0.25
+        # Looking takes CPU from what is awaited.
+        if ((SECONDS - began < 4)); then pause=0.25; else pause=1; fi
     done
 }

@@ -1,9 +1,8 @@
 //! A script to run as root on a host, with its arguments and input.
 
-use std::time::Duration;
-
-use super::Input;
+use super::input::Input;
 use crate::artifacts::Piece;
+use crate::spec::Timeouts;
 
 /// Functions that every script can use.
 const PRELUDE: &str = include_str!("prelude.sh");
@@ -25,7 +24,19 @@ pub struct Script {
     libraries: Vec<&'static str>,
     args: Vec<String>,
     pub(super) input: Input,
-    pub(super) deadline: Duration,
+    /// In seconds, before scaling.
+    pub(super) deadline: u64,
+    pub(super) timeouts: Timeouts,
+    pub(super) is_urgent: bool,
+    pub(super) attempt: Attempt,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Attempt {
+    Only,
+    First,
+    /// The first may have outlived its connection, so this one waits for it to end.
+    Second,
 }
 
 impl Script {
@@ -37,7 +48,10 @@ impl Script {
             libraries: Vec::new(),
             args: Vec::new(),
             input: Input::default(),
-            deadline: Duration::from_secs(60),
+            deadline: 60,
+            timeouts: Timeouts::default(),
+            is_urgent: false,
+            attempt: Attempt::Only,
         }
     }
 
@@ -66,21 +80,33 @@ impl Script {
         self.input(Input::new(vec![Piece::Bytes(bytes.into())]))
     }
 
-    pub fn input(mut self, input: Input) -> Self {
+    pub(super) fn input(mut self, input: Input) -> Self {
         self.input = input;
         self
     }
 
-    /// Replaces the default of one minute.
+    /// How long the script may neither read nor print, instead of one minute. The link scales it.
     pub fn deadline(mut self, seconds: u64) -> Self {
-        self.deadline = Duration::from_secs(seconds);
+        self.deadline = seconds;
+        self
+    }
+
+    /// Does not queue behind our other commands on the host.
+    pub fn urgent(mut self) -> Self {
+        self.is_urgent = true;
+        self
+    }
+
+    /// Running it twice does no harm, so it is run again if the connection drops under it.
+    pub fn repeatable(mut self) -> Self {
+        self.attempt = Attempt::First;
         self
     }
 
     /// The program that the remote bash evaluates, ended by the NUL that it reads up to.
     pub(super) fn program(&self) -> Vec<u8> {
         let args: String = self.args.iter().map(|arg| format!(" {}", quote(arg))).collect();
-        format!("set --{args}\n{}\n\0", self.source()).into_bytes()
+        format!("timeout_scale={}\nset --{args}\n{}\n\0", self.timeouts.scale, self.source()).into_bytes()
     }
 
     /// The script as a command for [`super::Link::job`]. Here the arguments do show in the process list.
@@ -90,7 +116,12 @@ impl Script {
     }
 
     fn source(&self) -> String {
-        [&[PRELUDE], &self.libraries[..], &[self.text]].concat().join("\n")
+        let marker: &[&str] = match self.attempt {
+            Attempt::Only => &[],
+            Attempt::First => &["mark_running"],
+            Attempt::Second => &["mark_running after-the-others"],
+        };
+        [&[PRELUDE], marker, &self.libraries[..], &[self.text]].concat().join("\n")
     }
 }
 

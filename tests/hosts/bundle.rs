@@ -43,7 +43,7 @@ fn switch_off_the_internet(lab: &Lab) {
 }
 
 #[test]
-#[ignore = "needs the lab: run tests/run"]
+#[ignore = "needs the lab, upstream's manifests: run tests/run"]
 fn a_cluster_is_installed_and_grown_from_a_bundle_alone() {
     let lab = Lab::up("--control-planes 1 --workers 0 --spare 1 --containerd 1.7");
     lab.set_variable("keelwright_endpoint_mode", "kube-vip");
@@ -57,11 +57,11 @@ fn a_cluster_is_installed_and_grown_from_a_bundle_alone() {
 
     let made = lab.keelwright(&["bundle", "-o", "b.tar"]).assert_success();
     made.assert_mentions(&lab.jump("sha256sum <b.tar | cut -c 1-64"))
-        .assert_mentions("cp1 must have the packages tar, gzip, iptables, conntrack");
+        .assert_mentions("cp1 must have the packages tar, gzip, findutils, diffutils, iptables");
     let index: Value = serde_json::from_str(&lab.jump("tar -xOf b.tar keelwright-bundle.json")).unwrap();
     let check = |file: &str| lab.keelwright(&["check", "--json", "--bundle", file]);
     assert_eq!(check("b.tar").finding("bundle-needs-packages")["hosts"], json!(["cp1"]));
-    lab.hosts().iter().for_each(|host| lab.install_packages(host, "iptables conntrack"));
+    lab.hosts().iter().for_each(|host| lab.install_packages(host, "iptables"));
     switch_off_the_internet(&lab);
 
     let before = lab.files("cp1");

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Lab, SharedLab, Terminal, VIP, key, shared};
+use crate::support::{Lab, Terminal, VIP, key};
 
 const NAME: &str = "api.first.test";
 /// What the operator types, or leaves to the wizard. The rest of the lab's settings come by `-e`.
@@ -15,15 +15,18 @@ fn open(lab: &Lab) -> Terminal {
     Terminal::open(&command, 80, 24)
 }
 
-fn cluster() -> SharedLab {
-    shared("wizard", || {
-        let lab = Lab::up("--control-planes 1 --workers 0 --spare 2");
-        LEFT_TO_THE_WIZARD.iter().for_each(|name| lab.remove_variable(name));
-        lab.write("known_hosts", "");
-        fs::create_dir(lab.path("first")).unwrap();
-        install(&lab);
-        lab
-    })
+#[test]
+#[ignore = "needs the lab: run tests/run"]
+fn the_wizard_builds_a_cluster_grows_it_and_retries_failed_joins() {
+    let lab = Lab::up("--control-planes 1 --workers 0 --spare 2");
+    LEFT_TO_THE_WIZARD.iter().for_each(|name| lab.remove_variable(name));
+    lab.write("known_hosts", "");
+    fs::create_dir(lab.path("first")).unwrap();
+    lab.stages(&[
+        ("install", an_empty_folder_becomes_a_verified_cluster_behind_a_name_that_was_fixed_from_its_finding),
+        ("a retry", a_failed_join_is_retried_at_once_and_restarts_nothing),
+        ("a retry on reopening", a_failed_join_is_shown_on_reopening_and_retried_from_its_phase),
+    ]);
 }
 
 fn install(lab: &Lab) {
@@ -83,47 +86,53 @@ fn begin_adding(lab: &Lab, host: &str) -> Terminal {
     wizard
 }
 
-#[test]
-#[ignore = "needs the lab: run tests/run"]
-fn an_empty_folder_becomes_a_verified_cluster_behind_a_name_that_was_fixed_from_its_finding() {
-    let lab = cluster();
+fn an_empty_folder_becomes_a_verified_cluster_behind_a_name_that_was_fixed_from_its_finding(lab: &Lab) {
+    install(lab);
     lab.assert_pod_reaches_service("cp1", "cp1");
     assert_eq!(lab.holders_of(VIP), ["cp1"]);
     assert!(lab.on("cp1", &format!("getent hosts {NAME}")).starts_with(VIP));
     assert!(lab.read("first/hosts.yaml").contains(&format!("ip: {}", lab.address("cp1"))));
 }
 
-#[test]
-#[ignore = "needs the lab: run tests/run"]
-fn a_worker_is_added_and_only_the_difference_is_reviewed() {
-    let lab = cluster();
+/// Leaves the wizard on the failed run, and the host free of its fault.
+fn fail_to_add(lab: &Lab, host: &str) -> Terminal {
+    let mut wizard = begin_adding(lab, host);
+    // After the checks, so that only kubeadm finds it.
+    lab.on(host, "systemd-run --unit squatter systemd-socket-activate --listen 10250 --accept true");
+    let screen = wizard.press_until("y", "Failed after", 180);
+    assert!(
+        screen.contains(&format!("▸{host}")) && screen.contains("Cause") && screen.contains("10250"),
+        "{screen}"
+    );
+    let failed =
+        |host: &str| screen.lines().any(|row| row.contains(&format!("{host} ")) && row.contains('✖'));
+    assert!(failed(host) && !failed("cp1"), "{screen}");
+    lab.on(host, "systemctl stop squatter");
+    wizard
+}
+
+fn a_failed_join_is_retried_at_once_and_restarts_nothing(lab: &Lab) {
     let before = lab.cluster_processes("cp1");
-    let mut wizard = begin_adding(&lab, "spare1");
+    let mut wizard = fail_to_add(lab, "spare1");
+    wizard.press_until("r", "Add spare1 to cluster", 90);
     finish(&mut wizard, "y");
     quit(wizard);
-    lab.kubectl(&["wait", "--for=condition=Ready", "node/spare1"]);
+    lab.wait_for_ready_nodes(&["cp1", "spare1"]);
     assert_eq!(lab.cluster_processes("cp1"), before);
 }
 
-#[test]
-#[ignore = "needs the lab: run tests/run"]
-fn a_failed_join_is_shown_on_reopening_and_retried_from_its_phase() {
-    let lab = cluster();
-    let mut wizard = begin_adding(&lab, "spare2");
-    // After the checks, so that only kubeadm finds it.
-    lab.on("spare2", "systemd-run --unit squatter systemd-socket-activate --listen 10250 --accept true");
-    let screen = wizard.press_until("y", "Failed after", 180);
-    assert!(screen.contains("▸spare2") && screen.contains("Cause") && screen.contains("10250"), "{screen}");
+fn a_failed_join_is_shown_on_reopening_and_retried_from_its_phase(lab: &Lab) {
+    let mut wizard = fail_to_add(lab, "spare2");
     wizard.press("q");
     assert_eq!(wizard.wait_for_exit(20), 1);
 
-    lab.on("spare2", "systemctl stop squatter");
-    let mut wizard = open(&lab);
+    let mut wizard = open(lab);
     wizard.wait_for_text("Open hosts.yaml", 20);
     wizard.press_until(key::ENTER, "The last run did not finish", 10);
     wizard.press_until("j\rR", "▸join       on spare2", 10);
     wizard.press_until(key::ENTER, "Add spare2 to cluster", 90);
     finish(&mut wizard, "y");
     quit(wizard);
-    lab.kubectl(&["wait", "--for=condition=Ready", "node/spare2"]);
+    lab.wait_for_ready_nodes(&["cp1", "spare1", "spare2"]);
+    lab.assert_pod_reaches_service("spare2", "spare1");
 }

@@ -103,7 +103,7 @@ impl Bundle {
 
     /// The inventory's digest and our pin outrank the bundle. It speaks only for upstream's checksum
     /// file, which was read when it was made.
-    pub(super) fn file(&self, artifact: &Artifact) -> Result<Stored, Finding> {
+    pub fn file(&self, artifact: &Artifact) -> Result<Stored, Finding> {
         let listed = self.index.files.iter().find(|file| file.id == artifact.id).map(|file| &file.sha256);
         let wanted = match &artifact.digest {
             Digest::Inventory(digest) | Digest::Pinned(digest) => Some(digest),

@@ -6,7 +6,6 @@ use tempfile::TempDir;
 use super::*;
 use crate::artifacts::image::Descriptor;
 use crate::artifacts::{Cache, sha256_hex};
-use crate::spec::Proxy;
 
 /// Made by the release that introduced the format. It is never made again.
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/bundle-format-1.tar");
@@ -56,8 +55,8 @@ fn tool(digest: Digest) -> Artifact {
         name: "tool 1.0".into(),
         url: "not a URL".into(),
         digest,
-        digest_setting: "tool_checksum",
-        url_setting: "tool_url",
+        digest_setting: crate::spec::setting::RUNC_BINARY_CHECKSUM,
+        url_setting: crate::spec::setting::RUNC_DOWNLOAD_URL,
     }
 }
 
@@ -73,7 +72,7 @@ async fn a_bundle_of_format_1_opens_whole_and_serves_its_files_with_no_network()
     assert_eq!(bundle.index.packages["cp1"], ["tar"]);
     assert!(bundle.image(&ImageName::parse("r.example/b:1"), Arch::Amd64).is_some());
     assert!(bundle.image(&ImageName::parse("r.example/b:1"), Arch::Arm64).is_none());
-    let cache = Cache::open(&Proxy::default(), Some(bundle.into()));
+    let cache = Cache::open(&crate::spec::fixture_with(1, 0, ""), Some(bundle.into()), None);
     for digest in [published(), Digest::Pinned(sha256_hex(b"the program"))] {
         assert_eq!(cache.fetch(&tool(digest), |_, _| {}).await.unwrap().text().unwrap(), "the program");
     }

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use crate::edit::Edit;
-use crate::facts::{Mismatch, Standing, Survey};
+use crate::edit::{Edit, Scope};
+use crate::facts::{Mismatch, Record, Standing, Survey};
 use crate::finding::Finding;
-use crate::spec::{EndpointMode, Spec};
+use crate::spec::{EndpointMode, Fixed, Kind, Spec, setting};
 
 /// Certificates that end sooner than this get a warning.
 const EXPIRY_WARNING_DAYS: i64 = 30;
@@ -14,7 +14,7 @@ pub fn drift(survey: &Survey) -> Vec<Finding> {
     let Some(live) = survey.live() else { return Vec::new() };
     let spec = &survey.spec;
     let mut findings: Vec<Finding> =
-        survey.mismatches.iter().map(|mismatch| install_only(spec, mismatch)).collect();
+        survey.mismatches.iter().map(|mismatch| install_only(&survey.wanted, mismatch)).collect();
 
     let unlisted = survey.unlisted_nodes();
     if !unlisted.is_empty() {
@@ -58,21 +58,29 @@ pub fn drift(survey: &Survey) -> Vec<Finding> {
                 format!("the node joined with the address {}, but the inventory says {wanted}", layout.ip);
             let fix =
                 "correct the inventory; to change the address, `keelwright remove` the host and add it again";
-            report(Finding::warning("node-address-differs", message).fix(fix).at(host.place_of("ip")));
-        }
-        let installed =
-            facts.versions.get("containerd").filter(|version| **version != spec.runtime.containerd);
-        if let (Some(installed), true) = (installed, spec.is_set("containerd_version")) {
-            let message = format!(
-                "the node runs containerd {installed}; {} goes only on new hosts",
-                spec.runtime.containerd
-            );
-            let fix = "to upgrade a node, `keelwright remove` it and add it again";
             report(
-                Finding::note("runtime-version-differs", message)
+                Finding::warning("node-address-differs", message)
                     .fix(fix)
-                    .at(spec.place("containerd_version")),
+                    .setting(setting::IP)
+                    .at(host.place_of(setting::IP)),
             );
+        }
+        for (row, binary, wanted) in [
+            (setting::CONTAINERD_VERSION, "containerd", &spec.runtime.containerd),
+            (setting::RUNC_VERSION, "runc", &spec.runtime.runc),
+        ] {
+            if let Some(installed) =
+                facts.versions.get(binary).filter(|version| *version != wanted && spec.is_set(row))
+            {
+                let message = format!("the node runs {binary} {installed}; {wanted} goes only on new hosts");
+                let fix = "to upgrade a node, `keelwright remove` it and add it again";
+                report(
+                    Finding::note("runtime-version-differs", message)
+                        .fix(fix)
+                        .setting(row)
+                        .at(spec.place(row)),
+                );
+            }
         }
         let days = facts
             .kube
@@ -92,24 +100,40 @@ pub fn drift(survey: &Survey) -> Vec<Finding> {
     findings
 }
 
+/// Without the record, a run would take the inventory's word for settings that cannot change.
+pub fn unreadable_record(survey: &Survey) -> Option<Finding> {
+    let why = survey.live()?.record.as_ref()?.as_ref().err()?;
+    let message = format!("the cluster's record, ConfigMap kube-system/{}, {why}", Record::NAME);
+    let fix = "use the Keelwright that wrote it, or a later one; if it was edited, restore its cluster.json";
+    Some(Finding::error("record-unreadable", message).fix(fix))
+}
+
 /// If this is waived, the cluster's value is the one that is used.
-fn install_only(spec: &Spec, Mismatch { setting, inventory, cluster }: &Mismatch) -> Finding {
+fn install_only(spec: &Spec, mismatch: &Mismatch) -> Finding {
+    let &Mismatch { setting: row, ref host, ref inventory, ref cluster } = mismatch;
     let shown = |value: &Value| match value {
         Value::Null => "none".to_owned(),
         value => value.as_str().map_or_else(|| value.to_string(), str::to_owned),
     };
-    let message =
-        format!("{setting} gives {}, but the running cluster has {}", shown(inventory), shown(cluster));
-    let why = if *setting == "kube_version" {
+    let message = format!("{row} gives {}, but the running cluster has {}", shown(inventory), shown(cluster));
+    let why = if row == setting::KUBE_VERSION {
         "upgrades are done with kubeadm"
     } else {
         "this is fixed at install"
     };
-    let finding = Finding::error("setting-install-only", message)
-        .fix(format!("make the inventory say {}: {why}", shown(cluster)))
-        .setting(setting)
-        .at(spec.place(setting));
-    let plain =
-        !cluster.is_null() && !["loadbalancer_apiserver", "kube_vip_controlplane_enabled"].contains(setting);
-    if plain { finding.edit(Edit::set(setting, cluster.clone())) } else { finding }
+    let fix = match cluster {
+        Value::Null => format!("remove {row}: {why}"),
+        _ => format!("make the inventory say {}: {why}", shown(cluster)),
+    };
+    let (scope, place) = match host.as_ref().and_then(|host| spec.host(host)) {
+        Some(host) => (Scope::Host(host.name.clone()), host.place_of(row)),
+        None => (Scope::Cluster, spec.place(row)),
+    };
+    let finding = Finding::error("setting-install-only", message).fix(fix).setting(row).at(place).hosts(host);
+    // A key of a map cannot be set alone, and a switch may be only one of several that decide.
+    let is_switch = row.kind == Kind::Bool && matches!(row.fixed, Some(Fixed::Implied(_)));
+    if cluster.is_null() || row.name.contains('.') || is_switch {
+        return finding;
+    }
+    finding.edit(Edit::SetVar { scope, name: row.name.to_owned(), value: cluster.clone() })
 }

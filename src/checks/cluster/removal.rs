@@ -5,19 +5,23 @@ use std::net::IpAddr;
 use crate::facts::{Leaver, Live, Presence, Standing, Survey};
 use crate::finding::Finding;
 use crate::kube::etcd::{Member, keeps_quorum};
-use crate::spec::{EndpointMode, EtcdMode};
+use crate::kube::{CONTROL_PLANE, Node};
+use crate::spec::{EndpointMode, EtcdMode, names};
 use crate::{pki, text};
 
-/// `leavers` are in the order of their removal. `endpoint` is what the endpoint's name resolves to.
-pub fn removal(survey: &Survey, leavers: &[Leaver], endpoint: &[IpAddr]) -> Vec<Finding> {
+/// `names` are hosts of the inventory, or nodes and etcd members that only the cluster knows.
+pub fn removal(survey: &Survey, names: &[String]) -> Vec<Finding> {
     let Some(live) = survey.live() else { return Vec::new() };
-    let mut findings = Vec::new();
+    let unknown = names.iter().filter(|name| Leaver::find(survey, name).is_none());
+    let mut findings: Vec<Finding> = unknown.map(|name| unknown_host(survey, live, name)).collect();
+    let leavers = &Leaver::find_all(survey, names);
+    findings.extend(last_worker(live, leavers));
     for leaver in leavers {
         let objection = other_cluster(survey, leaver)
-            .or_else(|| named_by_endpoint(survey, leaver, endpoint))
             .or_else(|| not_ours(survey, live, leaver))
             .or_else(|| still_running(leaver));
         findings.extend(objection.into_iter().chain(remark(survey, leaver)).map(|f| f.host(&leaver.name)));
+        findings.extend(named_by_endpoint(survey, leaver, &[]));
     }
     if survey.without(leavers).live().is_some_and(|rest| rest.healthy.is_empty()) {
         findings.push(
@@ -32,6 +36,26 @@ pub fn removal(survey: &Survey, leavers: &[Leaver], endpoint: &[IpAddr]) -> Vec<
         findings.extend(quorum(survey, live, leavers));
     }
     findings
+}
+
+fn unknown_host(survey: &Survey, live: &Live, name: &str) -> Finding {
+    let known = survey.spec.hosts.iter().map(|host| &*host.name).chain(live.nodes.iter().map(Node::name));
+    let fix = match names::nearest(name, known) {
+        Some(near) => format!("did you mean {near}?"),
+        None => "`keelwright status` lists them".to_owned(),
+    };
+    Finding::error("host-unknown", format!("neither the inventory nor the cluster has a host {name}"))
+        .fix(fix)
+}
+
+fn last_worker(live: &Live, leavers: &[Leaver]) -> Option<Finding> {
+    let leaves = |node: &Node| leavers.iter().flat_map(|it| &it.node).any(|it| it.name() == node.name());
+    let mut workers = live.nodes.iter().filter(|node| !node.has_taint(CONTROL_PLANE)).peekable();
+    (workers.peek().is_some() && workers.all(leaves)).then(|| {
+        Finding::warning("remove-last-worker", "no node that takes ordinary pods would be left")
+            .fix("add a worker first, or put a control plane in kube_node and run apply")
+            .hosts(leavers.iter().map(|leaver| &leaver.name))
+    })
 }
 
 fn other_cluster(survey: &Survey, leaver: &Leaver) -> Option<Finding> {
@@ -52,7 +76,8 @@ fn other_cluster(survey: &Survey, leaver: &Leaver) -> Option<Finding> {
     })
 }
 
-fn named_by_endpoint(survey: &Survey, leaver: &Leaver, resolved: &[IpAddr]) -> Option<Finding> {
+/// `resolved` is what the endpoint's name resolves to on the nodes.
+pub fn named_by_endpoint(survey: &Survey, leaver: &Leaver, resolved: &[IpAddr]) -> Option<Finding> {
     let endpoint = &survey.layout.endpoint_host;
     let named = resolved
         .iter()
@@ -65,6 +90,7 @@ fn named_by_endpoint(survey: &Survey, leaver: &Leaver, resolved: &[IpAddr]) -> O
             format!("every node reaches the API at {}, which is this host", survey.layout.endpoint());
         Finding::error("remove-endpoint-host", message)
             .fix("if that is a name, point it at another control plane first; an address cannot be moved")
+            .host(&leaver.name)
     })
 }
 

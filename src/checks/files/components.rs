@@ -2,10 +2,10 @@
 
 use super::Files;
 use crate::finding::Finding;
-use crate::spec::{PodNetwork, Supply};
+use crate::spec::{PodNetwork, Setting, Supply, setting};
 
-const API_ARGS: &str = "kube_kubeadm_apiserver_extra_args";
-const CONTROLLER_ARGS: &str = "kube_kubeadm_controller_extra_args";
+const API_ARGS: &Setting = setting::KUBE_KUBEADM_APISERVER_EXTRA_ARGS;
+const CONTROLLER_ARGS: &Setting = setting::KUBE_KUBEADM_CONTROLLER_EXTRA_ARGS;
 
 pub fn check(files: &mut Files) {
     control_plane_flags(files);
@@ -21,11 +21,21 @@ fn control_plane_flags(files: &mut Files) {
     let (api, controller) =
         ((API_ARGS, &plane.apiserver_args), (CONTROLLER_ARGS, &plane.controller_manager_args));
     for ((setting, args), flag, owner, value) in [
-        (api, "secure-port", "kube_apiserver_port", plane.api_port.to_string()),
-        (api, "service-cluster-ip-range", "kube_service_addresses", network.services.to_string()),
-        (controller, "service-cluster-ip-range", "kube_service_addresses", network.services.to_string()),
-        (controller, "cluster-cidr", "kube_pods_subnet", network.pods.to_string()),
-        (controller, "node-cidr-mask-size", "kube_network_node_prefix", network.node_prefix.to_string()),
+        (api, "secure-port", setting::KUBE_APISERVER_PORT, plane.api_port.to_string()),
+        (api, "service-cluster-ip-range", setting::KUBE_SERVICE_ADDRESSES, network.services.to_string()),
+        (
+            controller,
+            "service-cluster-ip-range",
+            setting::KUBE_SERVICE_ADDRESSES,
+            network.services.to_string(),
+        ),
+        (controller, "cluster-cidr", setting::KUBE_PODS_SUBNET, network.pods.to_string()),
+        (
+            controller,
+            "node-cidr-mask-size",
+            setting::KUBE_NETWORK_NODE_PREFIX,
+            network.node_prefix.to_string(),
+        ),
     ] {
         if let Some(given) = args.get(flag).filter(|given| **given != value && !files.refused(owner)) {
             let owner = files.name(owner);
@@ -46,14 +56,14 @@ fn kubelets(files: &mut Files) {
             if let Some(given) = host.kubelet_config.get(field).filter(|given| *given != needed) {
                 let message = format!("the kubelet's {field} is {given}, but the cluster uses {needed}");
                 let finding = Finding::error("settings-contradict", message).fix(format!("remove {field}"));
-                files.blame_host(finding, host, "kubelet_config_extra_args");
+                files.blame_host(finding, host, setting::KUBELET_CONFIG_EXTRA_ARGS);
             }
         }
     }
 }
 
 fn pod_network(files: &mut Files) {
-    const PLUGIN: &str = "kube_network_plugin";
+    const PLUGIN: &Setting = setting::KUBE_NETWORK_PLUGIN;
     match &files.spec.pod_network {
         PodNetwork::Later(name) => {
             let finding = Finding::note(
@@ -69,8 +79,8 @@ fn pod_network(files: &mut Files) {
             let message =
                 "kube-proxy is left out, but the pod network does not replace it, so no Service would work";
             let finding =
-                files.mend(Finding::error("settings-contradict", message), "kube_proxy_remove", false);
-            files.blame(finding, "kube_proxy_remove");
+                files.mend(Finding::error("settings-contradict", message), setting::KUBE_PROXY_REMOVE, false);
+            files.blame(finding, setting::KUBE_PROXY_REMOVE);
         }
         _ => {}
     }
@@ -99,7 +109,7 @@ fn folders(files: &mut Files) {
     ];
     let (etcd, storage) = (&files.spec.etcd.data_dir, &files.spec.runtime.storage_dir);
     for (setting, path, other) in
-        [("etcd_data_dir", etcd, storage), ("containerd_storage_dir", storage, etcd)]
+        [(setting::ETCD_DATA_DIR, etcd, storage), (setting::CONTAINERD_STORAGE_DIR, storage, etcd)]
     {
         let mut others = SHARED.into_iter().chain([other.as_str()]);
         if files.spec.is_set(setting) && others.any(|other| std::path::Path::new(other).starts_with(path)) {
@@ -107,7 +117,7 @@ fn folders(files: &mut Files) {
                 Finding::error("folder-shared", format!("{setting} is {path}, which holds other things too"));
             let own = format!(
                 "{path}/{}",
-                if setting == "etcd_data_dir" { "etcd-data" } else { "containerd-data" }
+                if setting == setting::ETCD_DATA_DIR { "etcd-data" } else { "containerd-data" }
             );
             files.blame(files.mend(finding, setting, own), setting);
         }
@@ -118,10 +128,10 @@ fn images(files: &mut Files) {
     let Supply { kube_image_repo, docker_image_repo, quay_image_repo, github_image_repo, .. } =
         &files.spec.supply;
     for (setting, repo) in [
-        ("kube_image_repo", kube_image_repo),
-        ("docker_image_repo", docker_image_repo),
-        ("quay_image_repo", quay_image_repo),
-        ("github_image_repo", github_image_repo),
+        (setting::KUBE_IMAGE_REPO, kube_image_repo),
+        (setting::DOCKER_IMAGE_REPO, docker_image_repo),
+        (setting::QUAY_IMAGE_REPO, quay_image_repo),
+        (setting::GITHUB_IMAGE_REPO, github_image_repo),
     ] {
         let bare = repo.split_once("://").map_or(repo.as_str(), |(_, rest)| rest).trim_end_matches('/');
         if bare != repo {

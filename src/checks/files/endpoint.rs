@@ -4,12 +4,12 @@ use std::net::IpAddr;
 
 use super::{Files, addresses, ranges};
 use crate::finding::Finding;
-use crate::spec::{EndpointMode as Mode, ServiceLb};
+use crate::spec::{EndpointMode as Mode, ServiceLb, Setting, setting};
 
-const MODE: &str = "keelwright_endpoint_mode";
-const VIP: &str = "kube_vip_address";
-const ADDRESS: &str = "loadbalancer_apiserver.address";
-const NAME: &str = "apiserver_loadbalancer_domain_name";
+const MODE: &Setting = setting::KEELWRIGHT_ENDPOINT_MODE;
+const VIP: &Setting = setting::KUBE_VIP_ADDRESS;
+const ADDRESS: &Setting = setting::LOADBALANCER_ADDRESS;
+const NAME: &Setting = setting::APISERVER_LOADBALANCER_DOMAIN_NAME;
 
 pub fn check(files: &mut Files) {
     if files.refused(MODE) {
@@ -45,7 +45,7 @@ fn address(files: &mut Files) {
                 format!("{} mode has no address", endpoint.mode.word()),
             )
             .fix(format!("set {} to {what}", files.name(setting)))
-            .at([MODE, "kube_vip_enabled", "loadbalancer_apiserver.port"]
+            .at([MODE, setting::KUBE_VIP_ENABLED, setting::LOADBALANCER_PORT]
                 .iter()
                 .find_map(|by| spec.place(by)));
             files.blame(finding, setting);
@@ -95,11 +95,14 @@ fn name(files: &mut Files) {
     } else if endpoint.write_hosts_file && endpoint.address.is_none() && endpoint.mode == Mode::External {
         let message = format!("{name} is to be written to /etc/hosts, but has no address");
         let finding = Finding::error("endpoint-address-missing", message).fix(format!("set {ADDRESS}"));
-        files.blame(finding.at(spec.place("keelwright_write_hosts_file")), ADDRESS);
-    } else if name == "lb-apiserver.kubernetes.local" && !spec.is_set("keelwright_write_hosts_file") {
+        files.blame(finding.at(spec.place(setting::KEELWRIGHT_WRITE_HOSTS_FILE)), ADDRESS);
+    } else if name == "lb-apiserver.kubernetes.local" && !spec.is_set(setting::KEELWRIGHT_WRITE_HOSTS_FILE) {
         let message = format!("{name} is Kubespray's old default name, which only /etc/hosts resolves");
-        let finding =
-            files.mend(Finding::warning("endpoint-name-local", message), "keelwright_write_hosts_file", true);
+        let finding = files.mend(
+            Finding::warning("endpoint-name-local", message),
+            setting::KEELWRIGHT_WRITE_HOSTS_FILE,
+            true,
+        );
         files.blame(finding, NAME);
     }
 }
@@ -112,9 +115,9 @@ fn mode(files: &mut Files) {
         let message =
             format!("all {planes} control planes are reached through one, so the API fails with it");
         let finding = files.mend(Finding::warning("endpoint-single-point", message), MODE, "localhost");
-        files.blame(finding.at(spec.place("loadbalancer_apiserver_localhost")), MODE);
+        files.blame(finding.at(spec.place(setting::LOADBALANCER_APISERVER_LOCALHOST)), MODE);
     }
-    let switches = ["kube_vip_enabled", "kube_vip_controlplane_enabled"];
+    let switches = [setting::KUBE_VIP_ENABLED, setting::KUBE_VIP_CONTROLPLANE_ENABLED];
     let on = switches.map(|switch| files.text(switch).as_deref() == Some("true"));
     if spec.is_set(MODE) {
         if mode != Mode::KubeVip && on == [true, true] {
@@ -133,23 +136,23 @@ fn mode(files: &mut Files) {
 
 fn announcements(files: &mut Files) {
     let (spec, kube_vip) = (files.spec, &files.spec.endpoint.kube_vip);
-    const PEER: &str = "kube_vip_bgp_peeraddress";
+    const PEER: &Setting = setting::KUBE_VIP_BGP_PEERADDRESS;
     if kube_vip.bgp.as_ref().is_some_and(|bgp| bgp.peers.is_empty())
         && !files.refused(PEER)
-        && !files.refused("kube_vip_bgppeers")
+        && !files.refused(setting::KUBE_VIP_BGPPEERS)
     {
         let finding = Finding::error("bgp-peer-missing", "kube-vip is to announce over BGP, but has no peer");
         let finding = finding.fix(format!("set {PEER} to the router's address"));
-        files.blame(finding.at(spec.place("kube_vip_bgp_enabled")), PEER);
+        files.blame(finding.at(spec.place(setting::KUBE_VIP_BGP_ENABLED)), PEER);
     }
     if kube_vip.services && matches!(spec.service_lb, ServiceLb::MetalLb { .. }) {
-        const SERVICES: &str = "kube_vip_services_enabled";
+        const SERVICES: &Setting = setting::KUBE_VIP_SERVICES_ENABLED;
         let message = "kube-vip and MetalLB would both announce the addresses of Services";
         files.blame(files.mend(Finding::error("settings-contradict", message), SERVICES, false), SERVICES);
     }
     let proxy = &spec.kube_proxy;
     if proxy.enabled && proxy.mode == "ipvs" && !proxy.strict_arp && spec.announces_with_arp() {
-        const STRICT: &str = "kube_proxy_strict_arp";
+        const STRICT: &Setting = setting::KUBE_PROXY_STRICT_ARP;
         let message =
             "in ipvs mode without strict ARP, every node answers for addresses that one should announce";
         files.blame(files.mend(Finding::error("strict-arp-needed", message), STRICT, true), STRICT);

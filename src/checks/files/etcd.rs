@@ -5,17 +5,17 @@ use super::groups::add;
 use crate::edit::Edit;
 use crate::finding::Finding;
 use crate::spec::groups::Membership;
-use crate::spec::{EtcdMode, Role};
+use crate::spec::{EtcdMode, Role, Setting, setting};
 use crate::text::list;
 
 const GROUP: &str = "etcd";
-const MODE: &str = "etcd_deployment_type";
+const MODE: &Setting = setting::ETCD_DEPLOYMENT_TYPE;
 
 pub fn check(files: &mut Files, members: &Membership) {
     let (inventory, spec) = (files.inventory, files.spec);
     let stacked = spec.etcd.mode == EtcdMode::Stacked;
     let listed = members.with(Role::Etcd).count();
-    let chosen = spec.is_set(MODE) || spec.is_set("etcd_kubeadm_enabled");
+    let chosen = spec.is_set(MODE) || spec.is_set(setting::ETCD_KUBEADM_ENABLED);
     let finding = if listed == 0 && (!stacked || (inventory.has_group(GROUP) && !chosen)) {
         let mut finding = Finding::error("etcd-group-empty", "no host is in the etcd group")
             .fix("list the control planes in it, or three hosts of its own")
@@ -44,8 +44,8 @@ fn misplaced(files: &Files, members: &Membership) -> Option<Finding> {
             .hosts(extra);
         finding = files.mend(finding, MODE, "host");
         finding.fix.push_str(", or list exactly the control planes in the etcd group");
-        if files.text("etcd_kubeadm_enabled").as_deref() == Some("true") {
-            finding.edits.push(Edit::set("etcd_kubeadm_enabled", false));
+        if files.text(setting::ETCD_KUBEADM_ENABLED).as_deref() == Some("true") {
+            finding.edits.push(Edit::set(setting::ETCD_KUBEADM_ENABLED, false));
         }
     } else {
         absent.first()?;

@@ -6,8 +6,9 @@ use super::{Files, etcd, mapping};
 use crate::edit::Edit;
 use crate::finding::Finding;
 use crate::hash::{HashMap, HashSet, IndexSet};
+use crate::secret::MASK;
 use crate::spec::groups::{self, Membership};
-use crate::spec::{Role, names};
+use crate::spec::{Role, names, setting};
 use crate::text::list;
 
 /// Groups whose hosts are meant for the cluster, but which give no role.
@@ -52,11 +53,7 @@ fn false_hosts<'a>(files: &mut Files<'a>, members: &Membership<'a>) -> HashSet<&
     let mut owners: Option<HashMap<String, &str>> = None;
     let mut found = HashSet::default();
     for &(name, roles) in &members.hosts {
-        let bare = || {
-            ["ansible_host", "ansible_ssh_host", "ip"]
-                .iter()
-                .all(|var| inventory.definition(name, var).is_none())
-        };
+        let bare = || address_variables().all(|var| inventory.definition(name, var).is_none());
         let listed_in = || {
             let groups = Role::ALL.into_iter().filter(move |role| role.is_in(roles)).flat_map(Role::groups);
             groups
@@ -67,6 +64,11 @@ fn false_hosts<'a>(files: &mut Files<'a>, members: &Membership<'a>) -> HashSet<&
         let finding = if names::is_placeholder(name) {
             Finding::error("placeholder-left", format!("the host {name:?} is a placeholder"))
                 .fix("put a real host in its place")
+        } else if (name.contains('=') || name.ends_with(MASK)) && bare() {
+            let message =
+                format!("{name:?} sets a variable, but is listed as a host of {}", list(listed_in()));
+            Finding::error("variable-listed-as-host", message)
+                .fix("move it to its host's line or under `[GROUP:vars]`; in YAML, write `name: value` under `vars:`")
         } else if name.contains(' ') && name.split(' ').all(|host| inventory.has_host(host)) {
             let message =
                 format!("{name:?} is read as one host, because YAML joins lines that have no colon");
@@ -102,6 +104,10 @@ fn false_hosts<'a>(files: &mut Files<'a>, members: &Membership<'a>) -> HashSet<&
     found
 }
 
+fn address_variables() -> impl Iterator<Item = &'static str> {
+    setting::ANSIBLE_HOST.spellings().chain(setting::IP.spellings())
+}
+
 /// Hosts of other groups are left out: one machine may well be a node and a database server.
 fn address_owners<'a>(files: &Files<'a>) -> HashMap<String, &'a str> {
     let inventory = files.inventory;
@@ -109,11 +115,8 @@ fn address_owners<'a>(files: &Files<'a>) -> HashMap<String, &'a str> {
         files.spec.hosts.iter().map(|host| host.name.as_str()).chain(inventory.group_hosts("ungrouped"));
     let mut owners = HashMap::default();
     for host in hosts {
-        let addresses =
-            ["ansible_host", "ansible_ssh_host", "ip"].map(|var| inventory.var(host, var)?.ok()?.text());
-        owners.extend(
-            addresses.into_iter().flatten().filter(|address| address != host).map(|address| (address, host)),
-        );
+        let addresses = address_variables().map(|var| inventory.var(host, var)?.ok()?.text());
+        owners.extend(addresses.flatten().filter(|address| address != host).map(|address| (address, host)));
     }
     owners
 }

@@ -8,7 +8,7 @@ use super::{Files, ranges};
 use crate::edit::{Edit, Scope};
 use crate::finding::Finding;
 use crate::hash::{HashMap, HashSet};
-use crate::spec::{self, EtcdMode, Host, names};
+use crate::spec::{self, EtcdMode, Host, Setting, names, setting};
 
 /// A node's name is also the value of its `kubernetes.io/hostname` label.
 const LONGEST_NODE_NAME: usize = 63;
@@ -22,7 +22,7 @@ pub fn check(files: &mut Files, false_hosts: &HashSet<&str>) {
             node_name(files, host, &mut taken);
             ssh_address(files, host);
         }
-        for (setting, address) in [("ip", host.ip), ("access_ip", host.access_ip)] {
+        for (setting, address) in [(setting::IP, host.ip), (setting::ACCESS_IP, host.access_ip)] {
             if let Some(address) = address.filter(|address| ranges::is_reserved(*address)) {
                 let message = format!("{setting} is {address}, which other hosts cannot reach");
                 let finding =
@@ -56,7 +56,7 @@ fn unsafe_name(files: &mut Files, host: &Host) -> bool {
 }
 
 fn node_name(files: &mut Files, host: &Host, taken: &mut HashSet<String>) {
-    const OVERRIDE: &str = "kube_override_hostname";
+    const OVERRIDE: &Setting = setting::KUBE_OVERRIDE_HOSTNAME;
     let Some(name) = host.node_name.as_ref().filter(|_| host.is_node()) else { return };
     let too_long =
         (name.len() > LONGEST_NODE_NAME).then(|| format!("is longer than {LONGEST_NODE_NAME} characters"));
@@ -67,9 +67,9 @@ fn node_name(files: &mut Files, host: &Host, taken: &mut HashSet<String>) {
     let mended = names::to_dns(name);
     let usable = names::dns_fault(&mended).is_none() && mended.len() <= LONGEST_NODE_NAME;
     if usable && (mended == host.name || !files.inventory.has_host(&mended)) && taken.insert(mended.clone()) {
-        let set = |name: &str, value: &str| Edit::SetVar {
+        let set = |row: &Setting, value: &str| Edit::SetVar {
             scope: Scope::Host(host.name.clone()),
-            name: name.to_owned(),
+            name: row.name.to_owned(),
             value: value.into(),
         };
         finding = finding.fix(format!("rename it to {mended}"));
@@ -77,7 +77,7 @@ fn node_name(files: &mut Files, host: &Host, taken: &mut HashSet<String>) {
             finding.edits.push(set(OVERRIDE, &mended));
         } else {
             if host.access.address == host.name {
-                finding.edits.push(set("ansible_host", &host.name));
+                finding.edits.push(set(setting::ANSIBLE_HOST, &host.name));
             }
             finding.edits.push(Edit::RenameHost { from: host.name.clone(), to: mended });
         }
@@ -102,7 +102,7 @@ fn ssh_address(files: &mut Files, host: &Host) {
         return;
     };
     let finding = Finding::error("value-invalid", format!("the SSH address {address:?} {why}")).fix(fix);
-    files.blame_host(finding, host, "ansible_host");
+    files.blame_host(finding, host, setting::ANSIBLE_HOST);
 }
 
 /// The first holder of each key; answers with it for a later one.
@@ -127,13 +127,15 @@ fn duplicates(files: &mut Files, hosts: &[&Host]) {
         let access = &host.access;
         let mut clashes = Vec::new();
         let login = (access.address.to_ascii_lowercase(), access.port.unwrap_or(22), &access.ssh_args);
-        clashes
-            .extend(logins.claim(login, host).map(|first| (first, "ansible_host", access.address.clone())));
+        clashes.extend(
+            logins.claim(login, host).map(|first| (first, setting::ANSIBLE_HOST, access.address.clone())),
+        );
         // Without `ip`, the address that SSH reaches on its own port is the likely one.
         let direct =
             host.ip.is_none() && access.port.is_none_or(|port| port == 22) && access.ssh_args.is_empty();
         let reached = access.address.parse().ok().filter(|_| direct);
-        for (setting, address) in [("ip", host.ip), ("access_ip", host.access_ip), ("ansible_host", reached)]
+        for (setting, address) in
+            [(setting::IP, host.ip), (setting::ACCESS_IP, host.access_ip), (setting::ANSIBLE_HOST, reached)]
         {
             let first = address
                 .filter(|address| !ranges::is_reserved(*address))
@@ -153,13 +155,13 @@ fn duplicates(files: &mut Files, hosts: &[&Host]) {
                 &mut nodes,
                 host.node_name.as_ref().filter(|_| host.is_node()),
                 "node",
-                "kube_override_hostname",
+                setting::KUBE_OVERRIDE_HOSTNAME,
             ),
             (
                 &mut members,
                 host.etcd_member_name.as_ref().filter(|_| service),
                 "etcd member",
-                "etcd_member_name",
+                setting::ETCD_MEMBER_NAME,
             ),
         ] {
             if let Some((first, name)) = name.and_then(|name| Some((holders.claim(name, host)?, name))) {

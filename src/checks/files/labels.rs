@@ -6,7 +6,9 @@ use std::net::IpAddr;
 use super::Files;
 use crate::finding::Finding;
 use crate::hash::{HashSet, IndexSet};
-use crate::spec::{self, Host, Taint, names};
+use crate::inventory::secret_start;
+use crate::secret::MASK;
+use crate::spec::{Field, Host, Taint, names, setting};
 
 const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 const RULE: &str = "use at most 63 letters, digits and `-_.`, with a letter or digit at each end";
@@ -32,7 +34,7 @@ fn labels(files: &mut Files, host: &Host, labels: &BTreeMap<String, String>) {
     for (key, value) in labels {
         if let Some(what) = pair_fault(key, value) {
             let finding = Finding::error("label-invalid", format!("Kubernetes refuses the label {what}"));
-            files.blame_host(finding.fix(RULE), host, "node_labels");
+            files.blame_host(finding.fix(RULE), host, setting::NODE_LABELS);
         }
     }
 }
@@ -52,11 +54,13 @@ fn taints(files: &mut Files, host: &Host, taints: &[Taint]) {
         let finding = if let Some(what) = pair_fault(key, value.as_deref().unwrap_or_default()) {
             invalid(format!("Kubernetes refuses the taint {what}")).fix(RULE)
         } else if !EFFECTS.contains(&effect.as_str()) {
-            let mut finding = invalid(format!("the taint {key} has the unknown effect {effect:?}"));
+            let shown =
+                if secret_start(&format!("{key}:{effect}")).is_some() { MASK } else { effect.as_str() };
+            let mut finding = invalid(format!("the taint {key} has the unknown effect {shown:?}"));
             if let Some(meant) = names::nearest(effect, EFFECTS) {
                 let (old, new) = (format!(":{effect}"), format!(":{meant}"));
-                let field = spec::field(files.inventory, files.spec, "node_taints", Some(&host.name));
-                finding.edits.extend(field.and_then(|field| field.replace(&old, &new)));
+                let field = Field::new(files.inventory, files.spec, setting::NODE_TAINTS, Some(&host.name));
+                finding.edits.extend(field.replace(&old, &new));
             }
             finding.fix(format!("use one of {}", EFFECTS.join(", ")))
         } else if !seen.insert((key, effect)) {
@@ -64,7 +68,7 @@ fn taints(files: &mut Files, host: &Host, taints: &[Taint]) {
         } else {
             continue;
         };
-        files.blame_host(finding, host, "node_taints");
+        files.blame_host(finding, host, setting::NODE_TAINTS);
     }
 }
 
@@ -82,9 +86,10 @@ fn all_tainted(files: &mut Files) {
             "all-nodes-tainted",
             "every node has a taint that keeps the cluster's DNS off it",
         );
-        let finding =
-            finding.fix("leave at least one node without such a taint").at(first.place_of("node_taints"));
-        files.blame(finding, "node_taints");
+        let finding = finding
+            .fix("leave at least one node without such a taint")
+            .at(first.place_of(setting::NODE_TAINTS));
+        files.blame(finding, setting::NODE_TAINTS);
     }
 }
 
@@ -102,7 +107,11 @@ fn unmatched(files: &mut Files) {
     if !patterns.is_empty() {
         let message =
             format!("no host's name matches the labels and taints under {}", crate::text::list(patterns));
-        let finding = Finding::note("label-pattern-unmatched", message).at(first.place_of("node_labels"));
-        files.blame(finding.fix("each key is searched for in the nodes' own host names"), "node_labels");
+        let finding =
+            Finding::note("label-pattern-unmatched", message).at(first.place_of(setting::NODE_LABELS));
+        files.blame(
+            finding.fix("each key is searched for in the nodes' own host names"),
+            setting::NODE_LABELS,
+        );
     }
 }

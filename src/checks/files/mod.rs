@@ -22,8 +22,8 @@ use serde_json::Value;
 
 use crate::edit::Edit;
 use crate::finding::{self, Finding, Place};
-use crate::inventory::Inventory;
-use crate::spec::{self, Field, Host, Spec};
+use crate::inventory::{Inventory, mask_quoted};
+use crate::spec::{Field, Host, Setting, Spec};
 
 /// What is wrong with the cluster that the files describe, beyond the findings of `spec::read`.
 pub fn files(inventory: &Inventory, spec: &Spec) -> Vec<Finding> {
@@ -43,6 +43,7 @@ pub fn files(inventory: &Inventory, spec: &Spec) -> Vec<Finding> {
     ] {
         check(&mut files);
     }
+    files.findings.iter_mut().for_each(|finding| finding.message = mask_quoted(&finding.message));
     finding::group(files.findings)
 }
 
@@ -53,35 +54,35 @@ struct Files<'a> {
 }
 
 impl Files<'_> {
-    fn field(&self, setting: &str) -> Option<Field> {
-        spec::field(self.inventory, self.spec, setting, None)
+    fn field(&self, setting: &'static Setting) -> Field {
+        Field::new(self.inventory, self.spec, setting, None)
     }
 
     /// The setting's name as this inventory spells it.
-    fn name(&self, setting: &'static str) -> &'static str {
-        self.field(setting).map_or(setting, |field| field.name)
+    fn name(&self, setting: &'static Setting) -> &'static str {
+        self.field(setting).name
     }
 
     /// What the setting is set to, even if the spec had no use for it.
-    fn text(&self, setting: &str) -> Option<String> {
-        self.field(setting)?.value
+    fn text(&self, setting: &'static Setting) -> Option<String> {
+        self.field(setting).value
     }
 
     /// Reading has reported its value, and the spec holds a default that must not be blamed.
-    fn refused(&self, setting: &str) -> bool {
+    fn refused(&self, setting: &'static Setting) -> bool {
         self.spec.refused.contains(setting)
     }
 
     /// Gives the finding the fix of setting a value, in words and as an edit.
-    fn mend(&self, finding: Finding, setting: &'static str, value: impl Into<Value>) -> Finding {
-        let Some(field) = self.field(setting) else { return finding };
+    fn mend(&self, finding: Finding, setting: &'static Setting, value: impl Into<Value>) -> Finding {
+        let field = self.field(setting);
         let value = value.into();
         let shown = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         finding.fix(format!("set {} to {shown}", field.name)).edit(field.set(value))
     }
 
-    fn replace(&self, setting: &str, old: &str, new: &str) -> Option<Edit> {
-        self.field(setting)?.replace(old, new)
+    fn replace(&self, setting: &'static Setting, old: &str, new: &str) -> Option<Edit> {
+        self.field(setting).replace(old, new)
     }
 
     fn report(&mut self, finding: Finding) {
@@ -89,8 +90,8 @@ impl Files<'_> {
     }
 
     /// Reports the finding at the setting's line, or else at the place that it came with.
-    fn blame(&mut self, mut finding: Finding, setting: &'static str) {
-        let place = self.spec.place(setting).or_else(|| self.field(setting)?.place);
+    fn blame(&mut self, mut finding: Finding, setting: &'static Setting) {
+        let place = self.spec.place(setting).or_else(|| self.field(setting).place);
         finding.place = place.or(finding.place).or_else(|| self.place_of_hosts(&finding.hosts));
         self.findings.push(finding.setting(setting));
     }
@@ -101,7 +102,7 @@ impl Files<'_> {
         host.place.clone()
     }
 
-    fn blame_host(&mut self, finding: Finding, host: &Host, setting: &'static str) {
+    fn blame_host(&mut self, finding: Finding, host: &Host, setting: &'static Setting) {
         self.findings.push(finding.host(&host.name).at(host.place_of(setting)).setting(setting));
     }
 }

@@ -2,18 +2,21 @@
 
 use super::{Files, addresses, ranges};
 use crate::finding::Finding;
-use crate::spec::{AddressRange, Pool, ServiceLb, names};
+use crate::spec::{AddressRange, Pool, ServiceLb, Setting, names, setting};
 use crate::text::list;
 
-const ADDRESSES: &str = "kubernetes_loadbalancer_addresses";
+const ADDRESSES: &Setting = setting::KUBERNETES_LOADBALANCER_ADDRESSES;
 
 pub fn check(files: &mut Files) {
     let lb = &files.spec.service_lb;
     let metallb = matches!(lb, ServiceLb::MetalLb { .. });
     let listed = files.spec.is_set(ADDRESSES) && lb.pools().iter().all(|pool| pool.name == "primary");
-    let setting =
-        if metallb && files.spec.is_set("metallb_config") && !listed { "metallb_config" } else { ADDRESSES };
-    if *lb == ServiceLb::None || files.refused(ADDRESSES) || files.refused("metallb_config") {
+    let setting = if metallb && files.spec.is_set(setting::METALLB_CONFIG) && !listed {
+        setting::METALLB_CONFIG
+    } else {
+        ADDRESSES
+    };
+    if *lb == ServiceLb::None || files.refused(ADDRESSES) || files.refused(setting::METALLB_CONFIG) {
         return;
     }
     if lb.pools().iter().all(|pool| pool.ranges.is_empty()) {
@@ -45,18 +48,21 @@ pub fn check(files: &mut Files) {
     if let ServiceLb::MetalLb { pools, peers, .. } = lb
         && peers.is_empty()
         && pools.iter().any(|pool| pool.bgp)
-        && !files.refused("metallb_peers")
+        && !files.refused(setting::METALLB_PEERS)
     {
         let finding = Finding::error("bgp-peer-missing", "MetalLB is to announce over BGP, but has no peer");
-        files.blame(finding.fix("set metallb_peers, or metallb_protocol to layer2"), "metallb_protocol");
+        files.blame(
+            finding.fix("set metallb_peers, or metallb_protocol to layer2"),
+            setting::METALLB_PROTOCOL,
+        );
     }
 }
 
-fn missing(files: &mut Files, setting: &'static str) {
-    let switch = if files.spec.is_set("kubernetes_loadbalancer") {
-        "kubernetes_loadbalancer"
+fn missing(files: &mut Files, setting: &'static Setting) {
+    let switch = if files.spec.is_set(setting::KUBERNETES_LOADBALANCER) {
+        setting::KUBERNETES_LOADBALANCER
     } else {
-        "metallb_enabled"
+        setting::METALLB_ENABLED
     };
     let message = "the service load balancer has no addresses, so its Services would stay pending";
     let finding = Finding::error("pool-missing", message)
@@ -65,7 +71,7 @@ fn missing(files: &mut Files, setting: &'static str) {
     files.blame(finding, setting);
 }
 
-fn fault(files: &Files, range: AddressRange, setting: &'static str) -> Option<Finding> {
+fn fault(files: &Files, range: AddressRange, setting: &'static Setting) -> Option<Finding> {
     let spec = files.spec;
     let (first, last) = (range.first(), range.last());
     if first > last {

@@ -3,10 +3,11 @@
 use super::{Files, addresses};
 use crate::finding::Finding;
 use crate::spec::EndpointMode as Mode;
+use crate::spec::{Setting, setting};
 
-const API: &str = "kube_apiserver_port";
-const FRONT: &str = "loadbalancer_apiserver.port";
-const NODE_PORTS: &str = "kube_apiserver_node_port_range";
+const API: &Setting = setting::KUBE_APISERVER_PORT;
+const FRONT: &Setting = setting::LOADBALANCER_PORT;
+const NODE_PORTS: &Setting = setting::KUBE_APISERVER_NODE_PORT_RANGE;
 
 const TAKEN: [(u16, &str); 9] = [
     (2379, "etcd"),
@@ -40,7 +41,7 @@ pub fn check(files: &mut Files) {
     let beside = |host| endpoint.address.is_some_and(|at| addresses(host).any(|own| own == at));
     let front = match endpoint.mode {
         Mode::Haproxy => Some(("HAProxy", FRONT, if api == 8443 { 8444 } else { 8443 })),
-        Mode::Localhost => Some(("the proxy on each node", "loadbalancer_apiserver_port", 6445)),
+        Mode::Localhost => Some(("the proxy on each node", setting::LOADBALANCER_APISERVER_PORT, 6445)),
         _ => None,
     };
     if let Some((what, setting, free)) = front {
@@ -69,7 +70,7 @@ fn node_ports(files: &mut Files) -> Option<(u16, u16)> {
         return Some((30000, 32767));
     };
     let setting =
-        if files.spec.is_set(NODE_PORTS) { NODE_PORTS } else { "kube_kubeadm_apiserver_extra_args" };
+        if files.spec.is_set(NODE_PORTS) { NODE_PORTS } else { setting::KUBE_KUBEADM_APISERVER_EXTRA_ARGS };
     let ends = text.split_once('-').and_then(|(first, last)| first.parse().ok().zip(last.parse().ok()));
     let finding = match ends {
         // Someone who opens the range this wide keeps Services off the system's ports by hand.

@@ -6,12 +6,12 @@ use ipnet::IpNet;
 
 use super::{Files, addresses};
 use crate::finding::{Finding, Severity};
-use crate::spec::PodNetwork;
+use crate::spec::{PodNetwork, Setting, setting};
 use crate::text::{count, list};
 
-const PODS: &str = "kube_pods_subnet";
-const SERVICES: &str = "kube_service_addresses";
-const PREFIX: &str = "kube_network_node_prefix";
+const PODS: &Setting = setting::KUBE_PODS_SUBNET;
+const SERVICES: &Setting = setting::KUBE_SERVICE_ADDRESSES;
+const PREFIX: &Setting = setting::KUBE_NETWORK_NODE_PREFIX;
 
 /// Tried in turn for a range that must move.
 const SPARE: [&str; 8] = [
@@ -94,16 +94,22 @@ pub fn cluster_range(files: &Files, first: IpAddr, last: IpAddr) -> Option<Strin
             first <= range.broadcast()
                 && range.network() <= last
                 && !files.refused(setting)
-                && !files.findings.iter().any(|finding| finding.setting == Some(setting))
+                && !files.findings.iter().any(|finding| finding.setting == Some(setting.name))
         })
         .map(|(_, what, range)| format!("the {what} range {range}"))
 }
 
-fn size(files: &Files, setting: &str, range: IpNet) -> Option<Finding> {
-    let (id, why) = match (setting, range.prefix_len()) {
-        (SERVICES, ..12) => ("range-too-large", "is larger than the /12 that kubeadm allows".to_owned()),
-        (SERVICES, 29..) => ("range-too-small", "has no tenth address for the cluster's DNS".to_owned()),
-        (PODS, length) if !files.refused(PREFIX) && !prefix_to_blame(files) => pod_size(files, length)?,
+fn size(files: &Files, setting: &'static Setting, range: IpNet) -> Option<Finding> {
+    let (id, why) = match range.prefix_len() {
+        ..12 if setting == SERVICES => {
+            ("range-too-large", "is larger than the /12 that kubeadm allows".to_owned())
+        }
+        29.. if setting == SERVICES => {
+            ("range-too-small", "has no tenth address for the cluster's DNS".to_owned())
+        }
+        length if setting == PODS && !files.refused(PREFIX) && !prefix_to_blame(files) => {
+            pod_size(files, length)?
+        }
         _ => return None,
     };
     let what = if setting == PODS { "pod" } else { "service" };
@@ -167,7 +173,7 @@ fn node_share(files: &mut Files) {
 }
 
 /// A range that collides with nothing that we know of, and is large enough.
-fn spare(files: &Files, setting: &str) -> Option<IpNet> {
+fn spare(files: &Files, setting: &'static Setting) -> Option<IpNet> {
     let spec = files.spec;
     let pools = || spec.service_lb.pools().iter().flat_map(|pool| &pool.ranges);
     let mut candidates: Vec<IpNet> = SPARE.iter().filter_map(|net| net.parse().ok()).collect();

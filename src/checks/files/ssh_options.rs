@@ -4,7 +4,7 @@
 use super::Files;
 use crate::finding::Finding;
 use crate::hash::HashMap;
-use crate::spec::Access;
+use crate::spec::{Access, setting};
 
 const RUNS_COMMAND: &str = "ssh-option-runs-command";
 
@@ -32,8 +32,9 @@ pub(super) fn check(files: &mut Files) {
             let fix = format!(
                 "if you trust it, pass `--waive {RUNS_COMMAND}`, or move the option to your own ~/.ssh/config"
             );
-            let extra_only = !host.places.contains_key("ansible_ssh_common_args");
-            let setting = if extra_only { "ansible_ssh_extra_args" } else { "ansible_ssh_common_args" };
+            let extra_only = !host.places.contains_key(setting::ANSIBLE_SSH_COMMON_ARGS);
+            let setting =
+                if extra_only { setting::ANSIBLE_SSH_EXTRA_ARGS } else { setting::ANSIBLE_SSH_COMMON_ARGS };
             files.blame_host(Finding::error(RUNS_COMMAND, message).fix(fix), host, setting);
         }
     }

@@ -7,29 +7,29 @@ use super::Files;
 use crate::edit::{Edit, Scope};
 use crate::finding::{Finding, Severity};
 use crate::hash::{HashMap, HashSet};
-use crate::inventory::{Definition, Inventory};
+use crate::inventory::{Definition, Inventory, mask};
 use crate::spec::foreign::{self, Unsupported};
-use crate::spec::{self, Arch, PodNetwork, ServiceLb, names};
+use crate::spec::{self, Arch, PodNetwork, ServiceLb, Setting, names, setting};
 
 const BALANCER: &str = "loadbalancer_apiserver";
 
 /// Names that people write for a setting, too far from it to be found as a slip.
-const MISTAKEN: [(&str, &str); 15] = [
-    ("calico_ip_autodetection_method", "calico_ip_auto_method"),
-    ("ansible_ssh_private_key", "ansible_ssh_private_key_file"),
-    ("ansible_ssh_key_file", "ansible_ssh_private_key_file"),
-    ("ansible_pass", "ansible_password"),
-    ("kube_service_subnet", "kube_service_addresses"),
-    ("k8s_version", "kube_version"),
-    ("cni_plugin", "kube_network_plugin"),
-    ("container_runtime", "container_manager"),
-    ("etcd_member", "etcd_member_name"),
-    ("pod_cidr", "kube_pods_subnet"),
-    ("pod_network_cidr", "kube_pods_subnet"),
-    ("pod_subnet", "kube_pods_subnet"),
-    ("service_cidr", "kube_service_addresses"),
-    ("service_network_cidr", "kube_service_addresses"),
-    ("service_subnet", "kube_service_addresses"),
+const MISTAKEN: [(&str, &Setting); 15] = [
+    ("calico_ip_autodetection_method", setting::CALICO_IP_AUTO_METHOD),
+    ("ansible_ssh_private_key", setting::ANSIBLE_SSH_PRIVATE_KEY_FILE),
+    ("ansible_ssh_key_file", setting::ANSIBLE_SSH_PRIVATE_KEY_FILE),
+    ("ansible_pass", setting::ANSIBLE_PASSWORD),
+    ("kube_service_subnet", setting::KUBE_SERVICE_ADDRESSES),
+    ("k8s_version", setting::KUBE_VERSION),
+    ("cni_plugin", setting::KUBE_NETWORK_PLUGIN),
+    ("container_runtime", setting::CONTAINER_MANAGER),
+    ("etcd_member", setting::ETCD_MEMBER_NAME),
+    ("pod_cidr", setting::KUBE_PODS_SUBNET),
+    ("pod_network_cidr", setting::KUBE_PODS_SUBNET),
+    ("pod_subnet", setting::KUBE_PODS_SUBNET),
+    ("service_cidr", setting::KUBE_SERVICE_ADDRESSES),
+    ("service_network_cidr", setting::KUBE_SERVICE_ADDRESSES),
+    ("service_subnet", setting::KUBE_SERVICE_ADDRESSES),
 ];
 
 /// An unknown name that begins like this was meant for the cluster, and not for the user's own playbooks.
@@ -66,7 +66,7 @@ pub fn check(files: &mut Files) {
             Ok(located) => {
                 row.is_asked_by(&located.value).then(|| unsupported(row, located.scope).at(located.place))
             }
-            Err(unevaluated) => row.grave.then_some(unevaluated),
+            Err(unevaluated) => row.is_error.then_some(unevaluated),
         }));
     }
     dns_address(files, &inventory);
@@ -101,11 +101,11 @@ fn in_use(spec: &spec::Spec, addon: &str) -> bool {
 }
 
 fn unsupported(row: &Unsupported, scope: Scope) -> Finding {
-    let severity = if row.grave { Severity::Error } else { Severity::Warning };
+    let severity = if row.is_error { Severity::Error } else { Severity::Warning };
     let name = row.name.to_owned();
     let finding =
         Finding::new(severity, "setting-unsupported", format!("{name} is not supported: {}", row.effect))
-            .setting(row.name);
+            .setting(row);
     let accept = format!("or add `setting-unsupported:{name}` to keelwright_waive");
     match row.neutral() {
         Some(value) => {
@@ -124,14 +124,14 @@ fn unknown(files: &mut Files) {
     let inventory = files.inventory;
     let is_known = |name: &str| {
         name == BALANCER
-            || spec::setting(name).is_some()
+            || setting::named(name).is_some()
             || foreign::unsupported(name).is_some()
             || foreign::is_named_harmless(name)
     };
     let mut strangers: HashMap<&str, Option<&str>> = HashMap::default();
     for name in inventory.names().filter(|name| !is_known(name)) {
         let harmless = foreign::is_harmless(name);
-        let mistaken = MISTAKEN.iter().find(|(wrong, _)| *wrong == name).map(|(_, right)| *right);
+        let mistaken = MISTAKEN.iter().find(|(wrong, _)| *wrong == name).map(|(_, right)| right.name);
         // Of the harmless families, only Ansible's has members that we need.
         let meant = mistaken.or_else(|| {
             (!harmless || name.starts_with("ansible_")).then(|| names::nearest(name, known())).flatten()
@@ -158,7 +158,7 @@ fn unknown(files: &mut Files) {
     }
     for (severity, definitions) in [(Severity::Warning, ours), (Severity::Note, others)] {
         let Some(first) = definitions.first() else { continue };
-        let names: Vec<&str> = definitions.iter().map(|definition| definition.name).collect();
+        let names: Vec<String> = definitions.iter().map(|definition| mask(definition.name)).collect();
         let message = format!("Keelwright does not use {}", names.join(", "));
         let fix = "remove what nothing else needs; the manual's settings page lists what is honoured";
         files.report(Finding::new(severity, "variable-unknown", message).fix(fix).at(first.place.clone()));
@@ -201,10 +201,10 @@ fn unreferenced<'a, T>(
 
 fn misspelt(inventory: &Inventory, name: &str, meant: &'static str, definitions: &[Definition]) -> Finding {
     let mut finding =
-        Finding::warning("variable-misspelt", format!("{name} is ignored: did you mean {meant}?"))
+        Finding::warning("variable-misspelt", format!("{} is ignored: did you mean {meant}?", mask(name)))
             .fix(format!("rename it to {meant}"))
             .at(definitions.first().and_then(|first| first.place.clone()));
-    finding.setting = spec::setting(meant).map(|row| row.name);
+    finding.setting = setting::named(meant).map(|row| row.name);
     let holders: HashSet<Scope> =
         inventory.definitions().filter(|other| other.name == meant).map(|other| other.scope).collect();
     // An edit would write a vault's content in the clear, or overwrite the right name's own value.
@@ -225,7 +225,7 @@ fn unknown_keys(files: &mut Files, inventory: &Inventory) {
     let Some(host) = files.spec.control_planes().next() else { return };
     let maps: [(&str, &[&str], bool); 2] = [
         (BALANCER, &["address", "port"], true),
-        ("metallb_config", &["address_pools", "layer2", "layer3"], in_use(files.spec, "metallb")),
+        (setting::METALLB_CONFIG.name, &["address_pools", "layer2", "layer3"], in_use(files.spec, "metallb")),
     ];
     for (variable, keys, _) in maps.into_iter().filter(|(.., used)| *used) {
         let Some(Ok(map)) = inventory.var(&host.name, variable) else { continue };
@@ -246,7 +246,7 @@ fn unknown_keys(files: &mut Files, inventory: &Inventory) {
         if let Some((_, place)) = unused.first() {
             let message = format!(
                 "Keelwright does not use {} of {variable}",
-                crate::text::list(unused.iter().map(|(key, _)| key))
+                crate::text::list(unused.iter().map(|(key, _)| mask(key)))
             );
             let fix = format!("keep to {}", keys.join(", "));
             files.report(Finding::warning("variable-unknown", message).fix(fix).at(place.clone()));

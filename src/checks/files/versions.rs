@@ -4,16 +4,16 @@ use semver::Version;
 
 use super::Files;
 use crate::finding::Finding;
-use crate::spec::{EndpointMode, EtcdMode, PodNetwork, ServiceLb, setting, versions};
+use crate::spec::{EndpointMode, EtcdMode, PodNetwork, ServiceLb, Setting, setting, versions};
 
-const KUBE: &str = "kube_version";
+const KUBE: &Setting = setting::KUBE_VERSION;
 
 pub fn check(files: &mut Files) {
     let version = &files.spec.version;
     if version.major != 1 || !versions::KUBERNETES_MINORS.contains(&version.minor) {
         let (oldest, newest) = versions::KUBERNETES_MINORS.into_inner();
         let message = format!("Kubernetes {version} is outside the supported 1.{oldest} to 1.{newest}");
-        let default = setting(KUBE).map_or("", |row| row.default);
+        let default = KUBE.default;
         let finding = files.mend(Finding::error("version-unsupported", message), KUBE, default);
         let fix = format!("for a new cluster, {}; upgrade a running one with kubeadm first", finding.fix);
         files.blame(finding.fix(fix), KUBE);
@@ -31,9 +31,8 @@ pub fn check(files: &mut Files) {
     load_balancers(files);
 }
 
-fn to_default(files: &mut Files, finding: Finding, name: &'static str) {
-    let default = setting(name).map_or("", |row| row.default);
-    files.blame(files.mend(finding, name, default), name);
+fn to_default(files: &mut Files, finding: Finding, row: &'static Setting) {
+    files.blame(files.mend(finding, row, row.default), row);
 }
 
 fn at_least(version: &Version, major: u64, minor: u64, patch: u64) -> bool {
@@ -51,19 +50,23 @@ fn with_kubernetes(files: &mut Files) {
             (3, 30) => 31..=35,
             (3, 31) => 32..=35,
             (3, 32) => 34..=36,
-            (3, 33..) => 34..=u64::MAX,
+            (3, 33..) => 35..=u64::MAX,
             _ => 0..=0,
         };
+        let message = format!("Calico {} is not tested with Kubernetes 1.{minor}", calico.version);
         if !tested.contains(&minor) && calico.version != fitting {
-            let message = format!("Calico {} is not tested with Kubernetes 1.{minor}", calico.version);
-            let finding = files.mend(
-                Finding::warning("version-mismatch", message),
-                "calico_version",
-                fitting.to_string(),
+            let finding = Finding::warning("version-mismatch", message);
+            files.blame(
+                files.mend(finding, setting::CALICO_VERSION, fitting.to_string()),
+                setting::CALICO_VERSION,
             );
-            files.blame(finding, "calico_version");
+        } else if minor > *tested.end() {
+            let fix =
+                "to use Calico 3.33, set calico_version, and its digest in keelwright_manifest_checksums";
+            files.blame(Finding::note("version-mismatch", message).fix(fix), KUBE);
         }
     }
+    removed_flags(files);
     // What kubeadm's own check demands of an etcd that it does not run.
     let raised =
         [(31, 14), (32, 10), (33, 6), (34, 2)].iter().any(|at| minor == at.0 && kubernetes.patch >= at.1);
@@ -79,28 +82,68 @@ fn with_kubernetes(files: &mut Files) {
             format!("Kubernetes {kubernetes} needs etcd 3.5.{least} or later, not {}", spec.etcd.version);
         let fitting = versions::etcd_for(kubernetes).to_string();
         files.blame(
-            files.mend(Finding::error("version-mismatch", message), "etcd_version", fitting),
-            "etcd_version",
+            files.mend(Finding::error("version-mismatch", message), setting::ETCD_VERSION, fitting),
+            setting::ETCD_VERSION,
         );
     }
     if minor >= 36 && spec.runtime.containerd.major == 1 && at_least(&spec.runtime.containerd, 1, 7, 0) {
         let message =
             format!("containerd {} is not tested with Kubernetes 1.{minor}", spec.runtime.containerd);
-        to_default(files, Finding::warning("version-mismatch", message), "containerd_version");
+        to_default(files, Finding::warning("version-mismatch", message), setting::CONTAINERD_VERSION);
     }
     if let ServiceLb::MetalLb { version, .. } = &spec.service_lb
         && minor >= 36
         && !at_least(version, 0, 16, 1)
     {
         let message = format!("Kubernetes 1.{minor} refuses the BGPPeer schema of MetalLB {version}");
-        to_default(files, Finding::error("version-mismatch", message), "metallb_version");
+        to_default(files, Finding::error("version-mismatch", message), setting::METALLB_VERSION);
     }
     if minor >= 35 && spec.kube_proxy.enabled && spec.kube_proxy.mode == "ipvs" {
         let finding = Finding::note(
             "proxy-mode-deprecated",
             "kube-proxy's ipvs mode is deprecated since Kubernetes 1.35",
         );
-        files.blame(files.mend(finding, "kube_proxy_mode", "nftables"), "kube_proxy_mode");
+        files.blame(files.mend(finding, setting::KUBE_PROXY_MODE, "nftables"), setting::KUBE_PROXY_MODE);
+    }
+}
+
+/// A component does not start with a flag that it no longer has.
+fn removed_flags(files: &mut Files) {
+    /// kubelet's flags for cAdvisor, besides those that begin with `storage-driver-`.
+    const CADVISOR: [&str; 11] = [
+        "application-metrics-count-limit",
+        "boot-id-file",
+        "container-hints",
+        "containerd",
+        "containerd-namespace",
+        "enable-load-reader",
+        "event-storage-age-limit",
+        "event-storage-event-limit",
+        "global-housekeeping-interval",
+        "log-cadvisor-usage",
+        "machine-id-file",
+    ];
+    let spec = files.spec;
+    if spec.version.minor < 37 {
+        return;
+    }
+    let removed = |component: &str, flag: &str| {
+        Finding::error("flag-removed", format!("{component} 1.{} has no flag --{flag}", spec.version.minor))
+            .fix("remove that flag")
+    };
+    for host in spec.nodes() {
+        for flag in host.kubelet_args.keys() {
+            if CADVISOR.contains(&flag.as_str())
+                || flag.starts_with("storage-driver-")
+                || flag == "pod-infra-container-image"
+            {
+                files.blame_host(removed("kubelet", flag), host, setting::KUBELET_CUSTOM_FLAGS);
+            }
+        }
+    }
+    let flag = "concurrent-service-syncs";
+    if spec.control_plane.controller_manager_args.contains_key(flag) {
+        files.blame(removed("kube-controller-manager", flag), setting::KUBE_KUBEADM_CONTROLLER_EXTRA_ARGS);
     }
 }
 
@@ -108,12 +151,12 @@ fn runtime(files: &mut Files) {
     let runtime = &files.spec.runtime;
     if !at_least(&runtime.containerd, 1, 7, 0) {
         let message = format!("containerd {} is older than the supported 1.7", runtime.containerd);
-        to_default(files, Finding::error("version-unsupported", message), "containerd_version");
+        to_default(files, Finding::error("version-unsupported", message), setting::CONTAINERD_VERSION);
     }
     if !at_least(&runtime.runc, 1, 1, 12) {
         let message =
             format!("runc {} lets a container reach the host's files (CVE-2024-21626)", runtime.runc);
-        to_default(files, Finding::warning("version-known-bad", message), "runc_version");
+        to_default(files, Finding::warning("version-known-bad", message), setting::RUNC_VERSION);
     }
 }
 
@@ -133,17 +176,17 @@ fn load_balancers(files: &mut Files) {
             }
             _ => None,
         };
-        finding.into_iter().for_each(|finding| to_default(files, finding, "kube_vip_version"));
+        finding.into_iter().for_each(|finding| to_default(files, finding, setting::KUBE_VIP_VERSION));
     }
     match &spec.service_lb {
         ServiceLb::KubeVip { provider_version, .. } if *provider_version == Version::new(0, 0, 9) => {
             let message = "kube-vip's cloud provider 0.0.9 was published with an image that panics at start";
-            to_default(files, bad(message.to_owned()), "kubernetes_kube_vip_cloud_provider_version");
+            to_default(files, bad(message.to_owned()), setting::KUBERNETES_KUBE_VIP_CLOUD_PROVIDER_VERSION);
         }
         ServiceLb::MetalLb { version, .. } if !at_least(version, 0, 13, 0) => {
             let message =
                 format!("MetalLB {version} is older than 0.13, which brought the pools that we create");
-            to_default(files, Finding::error("version-unsupported", message), "metallb_version");
+            to_default(files, Finding::error("version-unsupported", message), setting::METALLB_VERSION);
         }
         _ => {}
     }

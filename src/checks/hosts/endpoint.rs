@@ -7,11 +7,11 @@ use super::{Scope, Seen};
 use crate::edit::Edit;
 use crate::facts::probe::{Answer, Question};
 use crate::finding::{Finding, Severity};
-use crate::spec::EndpointMode;
+use crate::spec::{EndpointMode, Setting, setting};
 use crate::text;
 
-const NAME_SETTING: &str = "apiserver_loadbalancer_domain_name";
-const HOSTS_FILE_SETTING: &str = "keelwright_write_hosts_file";
+const NAME_SETTING: &Setting = setting::APISERVER_LOADBALANCER_DOMAIN_NAME;
+const HOSTS_FILE_SETTING: &Setting = setting::KEELWRIGHT_WRITE_HOSTS_FILE;
 
 /// The endpoint's name, if it has one that must be looked up.
 pub fn name<'a>(scope: &Scope<'a>) -> Option<&'a str> {
@@ -55,7 +55,7 @@ pub fn judge_names(scope: &Scope, name: &str, on_jump: &Answer, on_hosts: &[(See
         let finding = match scope.survey.hosts_file_entry().filter(|_| seen.is_new) {
             Some((_, address)) if id == "endpoint-unresolved" || scope.spec.endpoint.write_hosts_file => {
                 Finding::note(id, format!("{name} {why}; /etc/hosts will lead it to {address}"))
-                    .fix("nothing to do: `prepare` sees to it")
+                    .fix(super::APPLY_FIXES)
             }
             _ if address(scope).is_some() => Finding::error(id, format!("the API endpoint {name} {why}"))
                 .fix(format!("{record}, or set {HOSTS_FILE_SETTING} to write it to every node's /etc/hosts"))

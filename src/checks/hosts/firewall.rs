@@ -1,12 +1,12 @@
 //! A host's own firewall, and what `keelwright_firewall` says to do about it.
 
-use super::{Scope, Seen};
+use super::{APPLY_FIXES, Scope, Seen};
 use crate::edit::Edit;
 use crate::facts::HostFacts;
 use crate::finding::Finding;
-use crate::spec::FirewallPolicy;
+use crate::spec::{FirewallPolicy, Setting, setting};
 
-const SETTING: &str = "keelwright_firewall";
+const SETTING: &Setting = setting::KEELWRIGHT_FIREWALL;
 
 pub fn firewall_of(facts: &HostFacts) -> Option<&'static str> {
     facts.active.contains("firewalld").then_some("firewalld").or(facts.ufw.then_some("ufw"))
@@ -22,10 +22,8 @@ pub(super) fn name(scope: &Scope, seen: Seen) -> Option<Finding> {
     let firewall = firewall_of(seen.facts).filter(|_| seen.is_new)?;
     let note = |what: &str| Finding::note("firewall-active", format!("{firewall} is active, and {what}"));
     let finding = match scope.spec.firewall {
-        FirewallPolicy::Configure => {
-            note("will be given the cluster's rules").fix("nothing to do: `prepare` sees to it")
-        }
-        FirewallPolicy::Disable => note("will be turned off").fix("nothing to do: `prepare` sees to it"),
+        FirewallPolicy::Configure => note("will be given the cluster's rules").fix(APPLY_FIXES),
+        FirewallPolicy::Disable => note("will be turned off").fix(APPLY_FIXES),
         FirewallPolicy::Leave if scope.spec.is_set(SETTING) => {
             note("is left as it is").fix("make sure that it forwards the traffic of pods")
         }

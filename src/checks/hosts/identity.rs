@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use super::{Scope, Seen};
 use crate::edit::{self, Edit};
 use crate::finding::Finding;
+use crate::spec::setting;
 use crate::text;
 
 /// etcd complains of one second. Certificates and tokens fail at some minutes.
@@ -25,10 +26,13 @@ fn duplicates(scope: &Scope) -> Vec<Finding> {
     type Key = fn(Seen) -> String;
     type Describe = fn(&str, &[Seen]) -> Finding;
     let likenesses: [(Key, Describe); 6] = [
-        (same_machine, |_, _| {
-            Finding::error("host-duplicate", "these are one and the same machine")
-                .fix("correct ansible_host, or list the machine once")
-        }),
+        (
+            |seen| seen.facts.fingerprint(),
+            |_, _| {
+                Finding::error("host-duplicate", "these are one and the same machine")
+                    .fix("correct ansible_host, or list the machine once")
+            },
+        ),
         (|seen| seen.node.ip.to_string(), shared_address),
         (
             |seen| if seen.host.is_node() { seen.node.name.clone() } else { String::new() },
@@ -79,17 +83,13 @@ fn duplicates(scope: &Scope) -> Vec<Finding> {
     findings
 }
 
-fn same_machine(Seen { facts, .. }: Seen) -> String {
-    format!("{} {:?} {:?}", facts.machine_id, facts.macs, facts.addresses)
-}
-
 fn shared_address(address: &str, alike: &[Seen]) -> Finding {
     let finding = Finding::error(
         "address-duplicate",
         format!("these hosts would all use {address}, perhaps a NAT address"),
     )
     .fix("set ip for each host to its address on the network that they share")
-    .setting("ip");
+    .setting(setting::IP);
     let logged_in_at = |seen: &Seen| {
         let ip = seen
             .host
@@ -99,7 +99,7 @@ fn shared_address(address: &str, alike: &[Seen]) -> Finding {
             .ok()
             .filter(|ip| seen.facts.has_address(*ip) && *ip != seen.node.ip)?;
         let scope = edit::Scope::Host(seen.host.name.clone());
-        Some(Edit::SetVar { scope, name: "ip".into(), value: ip.to_string().into() })
+        Some(Edit::SetVar { scope, name: setting::IP.name.into(), value: ip.to_string().into() })
     };
     alike.iter().filter_map(logged_in_at).fold(finding, Finding::edit)
 }

@@ -9,6 +9,7 @@ pub mod registries;
 mod addresses;
 mod firewall;
 mod identity;
+mod kernel;
 mod machine;
 mod ports;
 mod scope;
@@ -22,9 +23,13 @@ pub use scope::{Scope, Seen};
 
 use crate::finding::{self, Finding};
 
+/// The fix of a note on what `prepare` will change.
+const APPLY_FIXES: &str = "nothing to do: apply fixes this";
+
 /// Everything that the facts alone show.
 pub fn check(scope: &Scope) -> Vec<Finding> {
-    let each_host = [machine::check, addresses::check, ports::check, software::check, vip::check];
+    let each_host =
+        [machine::check, kernel::check, addresses::check, ports::check, software::check, vip::check];
     let mut findings: Vec<Finding> = Vec::new();
     for seen in scope.hosts() {
         let found = each_host.iter().flat_map(|check| check(scope, seen));

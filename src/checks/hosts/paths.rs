@@ -8,7 +8,7 @@ use super::needs::{self, Callers, Need};
 use super::{Scope, Seen, firewall, firewall_of, ports};
 use crate::facts::probe::{Port, Protocol};
 use crate::finding::{Finding, Severity};
-use crate::spec::PodNetwork;
+use crate::spec::{PodNetwork, setting};
 use crate::text;
 
 #[derive(Clone, Copy)]
@@ -80,14 +80,7 @@ impl Path<'_> {
     pub fn largest_datagram(&self, scope: &Scope) -> u32 {
         const HEADERS: u32 = 28;
         const VXLAN_OVERHEAD: u32 = 50;
-        let own = self
-            .from
-            .node
-            .interface
-            .as_ref()
-            .and_then(|name| self.from.facts.mtus.get(name))
-            .copied()
-            .unwrap_or(1280);
+        let own = self.from.mtu().unwrap_or(1280);
         let mtu = match &scope.spec.pod_network {
             _ if !self.need.process.is_empty() => own.min(1280),
             PodNetwork::Calico(calico) => {
@@ -182,8 +175,8 @@ fn cannot_be_called(failures: &[(&Path, &str)]) -> Finding {
         None if address != to.node.ip => {
             Finding::error("access-ip-unreachable", format!("{callers} cannot reach {name} at its access_ip {address} on {ports}: {why}"))
                 .fix(format!("forward those ports to {}, or remove access_ip if peers can dial that directly", to.node.ip))
-                .setting("access_ip")
-                .at(to.host.place_of("access_ip"))
+                .setting(setting::ACCESS_IP)
+                .at(to.host.place_of(setting::ACCESS_IP))
         }
         // Without the callers' names, the same rules on many hosts make one finding.
         None => Finding::error("port-blocked", format!("other hosts cannot reach {ports}: {why}")).fix(
@@ -200,9 +193,7 @@ fn large_packets(probed: &[Probed]) -> Option<Finding> {
         counts.entry(seen.name()).or_insert((seen, 0)).1 += 1;
     }
     let most = counts.values().map(|(_, count)| *count).max()?;
-    let mtu = |seen: Seen| {
-        seen.node.interface.as_ref().and_then(|name| seen.facts.mtus.get(name)).copied().unwrap_or_default()
-    };
+    let mtu = |seen: Seen| seen.mtu().unwrap_or_default();
     let pairs: IndexSet<String> = lost()
         .map(|path| {
             format!(

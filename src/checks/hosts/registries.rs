@@ -1,80 +1,204 @@
 //! Whether each new node can pull its images, by the ways that its containerd would try.
 
+mod attempt;
 mod source;
 
-pub use source::{Source, sources};
+use std::time::Duration;
 
+use self::attempt::{Attempt, Outcome, Problem};
+use self::source::Source;
 use super::{Scope, Seen};
 use crate::artifacts::ImageName;
-use crate::facts::probe::Answer;
-use crate::finding::Finding;
-use crate::render;
-use crate::spec::{EndpointMode, PodNetwork, ServiceLb};
+use crate::facts::probe::{Answer, Question};
+use crate::finding::{Finding, Severity};
+use crate::spec::{Arch, Setting, setting};
 
-/// One image of each kind that the node will pull and does not have, so as to cover every registry.
-pub fn images(scope: &Scope, seen: Seen) -> Vec<String> {
-    let (spec, supply, live) = (scope.spec, &scope.spec.supply, scope.survey.live());
-    let kubernetes =
-        live.and_then(|live| live.setting("/imageRepository")).unwrap_or(&supply.kube_image_repo);
-    let mut images = Vec::new();
-    if seen.host.roles.control_plane {
-        images.push(format!("{kubernetes}/kube-apiserver:v{}", spec.version));
-        images.extend((spec.endpoint.mode == EndpointMode::KubeVip).then(|| render::kube_vip::image(spec)));
-    }
-    images.extend(spec.kube_proxy.enabled.then(|| format!("{kubernetes}/kube-proxy:v{}", spec.version)));
-    images.push(supply.verify_image.clone());
-    // What a running cluster's add-ons pull is in their own objects, whatever the inventory says.
-    if live.is_none() {
-        match &spec.pod_network {
-            PodNetwork::Calico(calico) => {
-                images.push(format!("{}/calico/node:v{}", supply.quay_image_repo, calico.version))
-            }
-            PodNetwork::Flannel { version, .. } if version.minor > 26 => {
-                images.push(format!("{}/flannel-io/flannel:v{version}", supply.github_image_repo));
-            }
-            _ => {}
-        }
-        if let ServiceLb::MetalLb { version, .. } = &spec.service_lb {
-            images.push(format!("{}/metallb/speaker:v{version}", supply.quay_image_repo));
-        }
-    }
-    images.retain(|image| seen.is_new_node() && !seen.facts.images.contains(image));
-    images
+const SETTINGS: [&Setting; 3] =
+    [setting::CONTAINERD_REGISTRIES_MIRRORS, setting::HTTPS_PROXY, setting::KUBE_IMAGE_REPO];
+
+/// One image on one node. Its sources are tried in order, so upstream is not contacted while a mirror serves.
+pub struct Pull {
+    image: ImageName,
+    arch: Arch,
+    /// The tag is that of an earlier release of kubeadm, as this one's is not known.
+    is_guess: bool,
+    sources: Vec<Source>,
+    /// One for each source that has been tried.
+    outcomes: Vec<Outcome>,
+    attempt: Option<Attempt>,
 }
 
-/// `tried` ends at the first source that serves the image, if one does.
-pub fn judge(scope: &Scope, seen: Seen, image: &str, tried: &[(Source, Answer)]) -> Option<Finding> {
-    let failed = || tried.iter().filter(|(source, answer)| !source.serves(answer));
-    let describe = |(source, answer): &(Source, Answer)| source.describe(answer);
-    let reasons = failed().map(describe).collect::<Vec<_>>().join("; ");
-    let nothing = || format!("nothing can be pulled from {}: {reasons}", ImageName::parse(image).registry);
-    let some_lack_it = failed().any(|(source, answer)| source.lacks_image(answer));
-    let finding = if failed().count() < tried.len() {
-        let dead = failed().find(|(source, answer)| !source.lacks_image(answer))?;
-        Finding::warning(
-            "mirror-unreachable",
-            format!("pulls will wait for a mirror and then go elsewhere: {}", describe(dead)),
-        )
-        .fix("mend that mirror, or take it out of containerd_registries_mirrors")
-    } else if tried.is_empty() {
-        return None;
-    } else if let Some((source, _)) = failed().find(|(_, answer)| *answer == Answer::LoginRefused) {
-        let finding = Finding::error("registry-login-refused", nothing())
-            .fix(format!("give the right login for {} in containerd_registry_auth", source.authority));
-        let settings = ["containerd_registry_auth", "containerd_registries_mirrors"];
-        return Some(scope.blame(finding.host(seen.name()), &settings));
-    } else if failed().any(|(_, answer)| matches!(answer, Answer::Untrusted(_))) {
-        Finding::error("registry-untrusted", nothing())
-            .fix("put the registry's CA on the node, and name that file as the mirror's `ca`")
-    } else if some_lack_it {
-        Finding::error("image-unavailable", format!("{image} cannot be pulled: {reasons}"))
-            .fix("copy the image to the mirror, or correct its version")
-    } else {
-        Finding::error("registry-unreachable", nothing())
-            .fix("let the node reach it, set https_proxy, or name a mirror in containerd_registries_mirrors")
-    };
-    Some(scope.blame(
-        finding.host(seen.name()),
-        &["containerd_registries_mirrors", "https_proxy", "kube_image_repo"],
-    ))
+/// Why a pull that failed is worth another try.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Retry {
+    /// Seldom passes, or stops no run if it lasts. Holds the pause that the server asked for.
+    Briefly(Duration),
+    /// The registry itself does not answer, as while it restarts.
+    WhileAway,
+}
+
+/// A source that did not serve.
+struct Failure<'a> {
+    source: &'a Source,
+    problem: &'a Problem,
+    elsewhere: Option<&'a url::Url>,
+}
+
+impl Pull {
+    pub fn new(scope: &Scope, seen: Seen, image: ImageName, is_guess: bool) -> Self {
+        let sources = source::sources(scope, seen, &image);
+        let mut pull =
+            Self { image, arch: seen.node.arch, is_guess, sources, outcomes: Vec::new(), attempt: None };
+        pull.restart();
+        pull
+    }
+
+    pub fn restart(&mut self) {
+        self.outcomes.clear();
+        self.try_next_source();
+    }
+
+    fn try_next_source(&mut self) {
+        let next = self.sources.get(self.outcomes.len()).filter(|_| !self.is_served());
+        self.attempt = next.map(|source| Attempt::new(source.clone(), &self.image, self.arch));
+    }
+
+    /// `None` once a source serves the image, or all have failed.
+    pub fn question(&self) -> Option<Question> {
+        self.attempt.as_ref()?.question()
+    }
+
+    pub fn advance(&mut self, answer: &Answer) {
+        if let Some(outcome) = self.attempt.as_mut().and_then(|attempt| attempt.advance(answer)) {
+            self.outcomes.push(outcome);
+            self.try_next_source();
+        }
+    }
+
+    fn is_served(&self) -> bool {
+        matches!(self.outcomes.last(), Some(Outcome::Serves | Outcome::Untested))
+    }
+
+    fn failures(&self) -> impl Iterator<Item = Failure<'_>> {
+        self.sources.iter().zip(&self.outcomes).filter_map(|(source, outcome)| match outcome {
+            Outcome::Fails { problem, elsewhere } => {
+                Some(Failure { source, problem, elsewhere: elsewhere.as_ref() })
+            }
+            Outcome::Serves | Outcome::Untested => None,
+        })
+    }
+
+    /// The failure that the operator is to act on. A site without internet never reaches the last source,
+    /// so what any source said counts for more than another's silence.
+    fn main_failure(&self) -> Option<Failure<'_>> {
+        let rank = |failure: &Failure| match failure.problem {
+            Problem::Busy { .. } => 0,
+            Problem::Denied => 1,
+            Problem::Untrusted(_) => 2,
+            Problem::Away(_) | Problem::Unreachable(_) if failure.elsewhere.is_some() => 3,
+            Problem::NotFound | Problem::NoBuildFor(_) => 4,
+            Problem::Away(_) => 5,
+            Problem::Unreachable(_) => 6,
+        };
+        self.failures().min_by_key(rank).filter(|_| !self.is_served())
+    }
+
+    pub fn retry(&self) -> Option<Retry> {
+        let failure = self.main_failure()?;
+        match failure.problem {
+            Problem::Busy { retry_after, .. } => Some(Retry::Briefly(retry_after.unwrap_or_default())),
+            Problem::Away(_) if failure.elsewhere.is_none() => Some(Retry::WhileAway),
+            Problem::Away(_) => Some(Retry::Briefly(Duration::ZERO)),
+            _ => None,
+        }
+    }
+
+    pub fn reasons(&self) -> String {
+        self.failures().map(|failure| failure.describe()).collect::<Vec<_>>().join("; ")
+    }
+
+    pub fn judge(&self, scope: &Scope, seen: Seen) -> Option<Finding> {
+        let Some(failure) = self.main_failure() else {
+            return Some(scope.blame(self.remark()?.host(seen.name()), &SETTINGS));
+        };
+        let (image, registry, reasons) = (&self.image, &self.image.registry, self.reasons());
+        let nothing = format!("nothing can be pulled from {registry}: {reasons}");
+        let mut settings = &SETTINGS[..];
+        let finding = match failure.problem {
+            Problem::Busy { .. } => Finding::warning(
+                "registry-busy",
+                format!("{registry} does not serve just now: {reasons}"),
+            )
+            .fix("pulls are retried; if it lasts, log in or name a mirror in containerd_registries_mirrors"),
+            Problem::Denied => {
+                settings = &[setting::CONTAINERD_REGISTRY_AUTH, setting::CONTAINERD_REGISTRIES_MIRRORS];
+                Finding::error("registry-login-refused", nothing)
+                    .fix(format!(
+                        "give the right login for {} in containerd_registry_auth; or, if it needs none, check the images' names",
+                        failure.source.authority
+                    ))
+            }
+            Problem::Untrusted(_) => Finding::error("registry-untrusted", nothing)
+                .fix("put the registry's CA on the node, and name that file as the mirror's `ca`"),
+            Problem::NotFound | Problem::NoBuildFor(_) => {
+                let (severity, doubt) = match self.is_guess {
+                    true => (Severity::Warning, "; this release of kubeadm may want another tag"),
+                    false => (Severity::Error, ""),
+                };
+                Finding::new(
+                    severity,
+                    "image-unavailable",
+                    format!("{image} cannot be pulled: {reasons}{doubt}"),
+                )
+                .fix("copy the image to the mirror, or correct its version")
+            }
+            Problem::Away(_) | Problem::Unreachable(_) => {
+                let blocked = failure.elsewhere.and_then(|url| url.host_str()).unwrap_or("it");
+                Finding::error("registry-unreachable", nothing).fix(format!(
+                    "let the node reach {blocked}, set https_proxy, or name a mirror in containerd_registries_mirrors"
+                ))
+            }
+        };
+        Some(scope.blame(finding.host(seen.name()), settings))
+    }
+
+    /// On an image that can be pulled, as far as is known.
+    fn remark(&self) -> Option<Finding> {
+        if let Some(dead) = self.failures().find(|failure| *failure.problem != Problem::NotFound) {
+            let message = format!("pulls will wait for a mirror and then go elsewhere: {}", dead.describe());
+            return Some(
+                Finding::warning("mirror-unreachable", message)
+                    .fix("fix that mirror, or take it out of containerd_registries_mirrors"),
+            );
+        }
+        let (source, outcome) = self.sources.iter().zip(&self.outcomes).next_back()?;
+        (*outcome == Outcome::Untested && source.knows_credentials).then(|| {
+            let message = format!(
+                "untested: whether {} serves its images, though it answers",
+                source.show(&source.manifest)
+            );
+            Finding::note("probe-untested", message).fix("install curl on the host, if it has none")
+        })
+    }
+}
+
+impl Failure<'_> {
+    fn describe(&self) -> String {
+        let mut place = self.source.show(&self.source.manifest);
+        if let Some(url) = self.elsewhere {
+            place += &format!(" redirects to {}", self.source.show(url));
+        }
+        let which = if self.elsewhere.is_some() { ", which" } else { "" };
+        match self.problem {
+            Problem::NotFound => format!("{place}{which} does not have it"),
+            Problem::NoBuildFor(arch) => format!("{place}{which} has no build of it for {}", arch.name()),
+            Problem::Denied if self.source.has_login() && self.elsewhere.is_none() => {
+                format!("{place}: it refuses the login")
+            }
+            Problem::Denied => format!("{place}{which} wants a login"),
+            Problem::Untrusted(why) => format!("{place}: its certificate is not trusted ({why})"),
+            Problem::Busy { status, .. } => format!("{place}: it answers with status {status}"),
+            Problem::Away(why) | Problem::Unreachable(why) => format!("{place}: {why}"),
+        }
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::facts::{HostFacts, Standing, Survey};
 use crate::finding::{self, Finding, Severity};
-use crate::spec::{Host, Node, Spec};
+use crate::spec::{Host, Node, Setting, Spec};
 
 pub struct Scope<'a> {
     pub survey: &'a Survey,
@@ -26,6 +26,11 @@ pub struct Seen<'a> {
 impl<'a> Seen<'a> {
     pub fn name(&self) -> &'a str {
         &self.host.name
+    }
+
+    /// Of the interface that has the node's address.
+    pub fn mtu(&self) -> Option<u32> {
+        self.facts.mtus.get(self.node.interface.as_ref()?).copied()
     }
 
     pub fn is_new_node(&self) -> bool {
@@ -66,10 +71,16 @@ impl<'a> Scope<'a> {
         self.survey.live().is_none()
     }
 
+    /// Whether kubeadm is told to let this preflight check fail.
+    pub fn kubeadm_ignores(&self, check: &str) -> bool {
+        let ignored = &self.spec.ignore_preflight_errors;
+        ignored.iter().any(|each| each.eq_ignore_ascii_case(check) || each.eq_ignore_ascii_case("all"))
+    }
+
     /// Blames a cluster-wide setting.
-    pub fn blame(&self, finding: Finding, settings: &[&'static str]) -> Finding {
+    pub fn blame(&self, finding: Finding, settings: &[&Setting]) -> Finding {
         match settings.iter().find(|name| self.spec.is_set(name)).or(settings.first()) {
-            Some(setting) => finding.setting(setting).at(self.spec.place(setting)),
+            Some(&setting) => finding.setting(setting).at(self.spec.place(setting)),
             None => finding,
         }
     }

@@ -1,10 +1,12 @@
-//! What is installed or left over, and what `prepare` will mend.
+//! What is installed or left over, and what `prepare` will fix.
 
-use super::{Scope, Seen};
+use super::{APPLY_FIXES, Scope, Seen};
+use crate::edit::Edit;
 use crate::finding::Finding;
-use crate::spec::PodNetwork;
+use crate::render::{File, containerd, kubelet, system};
+use crate::spec::{Limits, PodNetwork, setting};
+use crate::text;
 
-const PREPARE: &str = "nothing to do: `prepare` sees to it";
 const OTHER_KUBERNETES: [&str; 7] = [
     "k3s",
     "k3s-agent",
@@ -21,20 +23,9 @@ pub(super) fn check(scope: &Scope, seen: Seen) -> Vec<Finding> {
     if !seen.host.is_node() {
         return findings;
     }
-    let swap_is_meant = seen.host.kubelet_config.get("failSwapOn") == Some(&false.into());
-    if (!facts.swap.is_empty() || facts.swap_at_boot) && !swap_is_meant {
-        findings.push(if seen.is_new {
-            Finding::note("swap-on", "swap is on, or comes on at boot; it will be turned off for good")
-                .fix(PREPARE)
-        } else if scope.survey.live().is_some_and(|live| live.ours) {
-            Finding::warning(
-                "swap-on",
-                "swap is on, or comes on at boot, and kubelet will not start again with it",
-            )
-            .fix("run `swapoff -a`, and take it out of /etc/fstab")
-        } else {
-            return findings;
-        });
+    findings.extend(swap(scope, seen));
+    if !seen.is_new && containerd::keeps_unit(scope.spec, facts.texts.get(containerd::UNIT)) {
+        findings.push(open_files(scope));
     }
     if seen.is_new {
         findings.extend(packages(seen));
@@ -43,11 +34,45 @@ pub(super) fn check(scope: &Scope, seen: Seen) -> Vec<Finding> {
         if facts.selinux_enforcing {
             findings.push(
                 Finding::note("selinux-enforcing", "SELinux is enforcing; it will be made permissive")
-                    .fix(PREPARE),
+                    .fix(APPLY_FIXES),
             );
         }
     }
     findings
+}
+
+fn open_files(scope: &Scope) -> Finding {
+    let (setting, limit) = (Limits::SETTINGS[0], scope.spec.runtime.limits.pod_open_files);
+    Finding::note(
+        "open-files-low",
+        format!("pods get systemd's soft limit of 1024 open files, and on new nodes {limit}"),
+    )
+    .fix(format!("set {setting} to {limit}; apply then restarts containerd, host by host"))
+    .setting(setting)
+    .edit(Edit::set(setting, limit))
+}
+
+fn swap(scope: &Scope, Seen { host, facts, is_new, .. }: Seen) -> Option<Finding> {
+    let has = |file: &File| facts.digests.contains_key(&file.path);
+    let units: Vec<&String> =
+        facts.swap_units.iter().filter(|unit| !has(&system::swap_off_in(unit))).collect();
+    if kubelet::runs_with_swap(scope.spec, host)
+        || (facts.swap.is_empty() && !facts.swap_at_boot && units.is_empty())
+    {
+        return None;
+    }
+    let by = if units.is_empty() { String::new() } else { format!(" by {}", text::list(units)) };
+    let state = format!("swap is on, or comes on at boot{by}");
+    if is_new {
+        return Some(
+            Finding::note("swap-on", format!("{state}; it will be turned off for good")).fix(APPLY_FIXES),
+        );
+    }
+    scope.survey.live().filter(|live| live.ours)?;
+    Some(
+        Finding::warning("swap-on", format!("{state}, and kubelet does not start with it"))
+            .fix("run apply, which turns it off"),
+    )
 }
 
 fn packages(Seen { facts, .. }: Seen) -> Vec<Finding> {
@@ -55,7 +80,7 @@ fn packages(Seen { facts, .. }: Seen) -> Vec<Finding> {
     if facts.package_lock {
         findings.push(
             Finding::note("package-lock-held", "another process holds dpkg's lock; the run will wait for it")
-                .fix(PREPARE),
+                .fix(APPLY_FIXES),
         );
     }
     findings.extend(facts.retired_repositories.iter().map(|file| {
@@ -84,7 +109,7 @@ fn runtime(Seen { facts, .. }: Seen) -> Option<Finding> {
         .fix("move Docker's containers elsewhere first if they must not be disturbed")
     } else if active("containerd") && !facts.cri {
         Finding::note("runtime-no-cri", "containerd runs but does not serve CRI; it will be reconfigured")
-            .fix(PREPARE)
+            .fix(APPLY_FIXES)
     } else {
         return None;
     })
@@ -102,7 +127,7 @@ fn pod_network(scope: &Scope, Seen { facts, .. }: Seen) -> Option<Finding> {
                 "kube_network_plugin is cni, and /etc/cni/net.d has no configuration",
             )
             .fix("put yours there, or choose calico or flannel; without one the node never becomes Ready");
-            return Some(scope.blame(finding, &["kube_network_plugin"]));
+            return Some(scope.blame(finding, &[setting::KUBE_NETWORK_PLUGIN]));
         }
         PodNetwork::Own | PodNetwork::Later(_) => return None,
     };

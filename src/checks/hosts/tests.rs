@@ -2,6 +2,8 @@
 
 mod facts;
 mod probes;
+mod registries;
+mod systems;
 
 use std::collections::BTreeMap;
 
@@ -12,10 +14,11 @@ use crate::spec::{self, Spec};
 
 /// What `host.sh` prints on a healthy Ubuntu machine, with `NAME` and `ADDRESS` to be filled in.
 const HEALTHY: &str = "\
-time_ms 1000000\nos_id ubuntu\nos_like debian\nos_version 24.04\nos_name Ubuntu 24.04.3 LTS\nhostname NAME
+time 1000.000000000\nos_id ubuntu\nos_like debian\nos_version 24.04\nos_name Ubuntu 24.04.3 LTS\nhostname NAME
 kernel 6.8.0-79-generic\nmachine x86_64\nmachine_id id-of-NAME\nproduct_uuid uuid-of-NAME\ncpus 2\nmemory_kb 4005000
 disk_free_kb 30000000\nflag systemd\nflag cgroup-v2\ncontroller cpu\ncontroller cpuset\ncontroller memory\ncontroller pids
-flag resolved\nnameserver 127.0.0.53\ncapability br_netfilter\ncapability overlay\ncapability vxlan\ncapability ipip
+resolver /etc/resolv.conf\t127.0.0.53\nresolver /run/systemd/resolve/resolv.conf\t192.0.2.1\nactive systemd-resolved
+capability br_netfilter\ncapability overlay\ncapability vxlan\ncapability ipip
 address ens3 ADDRESS/24\nlink ens3 1500\nmac mac-of-NAME\ndefault_route default via 192.0.2.1 dev ens3
 listening tcp 0.0.0.0:22 users:((\"sshd\",pid=1,fd=3))\ncommand conntrack\ncommand iptables\n";
 
@@ -61,6 +64,8 @@ impl World {
             ca_pem,
             ours: false,
             record: None,
+            pod_network: Vec::new(),
+            cipher: None,
             config: serde_json::json!({"controlPlaneEndpoint": endpoint}),
             config_maps: BTreeMap::new(),
             nodes,

@@ -3,11 +3,12 @@
 use super::{Scope, Seen};
 use crate::edit::{self, Edit};
 use crate::finding::Finding;
-use crate::spec::{EndpointMode, ServiceLb, Spec};
+use crate::spec::{EndpointMode, ServiceLb, Setting, Spec, setting};
 use crate::text;
 
-pub(super) const VIP_SETTINGS: &[&str] = &["kube_vip_address", "loadbalancer_apiserver"];
-pub(super) const POOL_SETTINGS: &[&str] = &["metallb_config", "kubernetes_loadbalancer_addresses"];
+pub(super) const VIP_SETTINGS: &[&Setting] = &[setting::KUBE_VIP_ADDRESS, setting::LOADBALANCER_ADDRESS];
+pub(super) const POOL_SETTINGS: &[&Setting] =
+    &[setting::METALLB_CONFIG, setting::KUBERNETES_LOADBALANCER_ADDRESSES];
 
 /// With BGP an address need not be on anybody's link.
 pub(super) fn vip_is_routed(spec: &Spec) -> bool {
@@ -52,14 +53,14 @@ fn missing_interface(Seen { host, node, .. }: Seen, named: &str) -> Finding {
         "vip-interface-missing",
         format!("the VIP is to be raised on {named}, which the host does not have"),
     )
-    .setting("kube_vip_interface")
-    .at(host.place_of("kube_vip_interface"));
+    .setting(setting::KUBE_VIP_INTERFACE)
+    .at(host.place_of(setting::KUBE_VIP_INTERFACE));
     match &node.interface {
         Some(own) => finding
             .fix(format!("set kube_vip_interface to {own} for this host, or leave it unset to have it found"))
             .edit(Edit::SetVar {
                 scope: edit::Scope::Host(host.name.clone()),
-                name: "kube_vip_interface".into(),
+                name: setting::KUBE_VIP_INTERFACE.name.into(),
                 value: own.as_str().into(),
             }),
         None => finding.fix("correct kube_vip_interface, or leave it unset to have it found"),

@@ -3,7 +3,10 @@
 use std::fmt;
 use std::net::IpAddr;
 
-use super::manifest::{self, Manifest};
+use base64::Engine;
+
+use super::Response;
+use super::curl::{self, Curl};
 use super::tls::{self, Certificate};
 use crate::ssh::{Error, Link, script};
 
@@ -27,13 +30,19 @@ pub enum Question {
         size: u32,
     },
     Tls(String, u16),
-    /// Sends a whole plain-text request, which may hold a login, and reads the status.
+    /// Sends a whole plain-text request, which may hold a login, and reads the response.
     Http {
         host: String,
         port: u16,
         request: String,
     },
-    Manifest(Box<Manifest>),
+    /// The same for a `CONNECT` to a proxy, whose response has no end.
+    Tunnel {
+        host: String,
+        port: u16,
+        request: String,
+    },
+    Curl(Box<Curl>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,11 +51,11 @@ pub enum Answer {
     Addresses(Vec<IpAddr>),
     /// The server's certificate, unless it speaks only TLS 1.3, which hides it.
     Tls(Option<Certificate>),
-    Status(u16),
+    Response(Response),
+    /// The status with which a proxy answered a `CONNECT`.
+    Tunnel(u16),
     /// Why the server's certificate is not accepted.
     Untrusted(String),
-    /// A registry refuses the login, or wants one and got none.
-    LoginRefused,
     NoSuchName,
     Refused,
     TimedOut,
@@ -59,15 +68,23 @@ pub enum Answer {
 }
 
 impl Answer {
-    fn parse(said: &str) -> Self {
+    /// `received` is what the probe has passed on in `data` lines.
+    fn parse(said: &str, received: &[u8]) -> Self {
         let (word, rest) = said.split_once(' ').unwrap_or((said, ""));
         match word {
             "fine" => Self::Fine,
-            "connected" => Self::Stalled,
+            "connected" | "data" => Self::Stalled,
             "garbled" => Self::Garbled,
             "no-such-name" => Self::NoSuchName,
             "untrusted" => Self::Untrusted(crate::text::inert(rest)),
-            "login-refused" => Self::LoginRefused,
+            "response" => Response::parse(received).map_or(Self::Garbled, Self::Response),
+            // curl's releases word a refused tunnel differently, but all name the method and the status.
+            "curl-failed" => {
+                match rest.split(' ').find_map(|word| word.parse().ok().filter(|_| word.len() == 3)) {
+                    Some(status) if rest.contains("CONNECT") => Self::Tunnel(status),
+                    _ => Self::Failed(without_duration(&crate::text::inert(rest))),
+                }
+            }
             "addresses" => {
                 let mut addresses: Vec<IpAddr> =
                     rest.split(' ').filter_map(|word| word.parse().ok()).collect();
@@ -76,11 +93,19 @@ impl Answer {
                 Self::Addresses(addresses)
             }
             "tls" => Self::Tls(hex::decode(rest).ok().and_then(|bytes| Certificate::in_handshake(&bytes))),
-            "status" => rest.parse().map_or(Self::Garbled, Self::Status),
+            "tunnel" => rest.parse().map_or(Self::Garbled, Self::Tunnel),
             _ if rest == "Connection refused" => Self::Refused,
             _ if rest == "Connection timed out" => Self::TimedOut,
             _ => Self::Failed(crate::text::inert(rest).to_lowercase()),
         }
+    }
+}
+
+/// curl says how long it tried, which would make one cause read differently on every host.
+fn without_duration(said: &str) -> String {
+    match said.split_once(" after ").and_then(|(before, after)| Some((before, after.split_once(" ms")?.1))) {
+        Some((before, after)) => format!("{before}{after}").to_lowercase(),
+        None => said.to_lowercase(),
     }
 }
 
@@ -91,9 +116,9 @@ impl fmt::Display for Answer {
             Self::Addresses(addresses) => {
                 f.write_str(&crate::text::list(addresses.iter().map(IpAddr::to_string)))
             }
-            Self::Status(status) => write!(f, "it answers with status {status}"),
+            Self::Response(response) => write!(f, "it answers with status {}", response.status),
+            Self::Tunnel(status) => write!(f, "the proxy answers with status {status}"),
             Self::Untrusted(why) => write!(f, "its certificate is not trusted ({why})"),
-            Self::LoginRefused => f.write_str("it refuses the login"),
             Self::NoSuchName => f.write_str("the name does not resolve"),
             Self::Refused => f.write_str("connection refused"),
             Self::TimedOut => f.write_str("timed out"),
@@ -121,7 +146,8 @@ impl Question {
                 words("tls", host, port, hello)
             }
             Self::Http { host, port, request } => words("http", host, port, request.clone()),
-            Self::Manifest(manifest) => words("manifest", &manifest.url, &0, manifest.settings()),
+            Self::Tunnel { host, port, request } => words("tunnel", host, port, request.clone()),
+            Self::Curl(curl) => words("curl", &"", &0, curl.settings()),
         }
     }
 }
@@ -132,7 +158,7 @@ pub async fn ask(link: &Link, questions: &[Question]) -> Result<Vec<Answer>, Err
     const AT_ONCE: usize = 128;
     let mut answers = Vec::with_capacity(questions.len());
     for some in questions.chunks(AT_ONCE) {
-        let script = script!("ask.sh").using(manifest::SHELL).arg(PATIENCE_SECONDS);
+        let script = script!("ask.sh").using(curl::SHELL).arg(link.timeouts().seconds(PATIENCE_SECONDS));
         let script = script.args(some.iter().flat_map(Question::words));
         answers.extend(read_answers(&link.run(script).await?.stdout, some.len()));
     }
@@ -141,18 +167,36 @@ pub async fn ask(link: &Link, questions: &[Question]) -> Result<Vec<Answer>, Err
 
 /// A question's last line counts, and one with no line ran out of time.
 fn read_answers(output: &str, count: usize) -> Vec<Answer> {
-    let mut answers = vec![Answer::TimedOut; count];
+    let mut answers = vec![(Answer::TimedOut, Vec::new()); count];
     for (number, said) in output.lines().filter_map(|line| line.split_once(' ')) {
-        if let Some(slot) = number.parse().ok().and_then(|number: usize| answers.get_mut(number)) {
-            *slot = Answer::parse(said);
+        if let Some((answer, received)) =
+            number.parse().ok().and_then(|number: usize| answers.get_mut(number))
+        {
+            if let Some(data) = said.strip_prefix("data ") {
+                received.extend(base64::engine::general_purpose::STANDARD.decode(data).unwrap_or_default());
+            }
+            *answer = Answer::parse(said, received);
         }
     }
-    answers
+    answers.into_iter().map(|(answer, _)| answer).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_response_is_put_together_from_its_own_lines_and_curls_complaints_are_understood() {
+        let [first, second] = ["HTTP/1.1 204 ", "OK\r\n\r\n"].map(crate::render::base64);
+        let output = format!(
+            "0 data {first}\n1 curl-failed CONNECT tunnel failed, response 407\n0 data {second}\n0 response\n\
+             2 curl-failed Received HTTP code 403 from proxy after CONNECT\n\
+             3 curl-failed Failed to connect to a port 443 after 12 ms: Connection refused"
+        );
+        let response = Answer::Response(Response { status: 204, ..Response::default() });
+        let refused = Answer::Failed("failed to connect to a port 443: connection refused".into());
+        assert_eq!(read_answers(&output, 4), [response, Answer::Tunnel(407), Answer::Tunnel(403), refused]);
+    }
 
     #[test]
     fn silence_before_and_after_connecting_are_told_apart() {

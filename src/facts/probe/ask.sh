@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # ask.sh PATIENCE [KIND HOST PORT PAYLOAD]...
-# Runs all probes at once, with nothing but bash, coreutils and iproute2; only a manifest needs curl.
+# Runs all probes at once, with nothing but bash, coreutils and iproute2; only the kind `curl` needs more.
 # Each prints `NUMBER ANSWER`.
 patience=$1
 shift
@@ -61,7 +61,8 @@ probe_udp() {
     say fine
 }
 
-hex() { head -c "$1" <&3 | od -An -v -tx1 | tr -d ' \n'; }
+# Not `head`, which in uutils may read ahead, and so swallow the next record.
+hex() { dd bs=1 count="$1" status=none <&3 | od -An -v -tx1 | tr -d ' \n'; }
 
 # Reads handshake records until the server's certificate, which follows its hello, is likely whole.
 probe_tls() {
@@ -80,12 +81,25 @@ probe_tls() {
     if [[ $header == 1[56]03* ]]; then say "tls $messages"; else say garbled; fi
 }
 
+# Passes on the start of its input, in lines short enough that those of other probes cannot come between.
+say_data() {
+    local line
+    head -c 262144 | base64 -w 900 | while read -r line; do say "data $line"; done
+}
+
 probe_http() {
+    connect tcp || return
+    printf '%s' "$payload" >&3
+    say_data <&3
+    say response
+}
+
+probe_tunnel() {
     local version status
     connect tcp || return
     printf '%s' "$payload" >&3
     read -r version status _ <&3
-    if [[ $version == HTTP/* ]]; then say "status ${status%$'\r'}"; else say garbled; fi
+    if [[ $version == HTTP/* ]]; then say "tunnel ${status%$'\r'}"; else say garbled; fi
 }
 
 run_probe() {
@@ -99,7 +113,8 @@ run_probe() {
             udp) probe_udp ;;
             tls) probe_tls ;;
             http) probe_http ;;
-            manifest) probe_manifest ;;
+            tunnel) probe_tunnel ;;
+            curl) probe_curl ;;
         esac 2>&1 >&4 | reasons
     } 4>&1
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
-use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -60,8 +59,8 @@ impl Listener {
     pub async fn start(link: &Link, address: IpAddr, ports: &BTreeSet<Port>) -> Option<Self> {
         let sockets =
             ports.iter().flat_map(|port| [port.to_string(), SocketAddr::new(address, port.1).to_string()]);
-        let script =
-            script!("listen.sh").arg(LONGEST_LIFE_SECONDS).args(sockets).deadline(LONGEST_LIFE_SECONDS + 10);
+        let life = link.timeouts().seconds(LONGEST_LIFE_SECONDS);
+        let script = script!("listen.sh").arg(life).args(sockets);
         let (lines, said) = watch::channel(BTreeSet::new());
         let task = tokio::spawn({
             let link = link.clone();
@@ -76,7 +75,7 @@ impl Listener {
         let announcement =
             |lines: &BTreeSet<String>| lines.iter().find(|line| line.starts_with("listening ")).cloned();
         let announced = listener.said.wait_for(|lines| announcement(lines).is_some());
-        let line = announcement(&*timeout(Duration::from_secs(30), announced).await.ok()?.ok()?)?;
+        let line = announcement(&*timeout(link.timeouts().duration(30), announced).await.ok()?.ok()?)?;
         let words: Vec<&str> = line.split_whitespace().collect();
         listener.process = words.get(1)?.parse().ok().filter(|process| *process > 1)?;
         listener.open =
@@ -88,7 +87,7 @@ impl Listener {
     pub async fn heard(&self, token: &str) -> Heard {
         let (large, mut said) = (format!("large {token}"), self.said.clone());
         if matches!(
-            timeout(Duration::from_secs(2), said.wait_for(|lines| lines.contains(&large))).await,
+            timeout(self.link.timeouts().duration(2), said.wait_for(|lines| lines.contains(&large))).await,
             Ok(Ok(_))
         ) {
             Heard::Large
@@ -107,7 +106,7 @@ impl Listener {
         }
         let stopped = self.link.run(Script::new("stop-listening", "kill \"$1\"").arg(self.process)).await;
         stopped.is_ok_and(|output| output.ok())
-            && timeout(Duration::from_secs(10), &mut self.task).await.is_ok()
+            && timeout(self.link.timeouts().duration(10), &mut self.task).await.is_ok()
     }
 }
 

@@ -28,7 +28,7 @@ while (($#)); do
 done
 
 # A listener that could not bind has ended by now, or is missing from the list.
-for _ in {1..100}; do
+for ((tries = $(scaled 100); tries > 0; tries--)); do
     bound=$(ss -Hlntup) open=() waiting=0
     for i in "${!listeners[@]}"; do
         if [[ $bound == *"pid=${listeners[i]},"* ]]; then

@@ -13,6 +13,7 @@ use minijinja::{Error, ErrorKind, Value};
 use super::{Asker, Failure, Outcome, convert, engine, reach_of_name, resolve};
 use crate::finding::{Finding, Place};
 use crate::inventory::fault::quoted;
+use crate::inventory::masking::{names_a_secret, secret_start};
 use crate::inventory::model::{ALL, HostId, Inventory, Layer, Reach};
 use crate::inventory::node::{Kind, Name, Node, is_template};
 use crate::inventory::{hostnames, limits};
@@ -39,6 +40,15 @@ struct Trace {
     failed: Option<Failure>,
 }
 
+/// Jinja's errors quote the template, which may be a password that happens to hold braces.
+fn may_quote_secret(error: &Error, template: &str, has_secret_name: bool) -> bool {
+    let has_login = template.contains("://") && template.contains('@');
+    let is_reference = template.starts_with("{{ ")
+        && template.ends_with(" }}")
+        && (error.kind() == ErrorKind::UndefinedError || template.starts_with("{{ lookup("));
+    (has_secret_name || has_login || secret_start(template).is_some()) && !is_reference
+}
+
 impl Context {
     pub(super) fn new(inventory: &Inventory, askers: &[Asker], me: Asker, reach: Reach) -> Arc<Self> {
         let askers = askers.iter().chain([&me]).cloned().collect();
@@ -56,7 +66,7 @@ impl Context {
 
     /// `layer` is `None` for a default.
     pub(super) fn outcome(self: &Arc<Self>, node: &Node, layer: Option<&Layer>) -> Outcome {
-        let value = self.value(node, layer);
+        let value = self.value(node, layer, names_a_secret(&self.me.name, ""));
         if layer.is_some_and(|layer| layer.encrypted) {
             let evaluated = value.as_ref().ok().filter(|_| node.has_template());
             let seen =
@@ -68,10 +78,11 @@ impl Context {
         Outcome { value, reach: trace.reach, secret: trace.secret }
     }
 
-    fn value(self: &Arc<Self>, node: &Node, layer: Option<&Layer>) -> Result<Value, Failure> {
+    /// `secret` says that the variable, or a key on the way to this node, has a secret's name.
+    fn value(self: &Arc<Self>, node: &Node, layer: Option<&Layer>, secret: bool) -> Result<Value, Failure> {
         let place = || layer.and_then(|layer| layer.place(node.line));
         Ok(match &node.kind {
-            Kind::Text(text) if is_template(text) => self.render(text, place())?,
+            Kind::Text(text) if is_template(text) => self.render(text, place(), secret)?,
             Kind::Vault(ciphertext) => {
                 self.trace().secret = true;
                 let opened = self.inventory.model.keyring.open(ciphertext, node.line);
@@ -79,11 +90,15 @@ impl Context {
                     &opened.map_err(|fault| Failure::of(fault, &self.me.name, self.me.place.clone()))?.text,
                 )
             }
-            Kind::List(items) => {
-                items.iter().map(|item| self.value(item, layer)).collect::<Result<Vec<_>, _>>()?.into()
-            }
+            Kind::List(items) => items
+                .iter()
+                .map(|item| self.value(item, layer, secret))
+                .collect::<Result<Vec<_>, _>>()?
+                .into(),
             Kind::Map(map) => {
-                let pairs = map.iter().map(|(key, entry)| Ok((key, self.value(&entry.node, layer)?)));
+                let pairs = map.iter().map(|(key, entry)| {
+                    Ok((key, self.value(&entry.node, layer, secret || names_a_secret(key, ""))?))
+                });
                 Value::from_pairs(pairs.collect::<Result<Vec<_>, _>>()?)
             }
             _ => convert::from_json(&node.to_json()),
@@ -92,7 +107,7 @@ impl Context {
 
     /// minijinja does not tell what a failed template cost, so each gets more steps by degrees, and
     /// the inventory is charged for what was granted.
-    fn render(self: &Arc<Self>, text: &str, place: Option<Place>) -> Result<Value, Failure> {
+    fn render(self: &Arc<Self>, text: &str, place: Option<Place>, secret: bool) -> Result<Value, Failure> {
         let too_large = |what, limit| Failure::too_large(&self.me.name, place.clone(), what, limit);
         if text.len() > limits::TEMPLATE_BYTES {
             return Err(too_large("the template has too many bytes", limits::TEMPLATE_BYTES));
@@ -122,14 +137,16 @@ impl Context {
                     return Err(too_large("the result has too many bytes", limits::TEMPLATE_BYTES));
                 }
                 Err(error) if error.kind() == ErrorKind::OutOfFuel => {}
-                Err(error) => return Err(self.explain(&error, place)),
+                Err(error) => {
+                    return Err(self.explain(&error, place, may_quote_secret(&error, text, secret)));
+                }
             }
         }
         Err(too_large("the template takes too many steps", limits::TEMPLATE_STEPS as usize))
     }
 
     /// The first failure is the one to report, not that of each variable that depends on it.
-    fn explain(&self, error: &Error, place: Option<Place>) -> Failure {
+    fn explain(&self, error: &Error, place: Option<Place>, hide_detail: bool) -> Failure {
         if let Some(first) = std::iter::successors(error.source(), |error| (*error).source())
             .find_map(|error| error.downcast_ref::<Failure>())
         {
@@ -145,6 +162,9 @@ impl Context {
             return first.clone();
         }
         let fix = match is_undefined {
+            _ if hide_detail => {
+                "if the braces are part of a password, write `!unsafe` before it in a YAML file"
+            }
             true if why.contains("play_hosts") || why.contains("ansible_play_batch") => {
                 "there is no play here; name the group that is meant, as in groups['kube_control_plane']"
             }
@@ -156,6 +176,7 @@ impl Context {
             true => "set what is missing, or give it a `| default(...)`",
             false => "mend the template, or write the value out",
         };
+        let why = if hide_detail { error.kind().to_string() } else { why };
         let message = format!("the template in {} cannot be evaluated: {why}", quoted(&self.me.name));
         Failure {
             is_undefined,

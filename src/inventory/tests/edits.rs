@@ -2,7 +2,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{summary, value};
+use super::{set_cluster, summary, value};
 use crate::edit::{Edit, Scope};
 use crate::inventory::Workspace;
 
@@ -55,7 +55,7 @@ fn yaml(before: &str, edit: Edit, after: &str) {
 
 #[track_caller]
 fn vars(before: &str, value: Value, after: &str) {
-    assert_edit(&[("hosts.ini", "a\n")], "group_vars/all.yml", before, Edit::set("x", value), after);
+    assert_edit(&[("hosts.ini", "a\n")], "group_vars/all.yml", before, set_cluster("x", value), after);
 }
 
 #[test]
@@ -121,8 +121,8 @@ fn ini_values_keep_their_type_and_their_comments() {
     ini("a x='1' # c", set_host("a", "y", json!("1.30")), "a x='1' y=\"'1.30'\" # c");
     ini("a x=1 y=2 x=3\n", unset(Scope::Host("a".into()), "x"), "a y=2\n");
     ini("a:22 y=2\n", unset(Scope::Host("a".into()), "ansible_port"), "a y=2\n");
-    ini("a\n[all:vars]\nx = 1  # c\n", Edit::set("x", "b"), "a\n[all:vars]\nx = \"b\"  # c\n");
-    ini("a\n", Edit::set("x", json!({"k": [true]})), "a\n\n[all:vars]\nx={'k': [True]}\n");
+    ini("a\n[all:vars]\nx = 1  # c\n", set_cluster("x", "b"), "a\n[all:vars]\nx = \"b\"  # c\n");
+    ini("a\n", set_cluster("x", json!({"k": [true]})), "a\n\n[all:vars]\nx={'k': [True]}\n");
 }
 
 #[test]
@@ -177,7 +177,7 @@ fn a_host_with_an_alias_gets_a_merge() {
 fn an_edit_that_would_change_anything_else_is_refused_with_all_before_it() {
     let mut workspace =
         Workspace::from_texts(&[("hosts.yml", "all:\n  hosts:\n    a: &c {x: 1}\n    b: *c\n")]);
-    let refusal = workspace.apply(&[Edit::set("y", 1), set_host("a", "x", json!(2))]).unwrap_err();
+    let refusal = workspace.apply(&[set_cluster("y", 1), set_host("a", "x", json!(2))]).unwrap_err();
     assert_eq!(summary(&refusal), "edit-refused hosts.yml:3");
     assert!(refusal.message.contains("`x` of `b`"), "{}", refusal.message);
     assert!(!workspace.is_dirty());
@@ -195,7 +195,7 @@ fn impossible_edits_are_refused() {
         rename("a", "n[1:2]"),
         remove("nobody"),
         leave("a", "p"),
-        Edit::set("bad name", 1),
+        set_cluster("bad name", 1),
         Edit::AddChildGroup { parent: "w".into(), child: "p".into() },
     ] {
         assert_eq!(workspace.apply(std::slice::from_ref(&edit)).unwrap_err().id, "edit-refused", "{edit:?}");
@@ -211,7 +211,7 @@ fn a_cluster_wide_edit_goes_where_the_value_wins_and_spares_exceptions() {
         ("group_vars/all/aws.yml", "# none\n"),
         ("group_vars/k8s_cluster/k8s-cluster.yml", "x: old\n"),
     ]);
-    workspace.apply(&[Edit::set("x", "new"), Edit::set("y", 1)]).unwrap();
+    workspace.apply(&[set_cluster("x", "new"), set_cluster("y", 1)]).unwrap();
     assert_eq!(workspace.text(Path::new("group_vars/all/all.yml")), Some("x: weak\ny: 1\n"));
     assert_eq!(workspace.text(Path::new("group_vars/k8s_cluster/k8s-cluster.yml")), Some("x: new\n"));
     assert_eq!(workspace.dirty_files().len(), 2);
@@ -223,20 +223,23 @@ fn a_cluster_wide_edit_goes_where_the_value_wins_and_spares_exceptions() {
 
 #[test]
 fn a_value_that_every_host_repeats_is_cluster_wide() {
-    ini("a u=x\nb u=x\nc u=other\n", Edit::set("u", "y"), "a u=y\nb u=y\nc u=other\n");
+    ini("a u=x\nb u=x\nc u=other\n", set_cluster("u", "y"), "a u=y\nb u=y\nc u=other\n");
 }
 
 #[test]
 fn viyas_settings_go_in_its_own_file() {
     let hosts = [("inventory", "[k8s_control_plane]\n192.0.2.1\n")];
-    assert_edit(&hosts, "ansible-vars.yaml", "a : 1\n", Edit::set("x", 2), "a : 1\nx: 2\n");
+    assert_edit(&hosts, "ansible-vars.yaml", "a : 1\n", set_cluster("x", 2), "a : 1\nx: 2\n");
 }
 
 #[test]
 fn a_first_install_can_be_built_from_nothing() {
     let mut workspace = Workspace::new_empty(".");
-    let edits =
-        [Edit::set("x", 1), add_host("cp1", &["kube_control_plane", "etcd"]), add_host("w1", &["kube_node"])];
+    let edits = [
+        set_cluster("x", 1),
+        add_host("cp1", &["kube_control_plane", "etcd"]),
+        add_host("w1", &["kube_node"]),
+    ];
     workspace.apply(&edits).unwrap();
     let inventory = workspace.inventory().unwrap();
     assert_eq!(inventory.group_hosts("k8s_cluster"), ["cp1", "w1"]);

@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::json;
 
-use super::{open, value, write};
+use super::{open, set_cluster, value, write};
 use crate::edit::{Edit, Scope};
 use crate::inventory::{Workspace, discover, secret_start, vault};
 use crate::secret::{Secret, redact};
@@ -29,7 +29,7 @@ fn a_file_is_saved_in_the_encoding_that_it_came_in() {
         for text in ["[w]\r\na x=OLD # é", "w:\r  hosts:\r    a: {x: OLD} # é\r"] {
             write(&path, encode(text));
             let mut workspace = open(&path, &[]);
-            workspace.apply(&[Edit::set("x", "new")]).unwrap();
+            workspace.apply(&[set_cluster("x", "new")]).unwrap();
             workspace.save().unwrap();
             assert_eq!(fs::read(&path).unwrap(), encode(&text.replace("OLD", "new")));
         }
@@ -64,7 +64,7 @@ fn nothing_is_saved_if_any_file_changed_on_disk() {
     workspace.save().unwrap();
     let hosts = discover(folder.path()).unwrap();
     workspace
-        .apply(&[Edit::set("x", 1), Edit::AddHost { name: "a".into(), groups: vec![], vars: vec![] }])
+        .apply(&[set_cluster("x", 1), Edit::AddHost { name: "a".into(), groups: vec![], vars: vec![] }])
         .unwrap();
     write(&hosts, "all: # someone else's\n");
     assert_eq!(workspace.save().unwrap_err().id, "save-conflict");
@@ -125,8 +125,8 @@ fn edits_never_put_a_vaults_plain_text_on_disk() {
     write(&inline, format!("login:\n  user: '{{{{ token }}}}'\n  {INLINE}"));
     let mut workspace = open(&hosts, &[PASSWORD]);
     let login = json!({"user": "whole-file-plum", "password": "changed-damson", "port": 1});
-    workspace.apply(&[Edit::set("login", login), Edit::set("token", "changed-medlar")]).unwrap();
-    assert_eq!(workspace.apply(&[Edit::set("copy", "a:changed-medlar@b")]).unwrap_err().id, "edit-refused");
+    workspace.apply(&[set_cluster("login", login), set_cluster("token", "changed-medlar")]).unwrap();
+    assert_eq!(workspace.apply(&[set_cluster("copy", "a:changed-medlar@b")]).unwrap_err().id, "edit-refused");
     let diff = workspace.diff();
     workspace.save().unwrap();
     let stored = fs::read_to_string(&whole).unwrap() + &fs::read_to_string(&inline).unwrap();
@@ -146,7 +146,7 @@ fn edits_never_put_a_vaults_plain_text_on_disk() {
 #[test]
 fn a_diff_masks_passwords_that_were_never_asked_for() {
     let mut workspace = Workspace::from_texts(&[("hosts", "a ansible_ssh_pass=sloe\n[all:vars]\nx=1\n")]);
-    workspace.apply(&[Edit::set("x", 2)]).unwrap();
+    workspace.apply(&[set_cluster("x", 2)]).unwrap();
     assert!(workspace.diff().contains("+x=2") && !workspace.diff().contains("sloe"), "{}", workspace.diff());
 }
 

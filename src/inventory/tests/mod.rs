@@ -14,6 +14,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::{Inventory, Sources, Workspace};
+use crate::edit::{Edit, Scope};
 use crate::finding::Finding;
 use crate::secret::Secret;
 
@@ -23,6 +24,10 @@ fn read(texts: &[(&str, &str)]) -> Inventory {
 
 fn value(inventory: &Inventory, host: &str, name: &str) -> Value {
     inventory.var(host, name).unwrap_or_else(|| panic!("{name} is not set")).unwrap().value
+}
+
+fn set_cluster(name: &str, value: impl Into<Value>) -> Edit {
+    Edit::SetVar { scope: Scope::Cluster, name: name.into(), value: value.into() }
 }
 
 fn listing(workspace: &Workspace) -> Value {

@@ -1,6 +1,5 @@
 //! `KEELWRIGHT_TEST_ROUNDS` multiplies the number of seeds.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -73,11 +72,9 @@ fn first_difference(ours: &Value, theirs: &Value) -> Option<String> {
 /// Ansible takes a second to start, so each run reads several folders, some of them edited here first.
 /// Only the first shares its names with the second; the rest would otherwise hide one another's values.
 #[test]
+#[ignore = "needs Ansible: run tests/run"]
 fn generated_and_edited_inventories_mean_the_same_to_ansible() {
-    if !has_recent_ansible() {
-        return writeln!(std::io::stderr(), "skipped: ansible-core 2.19 or later is not on the PATH")
-            .unwrap();
-    }
+    assert!(has_recent_ansible(), "ansible-core 2.19 or later is not on the PATH");
     for seed in seeds(4) {
         let (mut random, root) = (Random(seed), tempfile::tempdir().unwrap());
         let mut sources = Sources {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde_json::json;
 
 use crate::engine::{Done, Failure, Progress, Step};
-use crate::phases::{ADDONS, Plan, Run, step};
+use crate::phases::{ADDONS, step};
+use crate::spec::setting;
+use crate::steps::{Plan, Run};
 
 /// What kubeadm's Corefile forwards to.
 const NODES_OWN: &str = "/etc/resolv.conf";
@@ -16,7 +18,7 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     let corefile = run.survey.live().and_then(|live| live.config_maps.get("coredns")?.get("Corefile"));
     // With no servers set, a Corefile that the operator has edited is theirs.
     let due = match corefile {
-        _ if servers.is_empty() && !run.spec().is_set("upstream_dns_servers") => false,
+        _ if servers.is_empty() && !run.spec().is_set(setting::UPSTREAM_DNS_SERVERS) => false,
         Some(corefile) => forwarding_to(corefile, &servers) != *corefile,
         None => !servers.is_empty(),
     };

@@ -10,12 +10,12 @@ use super::watch::{Expected, Watch};
 use crate::artifacts::{self, Cache, Manifest};
 use crate::engine::{Change, Done, Failure, Impact, Progress, Step};
 use crate::finding::Finding;
-use crate::kube;
-use crate::phases::wait::{self, Poll};
-use crate::phases::{ADDONS, Plan, Run, step};
-use crate::render::addons::{self, Addon, DIGEST_ANNOTATION, Key, Part};
+use crate::phases::{ADDONS, step};
+use crate::render::addons::{self, Addon, DIGEST_ANNOTATION, Key, Objects, Part};
 use crate::spec::Spec;
-use crate::text;
+use crate::steps::wait::{self, Poll};
+use crate::steps::{Plan, Run};
+use crate::{kube, text};
 
 /// An add-on as the spec has it, and as the cluster has it.
 pub struct Surveyed {
@@ -92,6 +92,14 @@ impl Surveyed {
         run.is_scale_out() && (self.standing.is_installed() || self.part == Part::ServiceLb)
     }
 
+    /// None where a join leaves the cluster with another add-on than the inventory describes.
+    pub fn images(&self, run: &Run, kind: &str) -> Vec<String> {
+        let workloads = self.addon.objects.0.iter().filter(|object| object["kind"] == kind);
+        let workloads = Objects(workloads.cloned().collect());
+        let will_run = !self.is_left_alone(run) || self.standing.outdated(&workloads).is_empty();
+        if will_run { workloads.images() } else { Vec::new() }
+    }
+
     pub fn unverified(&self, run: &Run) -> Option<Unverified> {
         let objects = || self.addon.objects.0.iter().chain(&self.addon.configuration.0);
         let digests: String =
@@ -103,7 +111,7 @@ impl Surveyed {
         (due && !self.is_left_alone(run)).then_some(Unverified { deployment, digest })
     }
 
-    pub fn plan(self, watch: &Arc<Watch>, plan: &mut Plan) {
+    pub fn plan(&self, watch: &Arc<Watch>, plan: &mut Plan) {
         let run = &watch.run;
         let (name, node_step) = self.step_names();
         if self.standing.is_installed() || !self.is_left_alone(run) {
@@ -123,7 +131,7 @@ impl Surveyed {
         if step.changes.is_empty() && self.healthy {
             return plan.add(step);
         }
-        step = step.needs(step::INIT).needs(step::HAND_OVER).after_all(step::RECONFIGURE);
+        step = step.needs(step::INIT).needs(step::HAND_OVER).needs_all(step::RECONFIGURE);
         step = run.our_members().fold(step, |step, member| step.needs_on(member.name, step::IMAGES));
         if self.part == Part::ServiceLb {
             // Its pods need a network, and that step knows when the operator has yet to bring one.
@@ -216,7 +224,7 @@ impl Work {
             Ok(())
         };
         let what = format!("{} to take its pools", self.name);
-        let configured = wait::until(progress, &what, 120, || async {
+        let configured = wait::until(run, progress, &what, 120, || async {
             match attempt().await {
                 Ok(()) => Ok(Poll::Ready(())),
                 Err(kube::Error::Failed(said))

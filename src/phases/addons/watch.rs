@@ -7,16 +7,17 @@ use tokio::sync::Mutex;
 
 use crate::engine::{Failure, Progress};
 use crate::kube::Pod;
-use crate::phases::wait::pause;
-use crate::phases::{Run, pods};
 use crate::render::addons::{DIGEST_ANNOTATION, Objects, WORKLOAD_LABEL};
+use crate::steps::wait::{self, Stall, pause};
+use crate::steps::{Run, pods};
 use crate::text;
 
 const POLL: Duration = Duration::from_secs(1);
-/// The longest that nothing may move, which is mostly the time to pull an image.
-const STALL: Duration = Duration::from_secs(300);
 /// A pod without a readiness probe counts as ready in the moment before it crashes.
 const SETTLE: Duration = Duration::from_secs(4);
+/// Most pods are Ready by then, and a closer look costs several calls a pod.
+const FIRST_LOOK: Duration = Duration::from_secs(4);
+const LOOK_EVERY: Duration = Duration::from_secs(3);
 const LOG_LINES: usize = 12;
 
 /// One pod that has to run.
@@ -110,15 +111,12 @@ impl Watch {
     }
 
     pub async fn until_running(&self, expected: &[Expected], progress: &Progress) -> Result<(), Failure> {
-        let (mut since, mut moved, mut fewest) = (Instant::now(), Instant::now(), usize::MAX);
-        let mut ready_at = None;
+        let (mut since, mut stall) = (Instant::now(), Stall::new(&self.run, pods::STALL_SECONDS));
+        let (mut ready_at, mut next_look) = (None, since + FIRST_LOOK);
         loop {
             let pods = self.pods(since).await?;
             since = Instant::now();
             let awaited: Vec<&Expected> = expected.iter().filter(|each| !each.is_met(&pods)).collect();
-            for pod in pods.iter().filter(|pod| awaited.iter().any(|each| each.matches(pod))) {
-                pods::check(&self.run, pod).await?;
-            }
             let Some(first) = awaited.first() else {
                 let settled = expected.iter().all(|each| each.node.is_some());
                 if settled || ready_at.get_or_insert(since).elapsed() >= SETTLE {
@@ -128,18 +126,31 @@ impl Watch {
                 continue;
             };
             ready_at = None;
-            if awaited.len() < fewest {
-                (fewest, moved) = (awaited.len(), since);
-                progress
-                    .doing(format!("waiting for {}", text::list(awaited.iter().map(ToString::to_string))));
-            } else if moved.elapsed() > STALL {
-                return Err(self.stalled(first, &pods).await);
+            let what = text::list(awaited.iter().map(ToString::to_string));
+            if stall.reach(&what) {
+                progress.doing(format!("waiting for {what}"));
+            }
+            if since >= next_look {
+                let mut stages = Vec::new();
+                for pod in pods.iter().filter(|pod| awaited.iter().any(|each| each.matches(pod))) {
+                    let stage = pods::examine(&self.run, pod).await?;
+                    if stall.reach(&stage) {
+                        progress.doing(stage.clone());
+                    }
+                    stages.push(stage);
+                }
+                if let Err(time_out) =
+                    stall.check(&what, stages.first().map_or("it has no pod", String::as_str))
+                {
+                    return Err(self.with_evidence(time_out, first, &pods).await);
+                }
+                next_look = Instant::now() + LOOK_EVERY;
             }
             pause(progress, POLL).await?;
         }
     }
 
-    async fn stalled(&self, expected: &Expected, pods: &[Pod]) -> Failure {
+    async fn with_evidence(&self, time_out: Failure, expected: &Expected, pods: &[Pod]) -> Failure {
         let pod = pods.iter().find(|pod| expected.matches(pod));
         let about = pod.map_or(&expected.workload, |pod| &pod.metadata.name);
         let mut evidence = pods::events(&self.run, about).await;
@@ -149,9 +160,6 @@ impl Watch {
         {
             evidence.extend(text::tail(&pods::log(&self.run, pod, container).await, LOG_LINES));
         }
-        Failure::new(format!("{expected} has not become ready in {} s", STALL.as_secs()))
-            .id("addon-not-ready")
-            .fix("mend what its events and log show, then apply again")
-            .evidence(evidence)
+        wait::advise(time_out, "fix what its events and log show").id("addon-not-ready").evidence(evidence)
     }
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::engine::{Done, Step};
-use crate::phases::run::Target;
-use crate::phases::{ENDPOINT, Plan, Run, step};
+use crate::phases::{ENDPOINT, step};
 use crate::ssh::script;
+use crate::steps::{Plan, Run, Target};
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     // A line is never taken away here: a running node may depend on it.

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use crate::engine::{Change, Done, Failure, Impact, Progress, Step};
-use crate::phases::files::Delta;
-use crate::phases::run::{Target, explained};
-use crate::phases::wait::{self, Poll};
-use crate::phases::{ENDPOINT, Plan, Run, step};
+use crate::phases::{ENDPOINT, reconfigure, step};
 use crate::render::File;
 use crate::render::kube_vip::{self as render, Credentials, PATH, Placement};
-use crate::ssh::{Script, script};
+use crate::ssh::Script;
+use crate::steps::files::Delta;
+use crate::steps::rollout::{ChangeKind, HostChange, Rollout};
+use crate::steps::wait::{self, Poll};
+use crate::steps::{Plan, Run, Target};
 use crate::text;
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
@@ -22,30 +23,38 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
             plan_newcomer(run, &target, plan);
         }
     }
-    let mut previous = None;
-    for target in run.our_members().filter(|target| target.node.roles.control_plane) {
-        let held = target.facts.digests.get(PATH);
-        let is = |credentials| held == Some(&manifest(run, &target, credentials).sha256());
+    let mut members: Vec<Target> =
+        run.our_members().filter(|target| target.node.roles.control_plane).collect();
+    members.sort_by_key(|target| ChangeKind::KubeVip.unfinished(target.facts).is_none());
+    let mut rollout = Rollout::one_at_a_time();
+    for target in members {
+        let (held, pod) = (target.facts.digests.get(PATH), target.facts.static_pods.get("kube-vip"));
+        let wanted = manifest(run, &target, Credentials::Admin);
+        let is_current = match pod.filter(|pod| pod.is_edited()) {
+            Some(pod) => pod.known.contains(&wanted.content) && !run.scope.overwrite_edits,
+            None => held == Some(&wanted.sha256()) && ChangeKind::KubeVip.unfinished(target.facts).is_none(),
+        };
         let step = match (render::is_wanted(spec), held) {
-            (true, _) if is(Credentials::Admin) => continue,
-            (true, _) if is(Credentials::SuperAdmin) => {
+            (true, _) if is_current => continue,
+            (true, Some(held)) if *held == manifest(run, &target, Credentials::SuperAdmin).sha256() => {
                 plan.add(hand_over(run, &target));
                 continue;
             }
             (true, None) => start(run, &target, step::ENDPOINT_AFTER_JOIN).change("start kube-vip"),
             (true, Some(_)) => {
                 let restart = Change::new("restart kube-vip, which moves any address that it holds");
+                let restart = Change { diff: pod.map(|pod| pod.diff_to(&wanted.content)), ..restart };
                 start(run, &target, step::ENDPOINT_AFTER_JOIN).changes([restart.impact(Impact::Restart)])
             }
             (false, Some(_)) => stop(run, &target),
             (false, None) => continue,
         };
-        let before = previous.replace(target.name);
-        let step = before.into_iter().fold(step, |step, host| step.needs_on(host, step::ENDPOINT_AFTER_JOIN));
-        plan.add_for_member(
-            run,
-            step.needs(step::IMAGES).needs_all(step::HAND_OVER).after_all(step::RECONFIGURE),
-        );
+        let step = step
+            .changes(pod.and_then(|pod| reconfigure::discarded_edit("kube-vip", pod)))
+            .needs(step::IMAGES)
+            .needs_all(step::HAND_OVER)
+            .needs_all(step::RECONFIGURE);
+        plan.add_for_member(run, rollout.next(step));
     }
 }
 
@@ -83,44 +92,35 @@ fn manifest(run: &Run, target: &Target, credentials: Credentials) -> File {
 fn start(run: &Arc<Run>, target: &Target, name: &'static str) -> Step {
     let copy = crate::phases::foreign::kube_vip(&run.survey, target.node);
     let file = copy.unwrap_or_else(|| manifest(run, target, Credentials::Admin));
+    // On a new node, the facts are from before this run's own steps.
+    let files = match run.newcomers.contains(target.name) {
+        true => Delta { write: vec![file], remove: Vec::new() },
+        false => Delta::of(target.facts, vec![file]),
+    };
+    let change = HostChange::new(ChangeKind::KubeVip, target, files, []);
     let run = run.clone();
     Step::new(target.name, ENDPOINT, name).run(|progress| async move {
-        let target = run.target(&progress.id.host)?;
-        progress.doing("waiting for kube-vip to start");
-        let output =
-            target.link.run(script!("kube_vip.sh").args([&file.path, &file.content]).deadline(180)).await?;
-        if !output.ok() {
-            let last = text::tail(&output.stderr, 1)
-                .pop()
-                .unwrap_or_else(|| "kubelet has not started it".to_owned());
-            return Err(explained(&format!("kube-vip does not stay up: {last}"), &output.stderr));
-        }
-        if render::holds_api(run.spec()) {
-            vip_answers(&run, &target, &progress).await?;
-        }
+        change.carry_out(&run, &progress, |progress| vip_answers(&run, progress)).await?;
         Ok(Done::Changed("kube-vip runs".to_owned()))
     })
 }
 
 /// The address goes down with the pod that held it, until some pod has the lease again.
-async fn vip_answers(run: &Run, target: &Target<'_>, progress: &Progress) -> Result<(), Failure> {
-    let ask = [
-        "kubectl",
-        "--kubeconfig",
-        "/etc/kubernetes/admin.conf",
-        "get",
-        "--raw",
-        "/readyz",
-        "--request-timeout=2s",
-    ];
+async fn vip_answers(run: &Run, progress: Progress) -> Result<(), Failure> {
+    if !render::holds_api(run.spec()) {
+        return Ok(());
+    }
+    let target = run.target(&progress.id.host)?;
+    let timeout = format!("--request-timeout={}s", run.spec().timeouts.seconds(2));
+    let ask = ["kubectl", "--kubeconfig", "/etc/kubernetes/admin.conf", "get", "--raw", "/readyz", &timeout];
     let what = format!("{} to answer", run.layout().endpoint());
-    let answered = wait::until(progress, &what, 90, || async {
+    let answered = wait::until(run, &progress, &what, 90, || async {
         let output = target.link.run(Script::command(ask)).await?;
         Ok(if output.ok() { Poll::Ready(()) } else { Poll::Not(text::tail(&output.stderr, 1).concat()) })
     });
-    answered
-        .await
-        .map_err(|failure| failure.fix("read kube-vip's log, under /var/log/pods on the control planes"))
+    answered.await.map_err(|failure| {
+        wait::advise(failure, "read kube-vip's log, under /var/log/pods on the control planes")
+    })
 }
 
 fn stop(run: &Arc<Run>, target: &Target) -> Step {

@@ -6,17 +6,10 @@ mod kube_vip;
 
 use std::sync::Arc;
 
-use super::{Plan, Run};
-use crate::spec::EndpointMode;
+use crate::steps::{Plan, Run};
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     hosts_file::plan(run, plan);
     kube_vip::plan(run, plan);
-    if !run.is_ours() {
-        return;
-    }
-    match run.spec().endpoint.mode {
-        EndpointMode::Haproxy | EndpointMode::Localhost => haproxy::plan(run, plan),
-        EndpointMode::Direct | EndpointMode::External | EndpointMode::KubeVip => {}
-    }
+    haproxy::plan(run, plan, run.new_nodes().any(|target| target.node.roles.control_plane));
 }

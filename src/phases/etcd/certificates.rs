@@ -10,16 +10,16 @@ use crate::pki::{self, Flaw, Role, Wanted};
 use crate::spec::{Host, PodNetwork};
 use crate::text;
 
-/// What one host lacks.
+/// The certificates and keys that one host needs.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Lack {
+pub struct Needed {
     pub ca_cert: bool,
     pub ca_key: bool,
     pub missing: Vec<Wanted>,
     pub flawed: Vec<(Wanted, Flaw)>,
 }
 
-impl Lack {
+impl Needed {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -75,33 +75,33 @@ pub fn required(survey: &Survey) -> Vec<Wanted> {
 }
 
 /// `wanted` are this host's own certificates.
-pub fn lack(
+pub fn needed(
     host: &Host,
     facts: &HostFacts,
     wanted: &[Wanted],
     ca: Option<&str>,
     now: OffsetDateTime,
-) -> Lack {
+) -> Needed {
     let files = &facts.etcd_files;
     let has_ca = files.get(pki::CA_CERT).zip(ca).is_some_and(|(held, ca)| pki::same_certificates(held, ca));
-    let mut lack = Lack {
+    let mut needed = Needed {
         ca_cert: !has_ca,
         // A running member without the key may be so on purpose.
         ca_key: wanted.iter().any(|wanted| wanted.role == Role::Member)
             && facts.kube.etcd_data.is_none()
             && !(has_ca && files.contains_key(pki::CA_KEY)),
-        ..Lack::default()
+        ..Needed::default()
     };
     for wanted in wanted {
         let has_key = files.contains_key(&wanted.role.key_path(&host.name));
         let held = files.get(&wanted.role.cert_path(&host.name)).filter(|_| has_key);
         match held.map(|cert| pki::flaw(wanted, cert, ca.unwrap_or_default(), now)) {
-            None => lack.missing.push(wanted.clone()),
-            Some(Some(flaw)) => lack.flawed.push((wanted.clone(), flaw)),
+            None => needed.missing.push(wanted.clone()),
+            Some(Some(flaw)) => needed.flawed.push((wanted.clone(), flaw)),
             Some(None) => {}
         }
     }
-    lack
+    needed
 }
 
 /// The CA, key and certificate as (from, to), for each program on the host that has paths of its own for them.

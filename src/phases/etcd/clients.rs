@@ -5,29 +5,30 @@ use std::sync::Arc;
 
 use time::OffsetDateTime;
 
-use super::certificates::{self, Lack};
+use super::certificates::{self, Needed};
 use super::issuer::Issuer;
 use super::{CERTIFICATES, members};
 use crate::engine::{Change, Done, Failure, Impact, Progress, Step};
 use crate::finding::Finding;
-use crate::phases::run::Target;
-use crate::phases::{ETCD, Plan, Run, step};
+use crate::phases::{ETCD, step};
 use crate::pki::{self, Role};
 use crate::ssh::script;
+use crate::steps::rollout::Rollout;
+use crate::steps::{Plan, Run, Target};
 
 /// A certificate that is in use and has to be replaced, which is done one host at a time.
 pub struct Renewal {
     issuer: Arc<Issuer>,
-    lack: Lack,
+    needed: Needed,
 }
 
 impl Renewal {
     pub fn changes(&self) -> impl Iterator<Item = Change> {
-        self.lack.changes().into_iter().map(|change| change.impact(Impact::Restart))
+        self.needed.changes().into_iter().map(|change| change.impact(Impact::Restart))
     }
 
     pub async fn carry_out(&self, target: &Target<'_>, progress: &Progress) -> Result<(), Failure> {
-        self.issuer.supply(target.link, &self.lack, progress).await
+        self.issuer.supply(target.link, &self.needed, progress).await
     }
 }
 
@@ -63,9 +64,9 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) -> Result<BTreeMap<String, Renewal>
     let keepers = keepers.map(|target| (target.name.to_owned(), target.link.clone())).collect();
     let issuer = Arc::new(Issuer::new(keepers, ca.map(str::to_owned)));
 
-    let (mut of_members, mut previous) = (BTreeMap::new(), None);
+    let (mut of_members, mut rollout) = (BTreeMap::new(), Rollout::one_at_a_time());
     for target in &targets {
-        let mut lack = certificates::lack(
+        let mut needed = certificates::needed(
             target.host,
             target.facts,
             &required[target.name],
@@ -76,15 +77,15 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) -> Result<BTreeMap<String, Renewal>
         let is_member = !members::is_founding(survey) && members::holds_data(survey, target.name);
         let mut in_use = |role, used: bool| {
             let flawed: Vec<_> =
-                lack.flawed.extract_if(.., |(wanted, _)| used && wanted.role == role).collect();
+                needed.flawed.extract_if(.., |(wanted, _)| used && wanted.role == role).collect();
             (!flawed.is_empty())
-                .then(|| Renewal { issuer: issuer.clone(), lack: Lack { flawed, ..Lack::default() } })
+                .then(|| Renewal { issuer: issuer.clone(), needed: Needed { flawed, ..Needed::default() } })
         };
         of_members.extend(in_use(Role::Member, is_member).map(|renewal| (target.name.to_owned(), renewal)));
         let renewal = in_use(Role::Node, is_node);
 
-        let reissued = lack.to_issue().any(|wanted| wanted.role == Role::Node);
-        plan.add(supply(run, target, &issuer, lack));
+        let reissued = needed.to_issue().any(|wanted| wanted.role == Role::Node);
+        plan.add(supply(run, target, &issuer, needed));
         if !is_node {
             plan_first_copies(run, target, plan);
         } else if renewal.is_some()
@@ -92,25 +93,21 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) -> Result<BTreeMap<String, Renewal>
             || !certificates::api_server_is_current(target.host, target.facts)
         {
             let step = copy(run, target, step::ETCD_CLIENT, renewal).needs(CERTIFICATES);
-            let before = previous.replace(target.name);
-            plan.add_for_member(
-                run,
-                before.into_iter().fold(step, |step, host| step.needs_on(host, step::ETCD_CLIENT)),
-            );
+            plan.add_for_member(run, rollout.next(step));
         }
     }
     Ok(of_members)
 }
 
-fn supply(run: &Arc<Run>, target: &Target, issuer: &Arc<Issuer>, lack: Lack) -> Step {
-    let step = Step::new(target.name, ETCD, CERTIFICATES).changes(lack.changes());
-    if lack.is_empty() {
+fn supply(run: &Arc<Run>, target: &Target, issuer: &Arc<Issuer>, needed: Needed) -> Step {
+    let step = Step::new(target.name, ETCD, CERTIFICATES).changes(needed.changes());
+    if needed.is_empty() {
         return step;
     }
     let (run, issuer) = (run.clone(), issuer.clone());
     step.run(|progress| async move {
-        issuer.supply(run.target(&progress.id.host)?.link, &lack, &progress).await?;
-        Ok(Done::Changed(format!("issued {}", crate::text::count(lack.to_issue().count(), "certificate"))))
+        issuer.supply(run.target(&progress.id.host)?.link, &needed, &progress).await?;
+        Ok(Done::Changed(format!("issued {}", crate::text::count(needed.to_issue().count(), "certificate"))))
     })
 }
 

@@ -3,7 +3,7 @@
 use time::OffsetDateTime;
 use tokio::sync::OnceCell;
 
-use super::certificates::Lack;
+use super::certificates::Needed;
 use super::run_on;
 use crate::engine::{Failure, Progress};
 use crate::pki::{self, Authority, Pair, Role};
@@ -59,16 +59,16 @@ impl Issuer {
     }
 
     /// Gives a host what it lacks.
-    pub async fn supply(&self, link: &Link, lack: &Lack, progress: &Progress) -> Result<(), Failure> {
+    pub async fn supply(&self, link: &Link, needed: &Needed, progress: &Progress) -> Result<(), Failure> {
         let authority = self.authority().await?;
         let mut store = script!("store.sh").arg("replace");
-        if lack.ca_key {
+        if needed.ca_key {
             store = store.args([pki::CA_KEY, authority.pair().key.expose()]);
         }
-        if lack.ca_cert {
+        if needed.ca_cert {
             store = store.args([pki::CA_CERT, &authority.pair().cert]);
         }
-        for wanted in lack.to_issue() {
+        for wanted in needed.to_issue() {
             let Pair { cert, key } = authority
                 .issue(wanted, OffsetDateTime::now_utc())
                 .map_err(|error| unusable(&error.to_string()))?;

@@ -6,7 +6,7 @@ use crate::facts::{Cluster, HostFacts, Survey};
 use crate::finding::Finding;
 use crate::kube::etcd::Member as Listed;
 use crate::render::etcd::{self as render, Member, Seed};
-use crate::spec::{Host, Node};
+use crate::spec::{Host, Node, setting};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Need {
@@ -59,7 +59,7 @@ fn set_up_by_us(facts: &HostFacts) -> bool {
 pub fn member(survey: &Survey, host: &Host, node: &Node) -> Member {
     let kept = survey.facts.get(&host.name).filter(|_| holds_data(survey, &host.name)).and_then(name_in_use);
     let name = kept.or(host.etcd_member_name.clone()).unwrap_or_else(|| host.name.clone());
-    let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "-");
+    let name = render::member_name(&name);
     Member { host: host.name.clone(), name, listen: node.ip, advertise: node.access_ip }
 }
 
@@ -148,7 +148,7 @@ fn need(
             format!("etcd already has a member named {}", member.name),
         )
         .fix("give the new host another etcd_member_name, or remove the old member first")
-        .setting("etcd_member_name"));
+        .setting(setting::ETCD_MEMBER_NAME));
     }
     Ok(Need::Join { leftovers, listed_as_voter: listed.is_some_and(|listed| !listed.learner) })
 }
@@ -157,6 +157,9 @@ fn keep(survey: &Survey, member: &Member, facts: &HostFacts) -> Need {
     let Some(held) = environment_of(facts).filter(|_| set_up_by_us(facts)) else { return Need::Leave };
     let environment = render::environment(&survey.spec, member, &render::seed_of(held));
     let unit = facts.etcd_files.get(render::UNIT_PATH).map(String::as_str);
-    let outdated = *held != environment || unit != Some(render::UNIT) || !facts.enabled.contains("etcd");
+    let outdated = *held != environment
+        || unit != Some(render::UNIT)
+        || !facts.enabled.contains("etcd")
+        || facts.started_before("etcd", render::ENVIRONMENT_PATH);
     Need::Keep { environment, outdated }
 }

@@ -11,11 +11,11 @@ mod tests;
 
 use std::sync::Arc;
 
-use super::run::succeeded;
-use super::{Plan, Run};
 use crate::engine::Failure;
 use crate::spec::EtcdMode;
 use crate::ssh::{Link, Script};
+use crate::steps::run::succeeded;
+use crate::steps::{Plan, Run};
 
 const CERTIFICATES: &str = "etcd-certificates";
 
@@ -31,5 +31,5 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
 }
 
 async fn run_on(link: &Link, script: Script) -> Result<String, Failure> {
-    succeeded(link.run(script).await?)
+    succeeded(link.run(script.repeatable()).await?)
 }

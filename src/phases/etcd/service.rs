@@ -1,25 +1,25 @@
-//! Starting, joining and restarting one member.
+//! Starting one member from nothing, as a founder or as a learner.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::OnceCell;
-
 use super::run_on;
 use crate::engine::{Failure, Progress};
-use crate::kube::etcd::{self, Etcd, Member as Listed};
-use crate::phases::Run;
-use crate::phases::wait::pause;
+use crate::kube::etcd::{Etcd, Member as Listed};
 use crate::render::etcd::{self as render, Member, Seed};
-use crate::ssh::{Link, script};
-use crate::{diagnose, text};
+use crate::spec::Timeouts;
+use crate::ssh::{Link, Script, script};
+use crate::steps::Run;
+use crate::steps::etcd::{self, Intent};
+use crate::steps::wait::pause;
+use crate::{diagnose, kube, text};
 
 const POLL: Duration = Duration::from_millis(500);
-const HEALTH_LIMIT: Duration = Duration::from_secs(90);
+const HEALTH_SECONDS: u64 = 90;
 /// etcd refuses a change of members until all have been connected for a few seconds.
-const CHANGE_LIMIT: Duration = Duration::from_secs(45);
+const CHANGE_SECONDS: u64 = 45;
 /// A learner has to copy the whole database.
-const CATCH_UP_LIMIT: Duration = Duration::from_secs(600);
+const CATCH_UP_SECONDS: u64 = 600;
 
 pub struct Service {
     pub run: Arc<Run>,
@@ -27,8 +27,6 @@ pub struct Service {
     pub link: Link,
     /// The members that were there when the run began.
     pub cluster: Etcd,
-    /// Where this run's one snapshot is.
-    pub snapshot: Arc<OnceCell<String>>,
 }
 
 enum State {
@@ -39,13 +37,21 @@ enum State {
 
 impl Service {
     pub async fn start(&self, environment: &str) -> Result<(), Failure> {
-        let start = script!("start.sh").args([environment, render::UNIT, &self.run.spec().etcd.data_dir]);
+        let start = script!("start.sh").using(etcd::SHELL).args([
+            environment,
+            render::UNIT,
+            &self.run.spec().etcd.data_dir,
+        ]);
         run_on(&self.link, start.deadline(150)).await.map(drop)
     }
 
     /// Fails if it has crashed.
     async fn state(&self) -> Result<State, Failure> {
-        let output = run_on(&self.link, script!("state.sh").using(etcd::SHELL)).await?;
+        let output = run_on(
+            &self.link,
+            Script::new("etcd-state", "etcd_state; etcd_log").using(kube::etcd::SHELL).using(etcd::SHELL),
+        )
+        .await?;
         match output.split_once('\n').unwrap_or_default() {
             ("healthy", _) => Ok(State::Healthy),
             ("starting", log) => Ok(State::Starting(log.to_owned())),
@@ -55,11 +61,10 @@ impl Service {
 
     pub async fn until_healthy(&self, progress: &Progress) -> Result<(), Failure> {
         progress.doing("waiting for etcd to have a quorum");
-        let began = Instant::now();
+        let (began, limit) = (Instant::now(), self.run.spec().timeouts.duration(HEALTH_SECONDS));
         while let State::Starting(log) = self.state().await? {
-            if began.elapsed() > HEALTH_LIMIT {
-                let fact = format!("etcd has no quorum after {} s", HEALTH_LIMIT.as_secs());
-                return Err(explained(&fact, "allow TCP 2379 and 2380 between the etcd hosts", &log));
+            if began.elapsed() > limit {
+                return Err(timed_out(&format!("etcd has no quorum after {} s", limit.as_secs()), &log));
             }
             pause(progress, POLL).await?;
         }
@@ -70,59 +75,12 @@ impl Service {
         listed.is_at(self.member.advertise) || listed.is_at(self.member.listen)
     }
 
-    /// One that is down already costs nothing; a healthy one is stopped only while all others are healthy.
-    pub async fn may_stop(&self) -> Result<(), Failure> {
-        let members = self.cluster.members().await?;
-        if members.iter().any(|member| self.is_me(member) && member.healthy) {
-            self.others_are_healthy(&members, "restarted")?;
-        }
-        Ok(())
-    }
-
-    fn others_are_healthy(&self, members: &[Listed], what: &str) -> Result<(), Failure> {
-        let sick: Vec<String> =
-            members.iter().filter(|m| !self.is_me(m) && !m.healthy).map(Listed::label).collect();
-        if sick.is_empty() {
-            return Ok(());
-        }
-        Err(Failure::new(format!(
-            "no etcd member is {what} while another is unhealthy: {}",
-            text::list(sick)
-        ))
-        .id("etcd-unhealthy")
-        .fix("bring that member back, or take it out with `keelwright remove`"))
-    }
-
-    /// If the member does not come back with `environment`, it gets `previous` again.
-    pub async fn restart(
-        &self,
-        environment: &str,
-        previous: &str,
-        progress: &Progress,
-    ) -> Result<(), Failure> {
-        self.start(environment).await?;
-        match self.until_healthy(progress).await {
-            Err(mut failure) if environment != previous && !failure.is_interruption() => {
-                progress.doing("putting the previous settings back");
-                self.start(previous).await?;
-                if self.until_healthy(progress).await.is_ok() {
-                    failure.cause.push_str("; it runs again with its previous settings");
-                }
-                Err(failure)
-            }
-            outcome => outcome,
-        }
-    }
-
     /// A learner does not count towards quorum, so one that never starts harms nobody. Picks up
     /// wherever an earlier run stopped. `replaces` allows removing a voter at this address that has lost its data.
     pub async fn join(&self, replaces: bool, progress: &Progress) -> Result<(), Failure> {
-        let members = self.cluster.members().await?;
-        self.others_are_healthy(&members, "added")?;
-        progress.doing("saving a snapshot");
-        let snapshot = self.snapshot.get_or_try_init(|| self.cluster.snapshot()).await?;
-        progress.log(&format!("the snapshot is at {snapshot}"));
-
+        let node = self.run.target(&self.member.host)?.node;
+        etcd::gate(&self.run, &self.cluster, progress, Intent::Add(node)).await?;
+        etcd::snapshot(&self.cluster, progress).await?;
         let me = self.listed_as_learner(replaces, progress).await?;
         let members = self.cluster.members().await?;
         let name =
@@ -137,13 +95,11 @@ impl Service {
         while let Err(refusal) = self.cluster.ctl(&["member", "promote", &format!("{:x}", me.id)]).await {
             let State::Starting(log) = self.state().await? else { break };
             let started = self.cluster.members().await?.iter().any(|m| m.id == me.id && !m.name.is_empty());
-            if began.elapsed() > if started { CATCH_UP_LIMIT } else { HEALTH_LIMIT } {
-                let fact = format!("the learner has not caught up ({refusal})");
-                return Err(explained(
-                    &fact,
-                    "allow TCP 2380 between the etcd hosts, then apply again",
-                    &log,
-                ));
+            let limit =
+                self.run.spec().timeouts.duration(if started { CATCH_UP_SECONDS } else { HEALTH_SECONDS });
+            if began.elapsed() > limit {
+                let fact = format!("the learner has not caught up after {} s ({refusal})", limit.as_secs());
+                return Err(timed_out(&fact, &log));
             }
             pause(progress, POLL).await?;
         }
@@ -170,12 +126,18 @@ impl Service {
                     .map(drop),
             };
             match attempt {
-                Err(refusal) if began.elapsed() > CHANGE_LIMIT => return Err(refusal.into()),
+                Err(refusal) if began.elapsed() > self.run.spec().timeouts.duration(CHANGE_SECONDS) => {
+                    return Err(refusal.into());
+                }
                 Err(_) => pause(progress, POLL).await?,
                 Ok(()) => {}
             }
         }
     }
+}
+
+fn timed_out(fact: &str, log: &str) -> Failure {
+    explained(fact, &format!("fix what its log shows; {}", Timeouts::HOW_TO_ALLOW_MORE), log)
 }
 
 fn explained(fact: &str, fix: &str, log: &str) -> Failure {

@@ -11,13 +11,15 @@ use crate::artifacts;
 use crate::engine::{Change, Done, Impact, Step};
 use crate::finding::Finding;
 use crate::kube::etcd::Etcd;
-use crate::phases::files::Delta;
 use crate::phases::prepare::binaries::{self, Install};
-use crate::phases::run::Target;
-use crate::phases::{ETCD, Plan, Run, step};
+use crate::phases::{ETCD, step};
 use crate::render::File;
 use crate::render::etcd::{self as render, ENVIRONMENT_PATH, UNIT_PATH};
-use crate::spec::Component;
+use crate::spec::{Component, setting};
+use crate::steps::files::Delta;
+use crate::steps::rollout::{ChangeKind, HostChange, Rollout};
+use crate::steps::test_pod::Proof;
+use crate::steps::{Plan, Run, Target};
 
 const PROGRAMS: &str = "etcd-programs";
 const LEFTOVERS: &str = "etcd-leftovers";
@@ -28,29 +30,20 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan, mut renewals: BTreeMap<String, Rene
     let holders =
         run.reachable().filter(|target| target.host.roles.etcd && members::holds_data(survey, target.name));
     let cluster = Etcd::new(holders.map(|target| (target.name.to_owned(), target.link.clone())).collect());
-    let snapshot = Arc::default();
 
     let mut needs = members::needs(survey);
     needs.retain(|(member, _)| run.scope.hosts.contains(&member.host));
     // Members that are down come first, then those to restart, then new ones.
     needs.sort_by_key(|(member, need)| {
-        (!matches!(need, Ok(Need::Keep { .. })), members::is_healthy(survey, &member.host))
+        let is_unfinished = ChangeKind::Etcd.unfinished(&survey.facts[&member.host]).is_some();
+        (!matches!(need, Ok(Need::Keep { .. })), members::is_healthy(survey, &member.host), !is_unfinished)
     });
-    let mut previous: Option<String> = None;
+    let mut rollout = Rollout::one_at_a_time();
     for (member, need) in needs {
         let Ok(target) = run.target(&member.host) else { continue };
-        let service = Service {
-            run: run.clone(),
-            member,
-            link: target.link.clone(),
-            cluster: cluster.clone(),
-            snapshot: Arc::clone(&snapshot),
-        };
+        let service =
+            Service { run: run.clone(), member, link: target.link.clone(), cluster: cluster.clone() };
         let step = Step::new(target.name, ETCD, step::ETCD_MEMBER).needs(CERTIFICATES).needs(step::FIREWALL);
-        let mut in_turn = |step: Step| {
-            let before = previous.replace(target.name.to_owned());
-            before.into_iter().fold(step, |step, host| step.needs_on(&host, step::ETCD_MEMBER))
-        };
         match need {
             Err(finding) => plan.findings.push(finding),
             Ok(Need::Found { leftovers }) => {
@@ -59,7 +52,7 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan, mut renewals: BTreeMap<String, Rene
             }
             Ok(Need::Join { leftovers, listed_as_voter }) => {
                 prepare(run, &target, leftovers, plan);
-                plan.add(in_turn(join(step, service, listed_as_voter)));
+                plan.add(rollout.next(join(step, service, listed_as_voter)));
             }
             Ok(Need::Keep { environment, .. }) if !target.facts.active.contains("etcd") => {
                 // Not in turn: several may be needed for a quorum.
@@ -73,11 +66,13 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan, mut renewals: BTreeMap<String, Rene
                 ));
             }
             Ok(Need::Keep { outdated, environment, .. })
-                if outdated || renewals.contains_key(target.name) =>
+                if outdated
+                    || renewals.contains_key(target.name)
+                    || ChangeKind::Etcd.unfinished(target.facts).is_some() =>
             {
                 let step = step.changes([Change::new("restart etcd").impact(Impact::Restart)]);
                 let step = restart(step, &target, service, environment, renewals.remove(target.name));
-                plan.add_for_member(run, if run.is_scale_out() { step } else { in_turn(step) });
+                plan.add_for_member(run, if run.is_scale_out() { step } else { rollout.next(step) });
             }
             Ok(Need::Keep { .. } | Need::Leave) if survey.live().is_none() => {
                 plan.add(step.run(|progress| async move {
@@ -103,7 +98,7 @@ fn objections(run: &Run) -> Vec<Finding> {
     }
     if let Some(running) =
         members::version_in_use(&run.survey).filter(|running| **running != spec.etcd.version)
-        && spec.is_set("etcd_version")
+        && spec.is_set(setting::ETCD_VERSION)
     {
         let message = format!(
             "etcd_version is {}, but the members run {running}, and so will new ones",
@@ -111,7 +106,7 @@ fn objections(run: &Run) -> Vec<Finding> {
         );
         let finding = Finding::warning("etcd-version-differs", message)
             .fix(format!("set it to {running}, or upgrade etcd by hand"));
-        findings.push(finding.setting("etcd_version").at(spec.place("etcd_version")));
+        findings.push(finding.setting(setting::ETCD_VERSION).at(spec.place(setting::ETCD_VERSION)));
     }
     findings
 }
@@ -133,7 +128,7 @@ fn prepare(run: &Arc<Run>, target: &Target, leftovers: bool, plan: &mut Plan) {
         let artifact = artifacts::component(&spec, Component::Etcd, target.node.arch, false);
         plan.download(target.name, &artifact);
         let mut step = Step::new(target.name, ETCD, PROGRAMS).change(format!("install {}", artifact.name));
-        if !["tar", "gzip"].iter().all(|name| target.facts.commands.contains(*name)) {
+        if !crate::phases::prepare::packages::can_unpack(target.facts) {
             step = step.needs(step::PACKAGES);
         }
         let run = run.clone();
@@ -151,7 +146,7 @@ fn prepare(run: &Arc<Run>, target: &Target, leftovers: bool, plan: &mut Plan) {
             Step::new(target.name, ETCD, LEFTOVERS).changes([Change::new(summary).impact(Impact::Cleanup)]);
         let run = run.clone();
         plan.add(step.run(|progress| async move {
-            let script = crate::ssh::script!("set_aside.sh").using(crate::phases::cleanup::SHELL).arg(folder);
+            let script = crate::ssh::script!("set_aside.sh").using(crate::steps::TEARDOWN_SHELL).arg(folder);
             run.target(&progress.id.host)?.act(&progress, script.deadline(300)).await?;
             Ok(Done::Changed("moved the earlier attempt's data aside".to_owned()))
         }));
@@ -198,19 +193,18 @@ fn restart(
         target.facts,
         vec![File::new(ENVIRONMENT_PATH, &environment), File::new(UNIT_PATH, render::UNIT)],
     );
-    let previous = target.facts.etcd_files.get(ENVIRONMENT_PATH).cloned().unwrap_or_default();
     let running = target.facts.active.contains("etcd");
-    step.changes(files.changes(target.facts)).changes(renewal.iter().flat_map(Renewal::changes)).run(
-        move |progress| async move {
-            let target = service.run.target(&progress.id.host)?;
-            if running {
-                service.may_stop().await?;
-            }
-            if let Some(renewal) = &renewal {
-                renewal.carry_out(&target, &progress).await?;
-            }
-            service.restart(&environment, &previous, &progress).await?;
-            Ok(Done::Changed(format!("{} etcd", if running { "restarted" } else { "started" })))
-        },
-    )
+    let step = step.changes(files.changes(target.facts)).changes(renewal.iter().flat_map(Renewal::changes));
+    let change = HostChange::new(ChangeKind::Etcd, target, files, []);
+    // Before there is a cluster, or a quorum, there is nothing to keep up and no snapshot to be had.
+    let restarts_etcd = running && service.run.survey.live().is_some();
+    let proof = if running { Proof::Pod } else { Proof::None };
+    let change = HostChange { restarts_etcd, proof, ..change };
+    step.run(move |progress| async move {
+        if let Some(renewal) = &renewal {
+            renewal.carry_out(&service.run.target(&progress.id.host)?, &progress).await?;
+        }
+        change.carry_out(&service.run, &progress, |_| async { Ok(()) }).await?;
+        Ok(Done::Changed(format!("{} etcd", if running { "restarted" } else { "started" })))
+    })
 }

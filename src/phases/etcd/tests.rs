@@ -65,6 +65,8 @@ fn live(learner: bool) -> Cluster {
         ca_pem: String::new(),
         ca_hash: String::new(),
         record: None,
+        pod_network: Vec::new(),
+        cipher: None,
         config_maps: BTreeMap::new(),
         nodes: Vec::new(),
     }))
@@ -140,9 +142,9 @@ fn the_members_ca_is_the_clusters_and_a_new_worker_lacks_only_its_own_pair() {
     let seen = survey(&three(), live(false), facts.clone());
     let mut wanted = certificates::required(&seen);
     wanted.retain(|wanted| wanted.host == "w3");
-    let lack = certificates::lack(seen.spec.host("w3").unwrap(), &facts["w3"], &wanted, Some(&ours), now);
-    assert_eq!((lack.ca_cert, lack.ca_key), (true, false));
-    assert_eq!(lack.to_issue().map(|wanted| wanted.role).collect::<Vec<_>>(), [Role::Node]);
+    let needed = certificates::needed(seen.spec.host("w3").unwrap(), &facts["w3"], &wanted, Some(&ours), now);
+    assert_eq!((needed.ca_cert, needed.ca_key), (true, false));
+    assert_eq!(needed.to_issue().map(|wanted| wanted.role).collect::<Vec<_>>(), [Role::Node]);
 
     facts.get_mut("w2").unwrap().etcd_files.insert(pki::CA_CERT.to_owned(), stale);
     assert_eq!(

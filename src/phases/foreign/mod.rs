@@ -6,19 +6,14 @@ use std::sync::Arc;
 
 pub use copies::{kube_vip, runtime_files};
 
-use super::files::Delta;
-use super::run::{Target, succeeded};
-use super::{ENDPOINT, PREPARE, Plan, Run, endpoint, kubeadm, step};
+use super::{ENDPOINT, PREPARE, endpoint, step};
 use crate::engine::{Done, Step};
 use crate::facts::Live;
 use crate::kube::UNVERIFIED;
-use crate::render::File;
-use crate::ssh::script;
-
-const SYSCTLS: &str = "/etc/sysctl.d/99-zz-keelwright-kubelet.conf";
-/// With `protectKernelDefaults`, kubelet refuses to start instead of setting these itself.
-const KUBELET_EXPECTS: &str = "vm.overcommit_memory = 1\nvm.panic_on_oom = 0\nkernel.panic = 10\nkernel.panic_on_oops = 1\n\
-                               kernel.keys.root_maxkeys = 1000000\nkernel.keys.root_maxbytes = 25000000\n";
+use crate::ssh::{JobKind, script};
+use crate::steps::files::Delta;
+use crate::steps::test_pod::Proof;
+use crate::steps::{Plan, Run, Target, kubeadm};
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     let Some(live) = run.survey.live().filter(|live| !live.ours) else { return };
@@ -45,26 +40,11 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
 }
 
 fn layout(run: &Arc<Run>, live: &Live, target: &Target) -> Step {
-    let mut step = Step::new(target.name, PREPARE, step::LAYOUT).needs(step::CLEANUP);
-    let shared = live.config_maps.get("kubelet-config").and_then(|data| data.get("kubelet"));
-    let protects = shared.is_some_and(|text| text.contains("protectKernelDefaults: true"))
-        || target.host.kubelet_config.get("protectKernelDefaults") == Some(&true.into())
-        || target.host.kubelet_args.get("protect-kernel-defaults").is_some_and(|on| on == "true");
-    let folder = live.certificate_folder().map(str::to_owned);
-    if !protects && folder.is_none() {
-        return step;
-    }
-    let files =
-        Delta::of(target.facts, Vec::from_iter(protects.then(|| File::config(SYSCTLS, KUBELET_EXPECTS))));
-    step = step.changes(files.changes(target.facts));
-    if let Some(folder) = &folder {
-        step = step.change(format!("make /etc/kubernetes/pki a link to {folder}"));
-    }
+    let step = Step::new(target.name, PREPARE, step::LAYOUT).needs(step::CLEANUP).needs(step::PACKAGES);
+    let Some(folder) = live.certificate_folder().map(str::to_owned) else { return step };
     let run = run.clone();
-    step.run(|progress| async move {
-        let target = run.target(&progress.id.host)?;
-        files.apply(&target).await?;
-        target.act(&progress, script!("layout.sh").args([SYSCTLS, &folder.unwrap_or_default()])).await?;
+    step.change(format!("make /etc/kubernetes/pki a link to {folder}")).run(|progress| async move {
+        run.target(&progress.id.host)?.act(&progress, script!("layout.sh").arg(folder)).await?;
         Ok(Done::Changed("laid out like its peers".to_owned()))
     })
 }
@@ -72,7 +52,7 @@ fn layout(run: &Arc<Run>, live: &Live, target: &Target) -> Step {
 /// A peer's own static pod, which the tool that built the cluster will go on managing; else HAProxy.
 fn proxy(run: &Arc<Run>, live: &Live, target: &Target) -> Step {
     let Some(peer) = live.peers.of(target.host).filter(|peer| !peer.proxy_files.is_empty()) else {
-        return endpoint::haproxy::set_up(run, target).needs(step::PACKAGES).needs(step::FIREWALL);
+        return endpoint::haproxy::set_up(run, target, Proof::None);
     };
     let files = Delta::of(target.facts, peer.proxy_files.clone());
     let step = Step::new(target.name, ENDPOINT, step::ENDPOINT)
@@ -96,11 +76,9 @@ fn use_proxy(run: &Arc<Run>, target: &Target, server: &str) -> Step {
     step.needs(step::JOIN).run(|progress| async move {
         let target = run.target(&progress.id.host)?;
         progress.doing(format!("waiting for the proxy at {server}"));
-        let output = target
-            .link
-            .job("endpoint", &script!("use_proxy.sh").arg(&server).words(), 240, &|line| progress.log(line))
-            .await?;
-        kubeadm::or_diagnose(&run, &target, succeeded(output)).await?;
+        let result =
+            target.job(&progress, JobKind::Endpoint, &script!("use_proxy.sh").arg(&server).words()).await;
+        kubeadm::or_diagnose(&run, &target, result).await?;
         Ok(Done::Changed(format!("kubelet uses {server}")))
     })
 }

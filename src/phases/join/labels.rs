@@ -7,9 +7,9 @@ use serde_json::{Map, Value, json};
 
 use crate::engine::{Done, Failure, Step};
 use crate::kube::{self, CONTROL_PLANE};
-use crate::phases::run::Target;
-use crate::phases::{JOIN, Plan, Run, step};
+use crate::phases::{JOIN, step};
 use crate::spec::{Host, Taint};
+use crate::steps::{Plan, Run, Target};
 
 /// An annotation that lists what came from the inventory, so that what leaves it can be removed.
 const MANAGED: &str = "keelwright/managed";

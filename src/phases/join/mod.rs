@@ -5,20 +5,22 @@ mod mounts;
 
 use std::sync::{Arc, Mutex};
 
-use super::run::Target;
-use super::wait::{self, Poll};
-use super::{JOIN, Plan, Run, kubeadm, step};
+use super::{JOIN, step};
 use crate::engine::{Done, Failure, Progress, Step};
-use crate::kube::{UNVERIFIED, etcd};
+use crate::kube::UNVERIFIED;
 use crate::render;
 use crate::spec::{EtcdMode, Taint};
 use crate::ssh::script;
+use crate::steps::etcd::{self, Intent};
+use crate::steps::rollout::Rollout;
+use crate::steps::wait::{self, Poll};
+use crate::steps::{Plan, Run, Target, kubeadm, token};
 
 /// What kubeadm says once it has promoted the learner. If it never does, the turn ends with the join.
 const ETCD_MEMBER_VOTES: &str = "[etcd] Waiting for the new etcd member to join";
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
-    let mut previous_plane: Option<&str> = None;
+    let mut planes = Rollout::one_at_a_time();
     for target in run.new_nodes().filter(|target| target.name != run.first) {
         let mut step = Step::new(target.name, JOIN, step::JOIN)
             .needs_each(step::PREPARED)
@@ -33,20 +35,17 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
             // etcd takes one learner at a time, and an earlier attempt may have left one.
             step =
                 step.change(format!("join as control plane {}", target.node.name)).after_all(step::CLEANUP);
-            // With data at stake, etcd's members change one at a time.
-            if let (true, Some(host)) = (run.in_service(), previous_plane.replace(target.name)) {
-                step = step.needs_on(host, step::JOIN);
-            }
         }
-        let run = run.clone();
-        plan.add(step.run(|progress| async move { join(&run, &progress).await }));
+        let shared = run.clone();
+        let step = step.run(|progress| async move { join(&shared, &progress).await });
+        // With data at stake, etcd's members change one at a time.
+        plan.add(if run.in_service() && target.node.roles.control_plane { planes.next(step) } else { step });
     }
     labels::plan(run, plan);
 }
 
 async fn join(run: &Run, progress: &Progress) -> Result<Done, Failure> {
     let (spec, target) = (run.spec(), run.target(&progress.id.host)?);
-    let credentials = run.credentials.get().ok_or_else(|| Failure::new("no token was made for this join"))?;
     let plane = target.node.roles.control_plane;
     let mut taints = target.host.labels_and_taints(&target.node.name).1;
     if run.in_service() {
@@ -57,16 +56,11 @@ async fn join(run: &Run, progress: &Progress) -> Result<Done, Failure> {
         // Its ports, files and etcd data are those of this very join.
         lenient.ignore_preflight_errors = vec!["all".to_owned()];
     }
-    let mut files = Vec::from(render::kubeadm::join_files(
-        &lenient,
-        target.node,
-        &run.layout().endpoint(),
-        &taints,
-        credentials,
-    ));
+    let mut files = Vec::new();
     if plane {
         if run.in_service() && spec.etcd.mode == EtcdMode::Stacked {
-            guard_etcd(run, progress).await?;
+            etcd::gate(run, &run.etcd, progress, Intent::Add(target.node)).await?;
+            etcd::snapshot(&run.etcd, progress).await?;
         }
         mounts::copy(run, &target, progress).await?;
         files.push(render::kubeadm::node_file(spec, target.node));
@@ -79,6 +73,8 @@ async fn join(run: &Run, progress: &Progress) -> Result<Done, Failure> {
             *turn = None;
         }
     };
+    let (credentials, endpoint) = (token::credentials(run, progress).await?, run.layout().endpoint());
+    files.extend(render::kubeadm::join_files(&lenient, target.node, &endpoint, &taints, &credentials));
     target.put(files).await?;
     progress.doing("running kubeadm join");
     let script = script!("join.sh").using(kubeadm::SHELL).using(crate::kube::SHELL).arg(if run.is_ours() {
@@ -108,28 +104,9 @@ async fn etcd_turn<'a>(
     progress.stop.run_until_cancelled(run.etcd_turn.lock()).await.map(Some).ok_or_else(Failure::interrupted)
 }
 
-async fn guard_etcd(run: &Run, progress: &Progress) -> Result<(), Failure> {
-    let healthy = wait::until(progress, "every etcd member to be a healthy voter", 60, || async {
-        let members = run.etcd.members().await?;
-        let ailing: Vec<String> =
-            members.iter().filter(|member| !member.healthy).map(etcd::Member::label).collect();
-        Ok(if ailing.is_empty() {
-            Poll::Ready(())
-        } else {
-            Poll::Not(format!("{} is not", ailing.join(", ")))
-        })
-    });
-    healthy.await.map_err(|failure| {
-        failure.fix("bring that member back, or `keelwright remove` its host, before adding another")
-    })?;
-    progress.doing("saving an etcd snapshot");
-    progress.log(&format!("snapshot saved at {}", run.etcd.snapshot().await?));
-    Ok(())
-}
-
 /// The Node may not exist yet when kubeadm returns.
 async fn await_node(run: &Run, target: &Target<'_>, progress: &Progress) -> Result<(), Failure> {
-    let registered = wait::until(progress, "the node to register", 90, || async {
+    let registered = wait::until(run, progress, "the node to register", 90, || async {
         let node = run.kube.node(&target.node.name).await?;
         Ok(node.map_or_else(|| Poll::Not("kubelet has not registered it".to_owned()), |_| Poll::Ready(())))
     });

@@ -6,10 +6,9 @@
 use serde_json::Value;
 
 use crate::engine::{Failure, Progress};
-use crate::phases::run::Target;
-use crate::phases::{Run, token};
 use crate::render::kubeadm;
 use crate::ssh::script;
+use crate::steps::{Run, Target, token};
 
 pub async fn copy(run: &Run, target: &Target<'_>, progress: &Progress) -> Result<(), Failure> {
     let config = token::cluster_configuration(&run.kube).await?;

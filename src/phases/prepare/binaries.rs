@@ -7,13 +7,14 @@ use semver::Version;
 use crate::artifacts::{self, Artifact, Piece};
 use crate::engine::{Done, Failure, Progress, Step};
 use crate::facts::HostFacts;
-use crate::phases::run::Target;
-use crate::phases::{PREPARE, Plan, Run, step};
+use crate::phases::{PREPARE, step};
 use crate::spec::{Component, Roles, Spec};
 use crate::ssh::script;
+use crate::steps::{Plan, Run, Target};
 
-/// containerd's ordinary builds need this C library.
-const NEWEST_GLIBC_NEEDED: Version = Version::new(2, 34, 0);
+/// containerd's ordinary build needs the first of these C libraries, and is advised from the second.
+const GLIBC_NEEDED: Version = Version::new(2, 34, 0);
+const GLIBC_ADVISED: Version = Version::new(2, 35, 0);
 
 /// How a download goes onto a host.
 #[derive(Clone, Copy)]
@@ -50,8 +51,18 @@ pub fn missing(spec: &Spec, roles: Roles, facts: &HostFacts) -> Vec<(Component, 
         .collect()
 }
 
-pub fn needs_static_containerd(facts: &HostFacts) -> bool {
-    facts.glibc.as_ref().is_none_or(|glibc| *glibc < NEWEST_GLIBC_NEEDED)
+/// Where both builds run, one that the operator has chosen by digest, URL or bundle stays.
+fn takes_static_containerd(run: &Run, target: &Target) -> bool {
+    let (spec, arch) = (run.spec(), target.node.arch);
+    let Some(glibc) = target.facts.glibc.as_ref().filter(|glibc| **glibc >= GLIBC_NEEDED) else {
+        return true;
+    };
+    let key = (Component::Containerd, arch);
+    let artifact = artifacts::component(spec, Component::Containerd, arch, true);
+    let is_chosen = spec.supply.digests.contains_key(&key)
+        || spec.supply.urls.contains_key(&key)
+        || run.scope.bundle.as_ref().is_some_and(|bundle| bundle.file(&artifact).is_err());
+    *glibc < GLIBC_ADVISED && !is_chosen
 }
 
 pub fn plan(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
@@ -60,7 +71,7 @@ pub fn plan(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
         .into_iter()
         .partition(|(component, _)| for_pulls.contains(component));
     let mut first = Step::new(target.name, PREPARE, step::BINARIES).needs(step::CLEANUP);
-    if !["tar", "gzip"].iter().all(|name| target.facts.commands.contains(*name)) {
+    if !super::packages::can_unpack(target.facts) {
         first = first.needs(step::PACKAGES);
     }
     // All pushes share this machine's link, and every join waits for the host that runs init.
@@ -79,9 +90,8 @@ fn plan_pushes(
     mut step: Step,
     missing: Vec<(Component, Install)>,
 ) {
-    let artifact = |component| {
-        artifacts::component(run.spec(), component, target.node.arch, needs_static_containerd(target.facts))
-    };
+    let is_static = takes_static_containerd(run, target);
+    let artifact = |component| artifacts::component(run.spec(), component, target.node.arch, is_static);
     let wanted: Vec<(Artifact, Install)> =
         missing.into_iter().map(|(component, how)| (artifact(component), how)).collect();
     for (artifact, _) in &wanted {
@@ -110,9 +120,6 @@ pub async fn push(
     artifact: &Artifact,
     how: Install,
 ) -> Result<(), Failure> {
-    if progress.stop.is_cancelled() {
-        return Err(Failure::interrupted());
-    }
     let cached = run.cache.fetch(artifact, |_, _| {}).await?;
 
     let (kind, path) = match how {

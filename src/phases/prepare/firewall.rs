@@ -6,12 +6,14 @@ use std::sync::Arc;
 use crate::checks::hosts::firewall_of;
 use crate::checks::hosts::needs::{self, Callers};
 use crate::engine::{Done, Step};
-use crate::phases::files::Delta;
-use crate::phases::run::Target;
-use crate::phases::{PREPARE, Plan, Run, step};
+use crate::phases::{PREPARE, step};
 use crate::render::File;
 use crate::spec::{FirewallPolicy, Roles, Spec};
 use crate::ssh::script;
+use crate::steps::files::Delta;
+use crate::steps::rollout::Rollout;
+use crate::steps::test_pod::{self, Proof};
+use crate::steps::{Plan, Run, Target};
 
 /// The shell function `close_firewall`, for `reset`.
 pub const SHELL: &str = include_str!("firewall_rules.sh");
@@ -19,13 +21,14 @@ pub const SHELL: &str = include_str!("firewall_rules.sh");
 const POD_ZONE: &str = "keelwright-pods";
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
+    let mut rollout = Rollout::one_at_a_time();
     for target in run.targets() {
         let joins_as_etcd =
             !target.host.is_node() && (run.survey.live().is_none() || target.facts.kube.etcd_data.is_none());
         let is_new = run.newcomers.contains(target.name) || joins_as_etcd;
         match step(run, &target, is_new) {
             Some(step) if is_new => plan.add(step),
-            Some(step) if run.is_ours() => plan.add_for_member(run, step),
+            Some(step) if run.is_ours() => plan.add_for_member(run, rollout.next(step)),
             _ => {}
         }
     }
@@ -41,7 +44,10 @@ fn step(run: &Arc<Run>, target: &Target, is_new: bool) -> Option<Step> {
         FirewallPolicy::Configure => ("configure", firewalld_files(spec, target.host.roles)),
     };
     let files = Delta::of(target.facts, files);
-    let step = Step::new(target.name, PREPARE, step::FIREWALL).changes(files.changes(target.facts));
+    // Until `system` has made SELinux permissive, its policy may keep firewalld from answering.
+    let step = Step::new(target.name, PREPARE, step::FIREWALL)
+        .needs(step::SYSTEM)
+        .changes(files.changes(target.facts));
     // On a host that has yet to join, the files do not prove that an earlier run loaded them.
     if verb == "configure" && files.is_empty() && !is_new {
         return Some(step);
@@ -53,6 +59,7 @@ fn step(run: &Arc<Run>, target: &Target, is_new: bool) -> Option<Step> {
         target
             .act(&progress, script!("firewall.sh").using(SHELL).args([verb, firewall]).deadline(180))
             .await?;
+        test_pod::prove(&run, &target, &progress, Proof::Pod).await?;
         Ok(Done::Changed(format!("{verb}d {firewall}")))
     }))
 }

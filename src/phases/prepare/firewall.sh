@@ -2,7 +2,10 @@
 # firewall.sh configure|disable firewalld|ufw: the files that hold our rules are already in place.
 case $1:$2 in
 configure:firewalld)
-    firewall-cmd --get-policies >/dev/null 2>&1 || die 'this firewalld is older than 0.9, and has no policies'
+    if ! said=$(firewall-cmd --get-policies 2>&1); then
+        [[ $said != *'unrecognized arguments'* ]] || die 'this firewalld is older than 0.9, and has no policies'
+        die "firewall-cmd fails: $said"
+    fi
     firewall-cmd --check-config
     firewall-cmd --reload
     ;;

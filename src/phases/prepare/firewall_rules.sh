@@ -5,7 +5,8 @@ ufw_list=/etc/ufw/keelwright.list
 ufw_before=/etc/ufw/before.rules
 ufw_tag='-m comment --comment keelwright'
 
-# Rules are only added, as removing one for a moment would cut a running node off.
+# Rules are only added, as removing one for a moment would cut a running node off. So would `ufw reload`:
+# connections are not tracked meanwhile, and the packets of a busy one count as invalid afterwards.
 open_ufw() {
     local words rule
     while read -ra words; do
@@ -15,10 +16,10 @@ open_ufw() {
             continue
         fi
         # ufw's commands know too few IP protocols.
-        rule="-A ufw-before-input -p ${words[1]} $ufw_tag -j ACCEPT"
-        grep -qxF -- "$rule" "$ufw_before" || sed -i "0,/^-A ufw-before-input/s//$rule\n&/" "$ufw_before"
+        read -ra rule <<<"ufw-before-input -p ${words[1]} $ufw_tag -j ACCEPT"
+        grep -qxF -- "-A ${rule[*]}" "$ufw_before" || sed -i "0,/^-A ufw-before-input/s//-A ${rule[*]}\n&/" "$ufw_before"
+        iptables -C "${rule[@]}" 2>/dev/null || iptables -I "${rule[@]}"
     done <"$ufw_list"
-    ufw reload
 }
 
 # Call before our files are removed.

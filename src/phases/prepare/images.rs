@@ -1,54 +1,102 @@
-//! Pulls a node's images ahead of kubeadm, all at once.
+//! Pulls a node's images ahead of kubeadm and kubelet, all at once.
 
 use std::sync::Arc;
 
-use crate::engine::{Done, Step};
-use crate::phases::run::Target;
-use crate::phases::{PREPARE, Run, step};
+use super::pull::{self, BY_KUBEADM};
+use crate::artifacts::ImageName;
+use crate::engine::{Done, Failure, Progress, Step};
+use crate::phases::addons::AddonImages;
+use crate::phases::{PREPARE, step};
 use crate::render::{File, containerd, kube_vip, kubeadm};
-use crate::ssh::script;
+use crate::spec::{EtcdMode, Spec};
+use crate::ssh::{Script, script};
+use crate::steps::{Plan, Run, Target, pulls};
+
+const KUBEADM_IMAGES: &str = include_str!("kubeadm_images.sh");
+
+pub fn plan(run: &Arc<Run>, addons: &AddonImages, plan: &mut Plan) {
+    let mut targets: Vec<Target> = run.new_nodes().collect();
+    targets.sort_by_key(|target| super::urgency(run, target));
+    for target in &targets {
+        plan.add(step(run, target, addons));
+    }
+}
 
 pub fn bare_step(target: &Target) -> Step {
     Step::new(target.name, PREPARE, step::IMAGES).needs(step::RUNTIME)
 }
 
-pub fn step(run: &Arc<Run>, target: &Target) -> Step {
-    let step = bare_step(target);
-    let spec = run.spec();
-    let role = if target.node.roles.control_plane { "control-plane" } else { "worker" };
-    let has = |name: &str| {
-        target.facts.images.contains(&format!("{}/{name}:v{}", spec.supply.kube_image_repo, spec.version))
-    };
-    let pulled = target.facts.images.contains(&containerd::sandbox_image(spec))
-        && (has("kube-proxy") || !spec.kube_proxy.enabled)
-        && (has("kube-apiserver") || !target.node.roles.control_plane);
-    // kubeadm fetches whatever an interrupted pull left out.
+fn step(run: &Arc<Run>, target: &Target, addons: &AddonImages) -> Step {
+    let mut images = beyond_kubeadms(run, target, addons);
+    images.retain(|image| !target.facts.images.contains(image));
     // A peer's settings may hold mirrors and logins that only kubelet's own pulls use.
-    if pulled || !run.is_ours() {
-        return step;
+    if !run.is_ours() || (images.is_empty() && has_kubeadms(run.spec(), target)) {
+        return bare_step(target);
     }
+    let role = if target.node.roles.control_plane { "control-plane" } else { "worker" };
     let run = run.clone();
-    step.change(format!("pull the {role} images")).run(move |progress| async move {
-        let (spec, target) = (run.spec(), run.target(&progress.id.host)?);
-        let config = match run.survey.live() {
-            Some(live) => File::yaml("", &[&live.config]),
-            None => kubeadm::cluster_file(spec, run.layout()),
+    bare_step(target)
+        .change(format!("pull the {role} images"))
+        .run(move |progress| async move { pull_all(&run, &progress, images).await })
+}
+
+fn beyond_kubeadms(run: &Run, target: &Target, addons: &AddonImages) -> Vec<String> {
+    let spec = run.spec();
+    let mut images = vec![containerd::sandbox_image(spec), spec.supply.verify_image.clone()];
+    images.extend(
+        (target.node.roles.control_plane && kube_vip::is_wanted(spec)).then(|| kube_vip::image(spec)),
+    );
+    images.extend(addons.daemon_sets.iter().cloned());
+    // A new cluster's Deployments start on whichever node is Ready first.
+    images.extend(addons.deployments.iter().filter(|_| !run.in_service()).cloned());
+    let names = images.iter().map(|image| ImageName::parse(image));
+    names.filter(|name| !needs_login(spec, name)).map(|name| name.to_string()).collect()
+}
+
+/// ctr takes a login only as an argument, for all to see. kubeadm and kubelet get it from containerd.
+fn needs_login(spec: &Spec, image: &ImageName) -> bool {
+    let origins = image.origins(&spec.runtime);
+    origins.iter().any(|origin| origin.login(&spec.runtime).is_some())
+}
+
+fn has_kubeadms(spec: &Spec, target: &Target) -> bool {
+    let has = |name: &str| {
+        let start = format!("{}/{name}", spec.supply.kube_image_repo);
+        target.facts.images.iter().any(|image| image.starts_with(&start))
+    };
+    let released = |name: &str| has(&format!("{name}:v{}", spec.version));
+    let control_plane =
+        ["kube-apiserver", "kube-controller-manager", "kube-scheduler"].into_iter().all(released)
+            && has("coredns/")
+            && (has("etcd:") || spec.etcd.mode != EtcdMode::Stacked);
+    has("pause:")
+        && (released("kube-proxy") || !spec.kube_proxy.enabled)
+        && (control_plane || !target.node.roles.control_plane)
+}
+
+async fn pull_all(run: &Run, progress: &Progress, mut images: Vec<String>) -> Result<Done, Failure> {
+    let (spec, target) = (run.spec(), run.target(&progress.id.host)?);
+    let config = match run.survey.live() {
+        Some(live) => File::yaml("", &[&live.config]),
+        None => kubeadm::cluster_file(spec, run.layout()),
+    };
+    let with_config = |script: Script| script.using(KUBEADM_IMAGES).stdin(config.content.clone());
+    progress.doing("pulling images");
+    if needs_login(spec, &ImageName::parse(&containerd::sandbox_image(spec))) {
+        images.push(BY_KUBEADM.to_owned());
+    } else {
+        let listed = target.ask(with_config(Script::new("list-images", "kubeadm_images list"))).await?;
+        let is_wanted = |image: &&str| {
+            let on_workers =
+                image.contains("/kube-proxy:") || (image.contains("/coredns:") && !run.in_service());
+            !image.contains("/pause:") && (target.node.roles.control_plane || on_workers)
         };
-        let proxy = containerd::proxy_variables(spec, target.node)
-            .into_iter()
-            .map(|(name, value)| format!("{name}={value}"));
-        // Only containerd's CRI knows the registry logins, and only kubeadm speaks to it for us.
-        let tool = if spec.runtime.logins.is_empty() { "ctr" } else { "kubeadm" };
-        let script = script!("images.sh").args([
-            role,
-            tool,
-            &containerd::sandbox_image(spec),
-            &spec.supply.verify_image,
-        ]);
-        let holds_vip = target.node.roles.control_plane && run.is_ours() && kube_vip::is_wanted(spec);
-        let script = script.args(holds_vip.then(|| kube_vip::image(spec)));
-        progress.doing("pulling images");
-        target.act(&progress, script.args(proxy).stdin(config.content).deadline(1800)).await?;
-        Ok(Done::Changed("pulled the images".to_owned()))
-    })
+        images.extend(listed.lines().filter(is_wanted).map(str::to_owned));
+    }
+    let proxy = containerd::proxy_variables(spec, target.node);
+    let script = script!("pull.sh")
+        .using(pulls::SHELL)
+        .args(proxy.iter().map(|(name, value)| format!("{name}={value}")));
+    pull::pull(&target, progress, with_config(script), images).await?;
+    Ok(Done::Changed("pulled the images".to_owned()))
 }

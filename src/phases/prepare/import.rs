@@ -5,17 +5,12 @@ use std::sync::Arc;
 use crate::artifacts::bundle::{Bundle, ImageEntry};
 use crate::engine::{Done, Failure, Step};
 use crate::phases::images::Images;
-use crate::phases::run::Target;
-use crate::phases::{Plan, Run};
 use crate::ssh::script;
+use crate::steps::{Plan, Run, Target};
 use crate::text;
 
-pub async fn plan(run: &Arc<Run>, plan: &mut Plan) {
+pub fn plan(run: &Arc<Run>, images: &Images, plan: &mut Plan) {
     let Some(bundle) = run.image_bundle() else { return };
-    let images = match Images::of(run.spec(), &bundle.index.kubeadm_tags, &run.cache).await {
-        Ok(images) => images,
-        Err(finding) => return plan.findings.push(finding),
-    };
     // A changed setting can call for a new image on a member, but a join changes nothing else.
     let mut targets: Vec<Target> =
         run.new_nodes().chain(run.our_members().filter(|_| !run.is_scale_out())).collect();
@@ -46,8 +41,10 @@ fn step(run: &Arc<Run>, bundle: &Arc<Bundle>, target: &Target, images: Vec<Image
     let (run, bundle, count) = (run.clone(), bundle.clone(), text::count(images.len(), "image"));
     step.change(format!("import {count} from the bundle")).run(move |progress| async move {
         let archive = bundle.image_archive(&images).map_err(|error| Failure::new(error.to_string()))?;
-        let script = script!("import.sh").args(images.iter().map(|image| &image.name));
-        run.target(&progress.id.host)?.upload(&progress, &count, script, archive).await?;
+        let target = run.target(&progress.id.host)?;
+        let platform = format!("linux/{}", target.node.arch.name());
+        let script = script!("import.sh").arg(platform).args(images.iter().map(|image| &image.name));
+        target.upload(&progress, &count, script, archive).await?;
         Ok(Done::Changed(format!("imported {count}")))
     })
 }

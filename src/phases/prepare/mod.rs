@@ -2,9 +2,10 @@
 
 pub mod binaries;
 pub mod firewall;
-mod images;
+pub mod images;
 pub mod import;
 pub mod packages;
+mod pull;
 pub mod runtime;
 pub mod system;
 #[cfg(test)]
@@ -12,8 +13,8 @@ mod tests;
 
 use std::sync::Arc;
 
-use super::run::Target;
-use super::{Plan, Run};
+use crate::steps::rollout::Rollout;
+use crate::steps::{Plan, Run, Target};
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     let mut targets: Vec<_> = run.new_nodes().collect();
@@ -23,12 +24,10 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
         plan.add(system::step(run, target));
         binaries::plan(run, target, plan);
         plan.add(runtime::step(run, target));
-        if run.image_bundle().is_none() {
-            plan.add(images::step(run, target));
-        }
     }
+    let mut rollout = Rollout::one_at_a_time();
     for target in run.our_members() {
-        plan.add_for_member(run, system::step(run, &target));
+        plan.add_for_member(run, rollout.next(system::step(run, &target)));
     }
     firewall::plan(run, plan);
     // A host that only runs etcd needs no more than a way to unpack it.

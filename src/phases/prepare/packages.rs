@@ -1,26 +1,63 @@
 //! The few tools that come from the host's own package manager.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::engine::{Done, Step};
-use crate::facts::Family;
+use crate::backoff::Backoff;
+use crate::diagnose;
+use crate::engine::{Done, Failure, Progress, Step};
+use crate::facts::{Family, HostFacts};
 use crate::finding::Finding;
-use crate::phases::run::Target;
-use crate::phases::{PREPARE, Plan, Run, step};
+use crate::phases::{PREPARE, step};
 use crate::spec::{EndpointMode, Roles, Spec};
-use crate::ssh::script;
+use crate::ssh::{JobKind, Output, script};
+use crate::steps::{Plan, Run, Target, wait};
+
+/// For how long a package source may be away.
+const RETRY_SECONDS: u64 = 120;
+
+/// The families name some packages differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Distribution {
+    Debian,
+    Rhel8,
+    /// RHEL 9 and later, where `iptables` may mean the legacy programs from EPEL.
+    Rhel,
+}
+
+impl Distribution {
+    fn of(facts: &HostFacts) -> Self {
+        match facts.family() {
+            Some(Family::RedHat) if facts.release().is_some_and(|release| release <= 8) => Self::Rhel8,
+            Some(Family::RedHat) => Self::Rhel,
+            Some(Family::Debian) | None => Self::Debian,
+        }
+    }
+}
+
+/// Whether a download can be put in place before any package is installed.
+pub fn can_unpack(facts: &HostFacts) -> bool {
+    ["tar", "gzip", "find"].iter().all(|name| facts.commands.contains(*name))
+}
 
 /// Each command that a host needs, with the package that brings it.
-pub fn needed(spec: &Spec, roles: Roles, red_hat: bool) -> Vec<(&'static str, &'static str)> {
+pub fn needed(spec: &Spec, roles: Roles, distribution: Distribution) -> Vec<(&'static str, &'static str)> {
     let node = roles.control_plane || roles.worker;
     let holds_vip = roles.control_plane && spec.endpoint.mode == EndpointMode::Haproxy;
+    // Only kubeadm before 1.32 insists on conntrack and ethtool.
+    let old_kubeadm = node && spec.version.minor < 32;
     let needs = [
         ("tar", "tar", true),
         ("gzip", "gzip", true),
-        ("iptables", "iptables", node),
-        ("conntrack", if red_hat { "conntrack-tools" } else { "conntrack" }, node),
-        // kubeadm insists on it before 1.32.
-        ("ethtool", "ethtool", node && spec.version.minor < 32),
+        ("find", "findutils", true),
+        ("cmp", "diffutils", true),
+        ("iptables", if distribution == Distribution::Rhel { "iptables-nft" } else { "iptables" }, node),
+        (
+            "conntrack",
+            if distribution == Distribution::Debian { "conntrack" } else { "conntrack-tools" },
+            old_kubeadm,
+        ),
+        ("ethtool", "ethtool", old_kubeadm),
         ("nft", "nftables", node && spec.kube_proxy.mode == "nftables"),
         ("ipset", "ipset", node && spec.kube_proxy.mode == "ipvs"),
         ("haproxy", "haproxy", holds_vip || (node && spec.endpoint.mode == EndpointMode::Localhost)),
@@ -33,11 +70,40 @@ pub fn needed(spec: &Spec, roles: Roles, red_hat: bool) -> Vec<(&'static str, &'
         .collect()
 }
 
+/// A package to install, and the command or `module:NAME` that proves it came.
+struct Missing {
+    proof: String,
+    package: String,
+}
+
+fn missing(spec: &Spec, target: &Target) -> Vec<Missing> {
+    let facts = target.facts;
+    let mut missing: Vec<Missing> = needed(spec, target.host.roles, Distribution::of(facts))
+        .into_iter()
+        .filter(|(command, _)| !facts.commands.contains(*command))
+        .map(|(command, package)| Missing { proof: command.to_owned(), package: package.to_owned() })
+        .collect();
+    if let Some(package) = facts.extra_modules_package().filter(|_| target.host.is_node()) {
+        let absent =
+            facts.missing_modules(spec).into_iter().filter(|it| !facts.disabled_modules.contains(&it.name));
+        missing.extend(
+            absent
+                .map(|module| Missing { proof: format!("module:{}", module.name), package: package.clone() }),
+        );
+    }
+    missing
+}
+
+fn packages(missing: &[Missing]) -> Vec<&str> {
+    let mut packages: Vec<&str> = missing.iter().map(|each| each.package.as_str()).collect();
+    packages.dedup();
+    packages
+}
+
 pub fn plan(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
-    let mut missing = needed(run.spec(), target.host.roles, target.facts.family() == Some(Family::RedHat));
-    missing.retain(|(command, _)| !target.facts.commands.contains(*command));
+    let missing = missing(run.spec(), target);
     if run.scope.bundle.is_some() && !missing.is_empty() {
-        let names = missing.iter().map(|(_, package)| *package).collect::<Vec<_>>().join(" ");
+        let names = packages(&missing).join(" ");
         let message = format!("a bundle holds no OS packages, and these are not installed: {names}");
         let fix = "install them; or, if the hosts reach a package source, add --waive bundle-needs-packages";
         plan.findings.push(Finding::error("bundle-needs-packages", message).fix(fix).host(target.name));
@@ -45,33 +111,63 @@ pub fn plan(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
     plan.add(step(run, target, missing));
 }
 
-fn step(run: &Arc<Run>, target: &Target, missing: Vec<(&'static str, &'static str)>) -> Step {
+fn step(run: &Arc<Run>, target: &Target, missing: Vec<Missing>) -> Step {
     let step = Step::new(target.name, PREPARE, step::PACKAGES);
     if missing.is_empty() {
         return step;
     }
-    let names = missing.iter().map(|(_, package)| *package).collect::<Vec<_>>().join(", ");
+    let names = packages(&missing).join(", ");
     let run = run.clone();
     step.change(format!("install the packages {names}")).run(|progress| async move {
         let target = run.target(&progress.id.host)?;
         progress.doing(format!("installing {names}"));
-        // The proxy's address may hold a password, so it travels in a private file.
-        let variables = crate::render::containerd::proxy_variables(run.spec(), target.node);
-        let variables: String =
-            variables.iter().map(|(name, value)| format!("{}={value}\n", name.to_lowercase())).collect();
-        if !variables.is_empty() {
-            target.put([crate::render::File::new("/run/keelwright/proxy", variables).private()]).await?;
-        }
-        // Detached, as a package manager that is cut off half way leaves the host in need of repair.
-        let script = script!("packages.sh")
-            .args(missing.iter().map(|(command, package)| format!("{command}={package}")));
-        let output = target.link.job("packages", &script.words(), 900, &|line| progress.log(line)).await?;
+        let mut backoff = Backoff::new(Duration::from_secs(2), run.spec().timeouts.duration(RETRY_SECONDS));
+        let output = loop {
+            let output = install(&run, &target, &progress, &missing).await?;
+            let trouble = transient_error(&output.stdout).filter(|_| !output.ok());
+            let Some((why, pause)) = trouble.zip(backoff.pause(Duration::ZERO)) else { break output };
+            progress.doing(format!("trying again in {} s: {why}", pause.as_secs()));
+            wait::pause(&progress, pause).await?;
+        };
         if !output.ok() {
-            return Err(crate::phases::run::explained(
-                &format!("cannot install {names}"),
-                &(output.stdout + &output.stderr),
-            ));
+            let said = output.stdout + &output.stderr;
+            let failure = crate::steps::run::explained(&format!("cannot install {names}"), &said);
+            let modules = missing.iter().find(|each| each.proof.starts_with("module:"));
+            // Repositories drop the packages of a kernel that has been superseded.
+            return Err(match modules.filter(|each| crate::text::tail(&said, 3).concat().contains(&each.package)) {
+                Some(Missing { package, .. }) => failure.fix(format!(
+                    "if {package} is no longer offered, upgrade the kernel together with its extra modules, and reboot"
+                )),
+                None => failure,
+            });
         }
         Ok(Done::Changed(format!("installed {names}")))
     })
+}
+
+async fn install(
+    run: &Run,
+    target: &Target<'_>,
+    progress: &Progress,
+    missing: &[Missing],
+) -> Result<Output, Failure> {
+    // The proxy's address may hold a password, so it travels in a private file.
+    let variables = crate::render::containerd::proxy_variables(run.spec(), target.node);
+    let variables: String =
+        variables.iter().map(|(name, value)| format!("{}={value}\n", name.to_lowercase())).collect();
+    if !variables.is_empty() {
+        target.put([crate::render::File::new("/run/keelwright/proxy", variables).private()]).await?;
+    }
+    // Detached, as a package manager that is cut off half way leaves the host in need of repair.
+    let script = script!("packages.sh")
+        .args(missing.iter().map(|Missing { proof, package }| format!("{proof}={package}")));
+    Ok(target.link.job(JobKind::Packages, &script.words(), &|line| progress.log(line)).await?)
+}
+
+/// Only lines about a fetch count: apt also calls a held lock "temporarily unavailable".
+pub(super) fn transient_error(said: &str) -> Option<&str> {
+    let is_about_a_fetch = |line: &&str| {
+        ["Failed to fetch", "Curl error", "Status code"].iter().any(|words| line.contains(words))
+    };
+    said.lines().filter(is_about_a_fetch).find(|line| diagnose::is_transient(line)).map(str::trim)
 }

@@ -1,5 +1,5 @@
-# shellcheck shell=bash
-# packages.sh COMMAND=PACKAGE...
+# shellcheck shell=bash disable=SC2154
+# packages.sh PROOF=PACKAGE...: PROOF is a command that the package brings, or module:NAME.
 packages=("${@#*=}")
 
 if [[ -s /run/keelwright/proxy ]]; then
@@ -7,28 +7,28 @@ if [[ -s /run/keelwright/proxy ]]; then
     rm /run/keelwright/proxy
 fi
 
-# `apt-get update` does not wait for its lock by itself, and unattended upgrades often hold it after boot.
-apt_when_free() {
-    local said until=$((SECONDS + 600))
-    until said=$(apt-get -q -o Acquire::Retries=2 -o Dpkg::Use-Pty=0 "$@" 2>&1); do
-        if [[ $said == *'dpkg was interrupted'* ]] && dpkg --configure -a; then continue; fi
-        if [[ $said != *'Could not get lock'* ]] || ((SECONDS > until)); then
-            echo "$said"
-            return 1
-        fi
-        echo "waiting for another package manager: $(grep -m 1 'Could not get lock' <<<"$said")"
+# when_free COMMAND...: `apt-get update` and dnf5 do not wait for their locks by themselves, and automatic
+# updates often hold them after boot. Output is passed on as it comes, as a silent job is taken to be stuck.
+when_free() {
+    local said=$state_dir/jobs/packages/attempt until=$((SECONDS + $(scaled 600)))
+    until "$@" 2>&1 | tee "$said"; do
+        if grep -q 'dpkg was interrupted' "$said" && dpkg --configure -a; then continue; fi
+        grep -qE 'Could not get lock|Failed to obtain rpm transaction lock' "$said" && ((SECONDS <= until)) || return 1
+        echo 'waiting for another package manager'
         sleep 3
     done
-    echo "$said"
 }
 
 if have apt-get; then
     export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
+    apt=(apt-get -q -o Acquire::Retries=2 -o Dpkg::Use-Pty=0)
     # One dead source among several must not stop the install; if it matters, the install says so.
-    apt_when_free update || true
-    apt_when_free install -y --no-install-recommends -o Dpkg::Options::=--force-confold "${packages[@]}"
+    when_free "${apt[@]}" update || true
+    when_free "${apt[@]}" install -y --no-install-recommends -o Dpkg::Options::=--force-confold "${packages[@]}"
 elif have dnf; then
-    dnf install -y --setopt=install_weak_deps=False "${packages[@]}"
+    when_free dnf install -y --setopt=install_weak_deps=False "${packages[@]}"
+elif have microdnf; then
+    microdnf install -y --setopt=install_weak_deps=0 "${packages[@]}"
 elif have yum; then
     yum install -y "${packages[@]}"
 else
@@ -36,7 +36,12 @@ else
 fi
 
 for pair in "$@"; do
-    have "${pair%%=*}" || die "the package ${pair#*=} did not bring the command ${pair%%=*}"
+    proof=${pair%%=*}
+    if [[ $proof == module:* ]]; then
+        modprobe -nq -- "${proof#*:}" || die "the package ${pair#*=} did not bring the module ${proof#*:}"
+    else
+        have "$proof" || die "the package ${pair#*=} did not bring the command $proof"
+    fi
     # We run these two under units of our own.
     if [[ $pair == haproxy=* || $pair == keepalived=* ]]; then
         systemctl disable --now --quiet "${pair#*=}" 2>/dev/null || true

@@ -3,14 +3,22 @@
 use std::sync::Arc;
 
 use crate::engine::{Done, Step};
-use crate::phases::files::Delta;
-use crate::phases::run::Target;
-use crate::phases::{PREPARE, Run, step};
-use crate::render::{containerd, kubelet};
+use crate::phases::{PREPARE, step};
+use crate::render::{File, containerd, kubelet};
+use crate::spec::Spec;
 use crate::ssh::script;
+use crate::steps::files::Delta;
+use crate::steps::{Run, SERVICES_SHELL, Target};
 
-/// The shell function `cri_ready`.
-pub const SHELL: &str = include_str!("cri.sh");
+/// The files that containerd reads as it starts, on a node that has joined and keeps its version.
+pub fn member_files(spec: &Spec, target: &Target) -> Vec<File> {
+    let installed = target.facts.versions.get("containerd").unwrap_or(&spec.runtime.containerd);
+    let mut files = containerd::service_files(spec, target.node, installed);
+    if containerd::keeps_unit(spec, target.facts.texts.get(containerd::UNIT)) {
+        files.retain(|file| file.path != containerd::UNIT);
+    }
+    files
+}
 
 pub fn step(run: &Arc<Run>, target: &Target) -> Step {
     let (spec, facts) = (run.spec(), target.facts);
@@ -20,7 +28,7 @@ pub fn step(run: &Arc<Run>, target: &Target) -> Step {
     ];
     let runtime = crate::phases::foreign::runtime_files(&run.survey, target.host, ours.concat());
     let files = Delta::exactly(facts, runtime, containerd::REGISTRIES)
-        .and(Delta::of(facts, kubelet::files(target.host, facts.resolved)));
+        .and(Delta::of(facts, kubelet::files(spec, target.host, facts.resolv_conf())));
     let step = Step::new(target.name, PREPARE, step::RUNTIME).needs(step::BINARIES).needs(step::SYSTEM);
     let current = facts.versions.get("containerd") == Some(&spec.runtime.containerd);
     if files.is_empty()
@@ -36,8 +44,10 @@ pub fn step(run: &Arc<Run>, target: &Target) -> Step {
         |progress| async move {
             let target = run.target(&progress.id.host)?;
             files.apply(&target).await?;
-            let script =
-                script!("runtime.sh").using(SHELL).arg(&run.spec().runtime.storage_dir).deadline(150);
+            let script = script!("runtime.sh")
+                .using(SERVICES_SHELL)
+                .arg(&run.spec().runtime.storage_dir)
+                .deadline(150);
             target.act(&progress, script).await?;
             Ok(Done::Changed(format!("containerd {} serves the CRI", run.spec().runtime.containerd)))
         },

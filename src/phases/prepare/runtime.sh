@@ -13,7 +13,4 @@ for drop_in in {/usr/lib,/lib,/etc}/systemd/system/kubelet.service.d/10-kubeadm.
 done
 
 systemctl enable --quiet containerd kubelet
-if ! systemctl restart containerd || ! await 30 cri_ready; then
-    journalctl --unit containerd --lines 25 --no-pager --output cat >&2
-    die 'containerd does not serve the CRI'
-fi
+restart_containerd

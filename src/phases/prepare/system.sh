@@ -1,47 +1,53 @@
 # shellcheck shell=bash disable=SC2154
-# system.sh TASK...
+# system.sh [TASK OPERANDS]...: OPERANDS is one argument, with spaces between its words.
 
-set_up_kernel() {
-    local line key
-    # A module that is built in cannot be loaded, so only its effect is tested.
-    while read -r line; do
-        if [[ $line != \#* ]]; then modprobe -q "$line" 2>/dev/null || true; fi
-    done </etc/modules-load.d/keelwright.conf
-    while read -r key _ line; do
-        if [[ $key == \#* ]]; then continue; fi
-        [[ -e /proc/sys/${key//.//} ]] || die "this kernel has no $key: it lacks br_netfilter"
-        echo "$line" >"/proc/sys/${key//.//}"
-    done </etc/sysctl.d/99-zz-keelwright.conf
+load_modules() {
+    local name
+    # A module that is built in cannot always be loaded, so only its effect is tested, by the sysctls.
+    for name; do modprobe -q -- "$name" 2>/dev/null || true; done
+}
+
+set_sysctls() {
+    local pair key
+    for pair; do
+        key=${pair%%=*}
+        [[ -e /proc/sys/${key//.//} || $key != net.bridge.* ]] || die "this kernel has no $key: it lacks br_netfilter"
+        echo "${pair#*=}" >"/proc/sys/${key//.//}" || die "cannot set the sysctl $pair"
+    done
 }
 
 turn_swap_off() {
     local unit
     make_state_dir
     # Swap also comes from units that no fstab line makes: zram, and partitions found by their type.
-    for unit in $(systemctl list-units --type swap --all --plain --no-legend --no-pager | awk '{ print $1 }'); do
-        if systemctl mask --quiet -- "$unit"; then printf '%s\n' "$unit" >>"$state_dir/masked"; fi
-    done
+    while read -r unit _; do
+        if systemctl mask --quiet -- "$unit" 2>/dev/null; then printf '%s\n' "$unit" >>"$state_dir/masked"; fi
+    done < <(systemctl list-units --type swap --all --plain --no-legend --no-pager)
     if [[ -f /etc/fstab ]]; then
-        sed -i --follow-symlinks -E 's/^[^#[:space:]]+[[:space:]]+[^[:space:]]+[[:space:]]+swap[[:space:]]/#keelwright# &/' /etc/fstab
+        sed -i --follow-symlinks -E 's/^[[:space:]]*[^#[:space:]]+[[:space:]]+[^[:space:]]+[[:space:]]+swap([[:space:]]|$)/#keelwright# &/' /etc/fstab
     fi
     swapoff -a
     [[ $(wc -l </proc/swaps) -le 1 ]] || die 'swap is still on after swapoff -a'
 }
 
 relax_selinux() {
+    local enforcing='^[[:space:]]*SELINUX="?enforcing"?[[:space:]]*$'
     if grep -qsx 1 /sys/fs/selinux/enforce; then setenforce 0; fi
-    if grep -qsx SELINUX=enforcing /etc/selinux/config; then
+    if grep -qsE "$enforcing" /etc/selinux/config; then
         own /etc/selinux/config
-        sed -i --follow-symlinks 's/^SELINUX=enforcing$/SELINUX=permissive/' /etc/selinux/config
+        sed -i --follow-symlinks -E "s/$enforcing/SELINUX=permissive/" /etc/selinux/config
     fi
 }
 
-for task in "$@"; do
-    case $task in
-    kernel) set_up_kernel ;;
+while (($#)); do
+    read -ra operands <<<"$2"
+    case $1 in
+    modules) load_modules "${operands[@]}" ;;
+    sysctls) set_sysctls "${operands[@]}" ;;
     swap) turn_swap_off ;;
     selinux) relax_selinux ;;
     # Rereading the configuration drops no connection, as a restart could.
     network-manager) systemctl reload NetworkManager ;;
     esac
+    shift 2
 done

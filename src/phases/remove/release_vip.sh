@@ -1,10 +1,6 @@
 # shellcheck shell=bash
 # Lets another control plane take over this one's addresses at once, and prints what it stopped.
 
-kube_vip_has_ended() {
-    ! grep -qszE '^(vip_nodename|vip_arp|cp_enable)=' /proc/[0-9]*/environ
-}
-
 if systemctl is-active --quiet keelwright-keepalived; then
     systemctl disable --now --quiet keelwright-keepalived
     echo keepalived

@@ -4,10 +4,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use crate::engine::{Done, Failure, Progress, Step};
-use crate::phases::wait::{self, Poll};
-use crate::phases::{Plan, Run, VERIFY, step};
+use crate::phases::{VERIFY, step};
 use crate::spec::{EndpointMode, EtcdMode};
 use crate::ssh::Script;
+use crate::steps::wait::{self, Poll};
+use crate::steps::{Plan, Run};
 use crate::{kube, text};
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
@@ -43,10 +44,11 @@ async fn etcd(run: &Run, progress: &Progress) -> Result<Done, Failure> {
         .filter(|target| target.node.roles.etcd)
         .filter(|target| !run.is_scale_out() || (stacked && run.newcomers.contains(target.name)))
         .collect();
-    let healthy = wait::until(progress, "etcd's members to be healthy", 60, || async {
+    let healthy = wait::until(run, progress, "etcd's members to be healthy", 60, || async {
         let members = match run.etcd.members().await {
             Ok(members) => members,
-            Err(error) => return Ok(Poll::Not(error.to_string())),
+            Err(kube::Error::Failed(why)) => return Ok(Poll::Not(why)),
+            Err(error) => return Err(error.into()),
         };
         let is_healthy =
             |ips: [IpAddr; 2]| members.iter().any(|m| m.healthy && ips.iter().any(|ip| m.is_at(*ip)));
@@ -58,9 +60,9 @@ async fn etcd(run: &Run, progress: &Progress) -> Result<Done, Failure> {
             None => Poll::Ready((members.iter().filter(|member| member.healthy).count(), members.len())),
         })
     });
-    let (healthy, all) = healthy
-        .await
-        .map_err(|failure| failure.fix("read etcd's log on that host; `keelwright report` collects it"))?;
+    let (healthy, all) = healthy.await.map_err(|failure| {
+        wait::advise(failure, "read etcd's log on that host; `keelwright report` collects it")
+    })?;
     Ok(Done::Already(format!("{healthy} of {} healthy", text::count(all, "etcd member"))))
 }
 
@@ -71,7 +73,7 @@ async fn holder(run: &Run, progress: &Progress, vip: IpAddr) -> Result<Done, Fai
     let planes: Vec<_> = run.reachable().filter(|target| target.node.roles.control_plane).collect();
     let unseen = spec.control_planes().count() > planes.len();
     let what = format!("one holder of {vip}");
-    let held = wait::until(progress, &what, 45, || async {
+    let held = wait::until(run, progress, &what, 45, || async {
         let look = Script::command(["ip", "-o", "addr", "show", "to", &vip.to_string()]);
         let answers =
             futures::future::try_join_all(planes.iter().map(|plane| plane.ask(look.clone()))).await?;
@@ -85,9 +87,10 @@ async fn holder(run: &Run, progress: &Progress, vip: IpAddr) -> Result<Done, Fai
             0 if unseen => Poll::Ready("no host that we can reach".to_owned()),
             0 => Poll::Not("no control plane holds it".to_owned()),
             n if n == 1 || shared => Poll::Ready(text::list(holders)),
-            _ => Poll::Not(format!("{} all hold it", text::list(holders))),
+            _ => Poll::Not(format!("{} all hold it, so they do not hear each other", text::list(holders))),
         })
     });
-    let fix = "the control planes must hear each other: for keepalived, allow IP protocol 112 between them";
-    Ok(Done::Already(format!("{vip} is held by {}", held.await.map_err(|failure| failure.fix(fix))?)))
+    let fix = "read the log of kube-vip or keepalived on the control planes; `keelwright report` collects it";
+    let holder = held.await.map_err(|failure| wait::advise(failure, fix))?;
+    Ok(Done::Already(format!("{vip} is held by {holder}")))
 }

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::engine::{Done, Failure, Step};
-use crate::phases::{Run, VERIFY, step};
+use crate::phases::{VERIFY, step};
+use crate::steps::Run;
 
 pub fn path(run: &Run) -> PathBuf {
     run.scope.state_dir.join("kubeconfig")

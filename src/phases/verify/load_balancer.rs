@@ -7,17 +7,17 @@ use std::time::Duration;
 use semver::Version;
 use serde_json::{Value, json};
 
-use super::network::{self, TEST_LABEL};
 use crate::engine::{Done, Failure, Progress, Step};
 use crate::finding::Finding;
 use crate::kube::VERIFIED;
 use crate::phases::addons::Unverified;
-use crate::phases::run::Target;
-use crate::phases::wait::{self, Poll};
-use crate::phases::{Plan, Run, VERIFY, pods, step};
+use crate::phases::{VERIFY, step};
 use crate::render::addons::WORKLOAD_LABEL;
 use crate::spec::{Pool, ServiceLb};
 use crate::ssh::script;
+use crate::steps::test_pod::{self, TEST_LABEL};
+use crate::steps::wait::{self, Poll};
+use crate::steps::{Plan, Run, Target, pods};
 
 const NAME: &str = "keelwright-load-balancer-test";
 
@@ -76,8 +76,8 @@ fn objects(run: &Run, node: &str) -> (String, Vec<Value>) {
     let (service_lb, pool) = (&run.spec().service_lb, pool(run).map_or("", |pool| &pool.name));
     // kube-vip gives a namespace's addresses to no Service outside it.
     let borrowed = matches!(service_lb, ServiceLb::KubeVip { .. }) && pool != "global";
-    let namespace = if borrowed { pool.to_owned() } else { network::namespace(run) };
-    let [mut space, mut account, mut service, mut pod] = network::objects(run, &namespace, NAME, node);
+    let namespace = if borrowed { pool.to_owned() } else { test_pod::namespace(run) };
+    let [mut space, mut account, mut service, mut pod] = test_pod::objects(run, &namespace, NAME, node);
     if borrowed {
         // Without our label, which would have it swept away with the operator's own objects in it.
         space["metadata"] = json!({ "name": namespace });
@@ -99,17 +99,18 @@ async fn test(run: &Run, progress: &Progress) -> Result<Done, Failure> {
     pods::ready(run, progress, "the test pod", (&namespace, &format!("{TEST_LABEL}={NAME}")), 1).await?;
 
     let answered =
-        wait::until(progress, "a LoadBalancer Service to answer", 90, || look(run, &target, &namespace));
+        wait::until(run, progress, "a LoadBalancer Service to answer", 90, || look(run, &target, &namespace));
     let address = match answered.await {
         Ok(address) => address,
-        Err(failure) if failure.fix.is_empty() && !failure.is_interruption() => {
+        Err(failure) if wait::is_time_out(&failure) => {
             let fix = "check that the pool has a free address, and read the logs of the load balancer's pods";
-            return Err(failure.id("load-balancer-broken").fix(fix).evidence(pods::events(run, NAME).await));
+            let events = pods::events(run, NAME).await;
+            return Err(wait::advise(failure, fix).id("load-balancer-broken").evidence(events));
         }
         Err(failure) => return Err(failure),
     };
     // On a node, kube-proxy takes the request before it reaches the network. This machine may have no route.
-    if answers_here(address).await {
+    if answers_here(address, run.spec().timeouts.duration(5)).await {
         return Ok(Done::Already(format!(
             "a LoadBalancer Service got {address}, and answered this machine there"
         )));
@@ -128,7 +129,7 @@ async fn look(run: &Run, target: &Target<'_>, namespace: &str) -> Result<Poll<Ip
     else {
         let selector = format!("{WORKLOAD_LABEL} in (kube-vip-cloud-provider,controller)");
         for pod in run.kube.list(&["pods", "--all-namespaces", "-l", &selector]).await? {
-            pods::check(run, &pod).await?;
+            pods::examine(run, &pod).await?;
         }
         return Ok(Poll::Not("it has no address".to_owned()));
     };
@@ -147,12 +148,12 @@ async fn look(run: &Run, target: &Target<'_>, namespace: &str) -> Result<Poll<Ip
     })
 }
 
-async fn answers_here(address: IpAddr) -> bool {
+async fn answers_here(address: IpAddr, limit: Duration) -> bool {
     let connect = async {
         // An announcement takes a moment to reach the neighbours.
         while tokio::net::TcpStream::connect((address, 80)).await.is_err() {
             tokio::time::sleep(Duration::from_millis(300)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(5), connect).await.is_ok()
+    tokio::time::timeout(limit, connect).await.is_ok()
 }

@@ -8,8 +8,10 @@ mod node;
 
 use std::sync::Arc;
 
-use super::run::Target;
-use super::{Plan, Run};
+use crate::engine::{Failure, Progress};
+use crate::steps::wait::{self, Poll};
+use crate::steps::{Plan, Run, Target};
+use crate::text;
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     plan.add(kubeconfig::step(run));
@@ -24,7 +26,7 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
 fn nodes(run: &Run) -> impl Iterator<Item = Target<'_>> {
     run.targets().filter(|target| {
         let awaits_its_test =
-            run.survey.node_of(target.name).is_none_or(|node| node.has_taint(crate::kube::UNVERIFIED));
+            run.survey.node_of(target.name).is_none() || run.survey.awaits_test(target.name);
         target.host.is_node()
             && (!run.is_scale_out() || run.newcomers.contains(target.name) || awaits_its_test)
     })
@@ -33,4 +35,19 @@ fn nodes(run: &Run) -> impl Iterator<Item = Target<'_>> {
 /// Succeeds on a host from which an API server answers at that address.
 pub fn answers_as_api(host: &str, port: u16) -> crate::ssh::Script {
     crate::ssh::script!("endpoint.sh").using(crate::kube::SHELL).arg(host).arg(port)
+}
+
+/// Waits until the API answers the target at `host`, on the endpoint's port.
+pub async fn await_api(
+    run: &Run,
+    target: &Target<'_>,
+    progress: &Progress,
+    host: &str,
+) -> Result<(), Failure> {
+    let port = run.layout().endpoint_port;
+    wait::until(run, progress, &format!("{host}:{port} to answer"), 45, || async {
+        let output = target.link.run(answers_as_api(host, port)).await?;
+        Ok(if output.ok() { Poll::Ready(()) } else { Poll::Not(text::tail(&output.stderr, 1).concat()) })
+    })
+    .await
 }

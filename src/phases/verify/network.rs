@@ -1,19 +1,20 @@
 //! From a pod on each new or changed node: find a Service by its DNS name, and reach its pod on another node.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use crate::engine::{Done, Failure, Progress, Step};
-use crate::kube::{self, Kube, UNVERIFIED, VERIFIED};
+use crate::kube::{self, UNVERIFIED, VERIFIED};
 use crate::phases::join::labels;
-use crate::phases::run::Target;
-use crate::phases::wait::{self, Poll};
-use crate::phases::{Plan, Run, VERIFY, pods, step};
+use crate::phases::{VERIFY, step};
+use crate::ssh::script;
+use crate::steps::test_pod::{TEST_LABEL, name_for, namespace, objects};
+use crate::steps::wait::{self, Poll};
+use crate::steps::{Plan, Run, Target, pods};
 use crate::text;
 
-/// On everything that a test leaves in the cluster, so that a later run can sweep it.
-pub const TEST_LABEL: &str = "keelwright/test";
 const POD: &str = "test-pod";
 /// The namespace and selector of its pods.
 const COREDNS: (&str, &str) = ("kube-system", "k8s-app=kube-dns");
@@ -63,15 +64,15 @@ fn plan_dns_only(run: &Arc<Run>, plan: &mut Plan) {
 }
 
 fn is_due(run: &Run, plan: &Plan, target: &Target) -> bool {
-    let Some(node) = run.survey.node_of(target.name).filter(|_| !run.newcomers.contains(target.name)) else {
+    if run.newcomers.contains(target.name) || run.survey.node_of(target.name).is_none() {
         return true;
-    };
+    }
     let changed = plan.graph.changes().any(|(id, _)| {
         id.step == step::POD_NETWORK
             || (id.host == target.name
                 && [step::RECONFIGURE, step::RUNTIME, step::SYSTEM].contains(&&*id.step))
     });
-    changed || run.scope.verify_all || node.has_taint(UNVERIFIED) || (run.is_ours() && !node.is_verified())
+    changed || run.scope.verify_all || run.survey.awaits_test(target.name)
 }
 
 /// The node whose test pod the others call: one that is known to work, where there is one.
@@ -83,21 +84,6 @@ fn anchor(run: &Run) -> Option<Target<'_>> {
         })
     };
     run.reachable().find(works).or_else(|| run.target(&run.first).ok())
-}
-
-/// The namespace of this run's test objects.
-pub fn namespace(run: &Run) -> String {
-    format!("keelwright-test-{}", run.id)
-}
-
-/// Deletes every run's test objects, without waiting for them to go.
-pub async fn sweep(kube: &Kube) -> Result<(), kube::Error> {
-    kube.kubectl(&["delete", "namespaces", "-l", TEST_LABEL, "--wait=false"]).await.map(drop)
-}
-
-/// Short, and valid for a Service whatever the node is called.
-fn name_for(run: &Run, host: &str) -> String {
-    format!("test-{}", run.spec().hosts.iter().position(|each| each.name == host).unwrap_or_default())
 }
 
 async fn start_pod(run: &Run, progress: &Progress, is_anchor: bool) -> Result<Done, Failure> {
@@ -120,28 +106,34 @@ async fn test(run: &Run, progress: &Progress, anchor: &str) -> Result<Done, Fail
         (name_for(run, anchor), run.target(anchor)?.node.name.clone())
     };
     let service = format!("{peer}.{namespace}.svc.{}", run.spec().network.dns_domain);
-    // After an API server has restarted, CoreDNS and kube-proxy back off for up to a minute each time.
-    let seconds = if run.newcomers.contains(target.name) { 60 } else { 180 };
-    let answered = wait::until(progress, "DNS and a Service to work from a pod", seconds, || async {
-        let args =
-            ["exec", "-n", &namespace, &own, "--", "sh", "-c", include_str!("probe.sh"), "probe", &service];
-        Ok(match run.kube.kubectl(&args).await {
+    let scale = run.spec().timeouts.scale.to_string();
+    let call = || async {
+        let script = ["sh", "-c", include_str!("probe.sh"), "probe", &service, &scale];
+        Ok(match run.kube.kubectl(&[&["exec", "-n", &namespace, &own, "--"], &script[..]].concat()).await {
             Ok(answer) if answer.trim() == peer => Poll::Ready(()),
-            Ok(answer) => Poll::Not(text::tail(&answer, 1).concat()),
-            Err(kube::Error::Failed(said)) => Poll::Not(text::tail(&said, 1).concat()),
-            Err(error) => return Err(error.into()),
+            Ok(said) | Err(kube::Error::Failed(said)) => Poll::Not(text::tail(&said, 1).concat()),
+            Err(error) => return Err(Failure::from(error)),
         })
-    });
-    answered.await.map_err(|failure| match failure.is_interruption() {
-        true => failure,
-        false if peer_node == target.node.name => {
-            failure.id("pod-network-broken").fix("read the logs of CoreDNS and of kube-proxy on this node")
+    };
+    let what = "DNS and a Service to work from a pod";
+    let has_answered = wait::until(run, progress, what, pods::STALL_SECONDS, || async {
+        if matches!(call().await?, Poll::Ready(())) {
+            return Ok(Poll::Ready(true));
         }
-        false => failure.id("pod-network-broken").fix(format!(
-            "check that pod traffic passes between {} and {peer_node}: firewall, routes, and kube-proxy's log on this node",
-            target.node.name
-        )),
-    })?;
+        Ok(still_starting(run, &target, &peer_node).await?.map_or(Poll::Ready(false), Poll::Stage))
+    });
+    if !has_answered.await? {
+        // After an API server has restarted, CoreDNS and kube-proxy back off for up to a minute each time.
+        let seconds = if run.newcomers.contains(target.name) { 60 } else { 180 };
+        let nodes = text::list(BTreeSet::from([&target.node.name, &peer_node]));
+        let fix = format!("read the logs of CoreDNS, and of kube-proxy and the pod network on {nodes}");
+        wait::until(run, progress, what, seconds, call).await.map_err(|failure| {
+            match failure.is_interruption() {
+                true => failure,
+                false => wait::advise(failure, &fix).id("pod-network-broken"),
+            }
+        })?;
+    }
     labels::patch(run, &target.node.name, |node| {
         let taints: Vec<&Value> =
             node.spec.taints.iter().filter(|taint| taint["key"] != UNVERIFIED).collect();
@@ -153,6 +145,23 @@ async fn test(run: &Run, progress: &Progress, anchor: &str) -> Result<Done, Fail
         spread_dns(run, progress).await?;
     }
     Ok(Done::Already(format!("a pod here reached a Service on {peer_node} by its DNS name")))
+}
+
+/// What the test depends on and is not there yet.
+async fn still_starting(run: &Run, target: &Target<'_>, peer_node: &str) -> Result<Option<String>, Failure> {
+    for node in BTreeSet::from([target.node.name.as_str(), peer_node]) {
+        if let Some(stage) = pods::network_stage(run, node).await? {
+            return Ok(Some(stage));
+        }
+    }
+    // kube-proxy has no readiness probe, so it is Ready before it has written a rule.
+    let proxy = &run.spec().kube_proxy;
+    if !run.is_ours() || !proxy.enabled || proxy.extra.contains_key("metricsBindAddress") {
+        return Ok(None);
+    }
+    let times = target.link.run(script!("kube_proxy.sh")).await?.stdout;
+    let has_synced = times.lines().any(|time| time != "0");
+    Ok((!has_synced).then(|| format!("kube-proxy on {} has not written its rules yet", target.node.name)))
 }
 
 /// The test pod of another node that has passed; on a cluster with none, the node's own.
@@ -184,36 +193,4 @@ async fn spread_dns(run: &Run, progress: &Progress) -> Result<(), Failure> {
         run.kube.kubectl(&["delete", "pod", "-n", namespace, &last.metadata.name, "--wait=false"]).await?;
     }
     Ok(())
-}
-
-/// The pod passes the strictest Pod Security level, and answers with its own name.
-pub(super) fn objects(run: &Run, namespace: &str, name: &str, node: &str) -> [Value; 4] {
-    let metadata = json!({ "name": name, "namespace": namespace, "labels": { TEST_LABEL: name } });
-    let container = json!({
-        "name": "test",
-        "image": run.spec().supply.verify_image,
-        "imagePullPolicy": "IfNotPresent",
-        "command": ["sh", "-c", "echo \"$0\" >/www/index.html && exec httpd -f -p 8080 -h /www", name],
-        "volumeMounts": [{ "name": "www", "mountPath": "/www" }],
-        "securityContext": { "allowPrivilegeEscalation": false, "capabilities": { "drop": ["ALL"] } },
-    });
-    [
-        json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": namespace, "labels": { TEST_LABEL: run.id } } }),
-        // The namespace's default account would come a moment too late for the pod.
-        json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": { "name": "test", "namespace": namespace } }),
-        json!({ "apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {
-            "selector": { TEST_LABEL: name },
-            "ports": [{ "port": 80, "targetPort": 8080 }],
-        }}),
-        json!({ "apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {
-            "nodeName": node,
-            "serviceAccountName": "test",
-            "automountServiceAccountToken": false,
-            "tolerations": [{ "operator": "Exists" }],
-            "terminationGracePeriodSeconds": 1,
-            "securityContext": { "runAsNonRoot": true, "runAsUser": 65534, "seccompProfile": { "type": "RuntimeDefault" } },
-            "volumes": [{ "name": "www", "emptyDir": {} }],
-            "containers": [container],
-        }}),
-    ]
 }

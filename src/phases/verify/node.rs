@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use crate::engine::{Done, Failure, Progress, Step};
-use crate::phases::run::Target;
-use crate::phases::wait::{self, Poll};
-use crate::phases::{Run, VERIFY, kubeadm, step};
+use crate::phases::{VERIFY, step};
 use crate::spec::PodNetwork;
-use crate::text;
+use crate::steps::wait::{self, Poll};
+use crate::steps::{Run, Target, kubeadm, pods};
 
 pub fn step(run: &Arc<Run>, target: &Target) -> Step {
     let step = Step::new(target.name, VERIFY, step::NODE_READY)
@@ -28,7 +27,7 @@ pub fn step(run: &Arc<Run>, target: &Target) -> Step {
         let target = run.target(&progress.id.host)?;
         let result = async {
             ready(&run, &target, &progress).await?;
-            reaches_endpoint(&run, &target, &progress).await
+            super::await_api(&run, &target, &progress, &run.layout().endpoint_host).await
         };
         kubeadm::or_diagnose(&run, &target, result.await).await?;
         Ok(Done::Already(format!("Ready, and reaches {}", run.layout().endpoint())))
@@ -43,7 +42,7 @@ async fn ready(run: &Run, target: &Target<'_>, progress: &Progress) -> Result<()
         return Ok(());
     }
     let name = &target.node.name;
-    wait::until(progress, "the node to be Ready", 180, || async {
+    wait::until(run, progress, "the node to be Ready", pods::STALL_SECONDS, || async {
         let awaits_operator = awaits_operator(run, target).await?;
         if awaits_operator.is_none()
             && run.kube.wait(&[&format!("node/{name}"), "--for=condition=Ready"], 10).await?
@@ -53,7 +52,10 @@ async fn ready(run: &Run, target: &Target<'_>, progress: &Progress) -> Result<()
         match (run.kube.node(name).await?.unwrap_or_default(), awaits_operator) {
             (node, _) if node.is_ready() => Ok(Poll::Ready(())),
             (_, Some(failure)) => Err(failure),
-            (node, None) => Ok(Poll::Not(node.complaint())),
+            (node, None) if node.is_silent() => Ok(Poll::Not(node.complaint())),
+            (node, None) => Ok(pods::network_stage(run, name)
+                .await?
+                .map_or_else(|| Poll::Not(node.complaint()), Poll::Stage)),
         }
     })
     .await
@@ -86,14 +88,4 @@ async fn awaits_operator(run: &Run, target: &Target<'_>) -> Result<Option<Failur
                 kubeconfig.display()
             )),
     ))
-}
-
-async fn reaches_endpoint(run: &Run, target: &Target<'_>, progress: &Progress) -> Result<(), Failure> {
-    let layout = run.layout();
-    wait::until(progress, &format!("{} to answer", layout.endpoint()), 45, || async {
-        let script = super::answers_as_api(&layout.endpoint_host, layout.endpoint_port);
-        let output = target.link.run(script).await?;
-        Ok(if output.ok() { Poll::Ready(()) } else { Poll::Not(text::tail(&output.stderr, 1).concat()) })
-    })
-    .await
 }

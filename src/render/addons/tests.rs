@@ -23,21 +23,19 @@ metallb_config:
       router: {peer_address: 192.0.2.1, peer_asn: 64512, my_asn: 4200000000, peer_port: 1179, multihop: true, password: not-a-real-one}";
 
 /// Renders upstream's file, having made sure that it is the one that the spec would download.
-fn rendered(file: &str, part: Part, workers: u8, vars: &str) -> Option<Addon> {
+fn rendered(file: &str, part: Part, workers: u8, vars: &str) -> Addon {
     let default = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data");
     let path =
         std::env::var_os("KEELWRIGHT_TEST_DATA").map_or(default, PathBuf::from).join("manifests").join(file);
-    let Ok(upstream) = std::fs::read_to_string(&path) else {
-        eprintln!("SKIPPED: {} is absent", path.display());
-        return None;
-    };
+    let upstream =
+        std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
     let spec = fixture_with(1, workers, vars);
     let artifact = match part {
         Part::PodNetwork => Manifest::of_pod_network(&spec),
         Part::ServiceLb => Manifest::of_service_lb(&spec),
     };
     assert_eq!(artifact.unwrap().digest, Digest::Pinned(sha256_hex(upstream.as_bytes())));
-    render(&spec, part, &upstream).unwrap()
+    render(&spec, part, &upstream).unwrap().unwrap()
 }
 
 fn container(addon: &mut Addon, kind: &str, name: &str) -> Value {
@@ -52,10 +50,9 @@ fn variable<'a>(container: &'a Value, name: &str) -> &'a Value {
 }
 
 #[test]
+#[ignore = "needs upstream's manifests: run tests/run"]
 fn calico_gets_the_pod_range_and_the_nodes_own_address() {
-    let Some(mut addon) = rendered(CALICO, Part::PodNetwork, 1, "kube_pods_subnet: 10.8.0.0/16") else {
-        return;
-    };
+    let mut addon = rendered(CALICO, Part::PodNetwork, 1, "kube_pods_subnet: 10.8.0.0/16");
     let node = container(&mut addon, "DaemonSet", "calico-node");
     assert_eq!(variable(&node, "CALICO_IPV4POOL_CIDR"), "10.8.0.0/16");
     assert_eq!(variable(&node, "IP_AUTODETECTION_METHOD"), "kubernetes-internal-ip");
@@ -65,30 +62,29 @@ fn calico_gets_the_pod_range_and_the_nodes_own_address() {
 }
 
 #[test]
+#[ignore = "needs upstream's manifests: run tests/run"]
 fn an_older_kubernetes_gets_the_calico_that_fits_it_and_ip_in_ip_its_own_manifest() {
     let vars = "kube_version: 1.32.3\ncalico_network_backend: bird\ncalico_ipip_mode: CrossSubnet\ncalico_vxlan_mode: Never";
-    let Some(mut addon) = rendered("calico/v3.31.7/calico.yaml", Part::PodNetwork, 1, vars) else { return };
+    let mut addon = rendered("calico/v3.31.7/calico.yaml", Part::PodNetwork, 1, vars);
     let node = container(&mut addon, "DaemonSet", "calico-node");
     assert_eq!(variable(&node, "CALICO_IPV4POOL_IPIP"), "CrossSubnet");
     assert_eq!(variable(&node, "CALICO_IPV4POOL_VXLAN"), "Never");
 }
 
 #[test]
+#[ignore = "needs upstream's manifests: run tests/run"]
 fn every_image_goes_to_the_private_registry_those_of_init_containers_too() {
-    let Some(addon) =
-        rendered(CALICO, Part::PodNetwork, 1, "quay_image_repo: registry.example.com:5000/quay")
-    else {
-        return;
-    };
+    let addon = rendered(CALICO, Part::PodNetwork, 1, "quay_image_repo: registry.example.com:5000/quay");
     let expected = ["cni", "node", "kube-controllers"]
         .map(|name| format!("registry.example.com:5000/quay/calico/{name}:v3.32.1"));
     assert_eq!(addon.objects.images(), expected);
 }
 
 #[test]
+#[ignore = "needs upstream's manifests: run tests/run"]
 fn a_changed_setting_changes_the_digests_of_its_config_map_and_its_readers_only() {
-    let Some(before) = rendered(CALICO, Part::PodNetwork, 1, "calico_mtu: 1400") else { return };
-    let after = rendered(CALICO, Part::PodNetwork, 5, "calico_mtu: 1380").unwrap();
+    let before = rendered(CALICO, Part::PodNetwork, 1, "calico_mtu: 1400");
+    let after = rendered(CALICO, Part::PodNetwork, 5, "calico_mtu: 1380");
     let digest = |object: &Value| object["metadata"]["annotations"][DIGEST_ANNOTATION].clone();
     let pairs = before.objects.0.iter().zip(&after.objects.0);
     let changed: Vec<_> =
@@ -97,9 +93,10 @@ fn a_changed_setting_changes_the_digests_of_its_config_map_and_its_readers_only(
 }
 
 #[test]
+#[ignore = "needs upstream's manifests: run tests/run"]
 fn flannel_gets_the_pod_range_and_an_interface() {
     let vars = "kube_network_plugin: flannel\nkube_pods_subnet: 10.8.0.0/16";
-    let Some(mut addon) = rendered(FLANNEL, Part::PodNetwork, 1, vars) else { return };
+    let mut addon = rendered(FLANNEL, Part::PodNetwork, 1, vars);
     let text = addon.objects.find("ConfigMap", "kube-flannel-cfg").unwrap()["data"]["net-conf.json"].clone();
     assert_eq!(
         serde_json::from_str::<Value>(text.as_str().unwrap()).unwrap(),
@@ -107,18 +104,18 @@ fn flannel_gets_the_pod_range_and_an_interface() {
     );
     assert_eq!(container(&mut addon, "DaemonSet", "kube-flannel-ds")["args"][3], "--iface=$(NODE_IP)");
 
-    let mut named =
-        rendered(FLANNEL, Part::PodNetwork, 1, &format!("{vars}\nflannel_interface: bond0")).unwrap();
+    let mut named = rendered(FLANNEL, Part::PodNetwork, 1, &format!("{vars}\nflannel_interface: bond0"));
     assert_eq!(container(&mut named, "DaemonSet", "kube-flannel-ds")["args"][3], "--iface=bond0");
 }
 
 #[test]
+#[ignore = "needs upstream's manifests: run tests/run"]
 fn the_provider_runs_the_chosen_release_with_pools_by_namespace() {
     let vars = "
 kubernetes_loadbalancer: kube_vip
 kubernetes_kube_vip_cloud_provider_version: v0.0.8
 kubernetes_loadbalancer_addresses: ['cidr-global: 192.0.2.200/30,192.0.2.208/30', 'cidr-shop: 192.0.2.224/29']";
-    let Some(mut addon) = rendered(PROVIDER, Part::ServiceLb, 1, vars) else { return };
+    let mut addon = rendered(PROVIDER, Part::ServiceLb, 1, vars);
     let provider = container(&mut addon, "Deployment", "kube-vip-cloud-provider");
     assert_eq!(provider["image"], "ghcr.io/kube-vip/kube-vip-cloud-provider:v0.0.8");
     assert_eq!(provider["imagePullPolicy"], "IfNotPresent");
@@ -129,9 +126,10 @@ kubernetes_loadbalancer_addresses: ['cidr-global: 192.0.2.200/30,192.0.2.208/30'
 }
 
 #[test]
+#[ignore = "needs upstream's manifests: run tests/run"]
 fn metallb_announces_from_control_planes_only_where_there_is_no_other_node() {
     for (workers, announces) in [(0, true), (1, false)] {
-        let Some(mut addon) = rendered(METALLB, Part::ServiceLb, workers, METALLB_BOTH_WAYS) else { return };
+        let mut addon = rendered(METALLB, Part::ServiceLb, workers, METALLB_BOTH_WAYS);
         let args = container(&mut addon, "DaemonSet", "speaker")["args"].clone();
         assert_eq!(args.as_array().unwrap().contains(&"--ignore-exclude-lb".into()), announces);
     }

@@ -8,7 +8,8 @@ use super::{Reader, flags};
 use crate::spec::groups::Membership;
 use crate::spec::kind::truth;
 use crate::spec::{
-    Audit, ControlPlane, Etcd, EtcdMode, Feed, Kind, KubeProxy, Patch, PodNetwork, Volume, names, versions,
+    Audit, ControlPlane, Etcd, EtcdMode, Feed, Kind, KubeProxy, Patch, PodNetwork, Setting, Volume, names,
+    setting, versions,
 };
 
 const PATCH_TARGETS: &[&str] = &[
@@ -29,24 +30,29 @@ pub fn read(r: &mut Reader) -> ControlPlane {
         args
     };
     ControlPlane {
-        apiserver_args: args(Some(Feed::ApiServer), "kube_kubeadm_apiserver_extra_args"),
-        controller_manager_args: args(Some(Feed::ControllerManager), "kube_kubeadm_controller_extra_args"),
-        scheduler_args: args(None, "kube_kubeadm_scheduler_extra_args"),
-        api_port: r.value("kube_apiserver_port"),
+        apiserver_args: args(Some(Feed::ApiServer), setting::KUBE_KUBEADM_APISERVER_EXTRA_ARGS),
+        controller_manager_args: args(
+            Some(Feed::ControllerManager),
+            setting::KUBE_KUBEADM_CONTROLLER_EXTRA_ARGS,
+        ),
+        scheduler_args: args(None, setting::KUBE_KUBEADM_SCHEDULER_EXTRA_ARGS),
+        api_port: r.value(setting::KUBE_APISERVER_PORT),
         extra_sans: extra_sans(r),
         apiserver_volumes: volumes(r),
         patches: patches(r),
-        encryption: r.flag("kube_encrypt_secret_data").then(|| r.text("kube_encryption_algorithm")),
-        audit: r.flag("kubernetes_audit").then(|| audit(r)),
+        encryption: r
+            .flag(setting::KUBE_ENCRYPT_SECRET_DATA)
+            .then(|| r.text(setting::KUBE_ENCRYPTION_ALGORITHM)),
+        audit: r.flag(setting::KUBERNETES_AUDIT).then(|| audit(r)),
         renew_certificates: r
-            .flag("auto_renew_certificates")
-            .then(|| r.text("auto_renew_certificates_systemd_calendar")),
-        coredns_image_tag: r.opt("coredns_image_tag"),
+            .flag(setting::AUTO_RENEW_CERTIFICATES)
+            .then(|| r.text(setting::AUTO_RENEW_CERTIFICATES_SYSTEMD_CALENDAR)),
+        coredns_image_tag: r.opt(setting::COREDNS_IMAGE_TAG),
     }
 }
 
 fn extra_sans(r: &mut Reader) -> Vec<String> {
-    const SETTING: &str = "supplementary_addresses_in_ssl_keys";
+    const SETTING: &Setting = setting::SUPPLEMENTARY_ADDRESSES_IN_SSL_KEYS;
     let mut sans: Vec<String> = r.list(SETTING).iter().map(|san| san.to_ascii_lowercase()).collect();
     sans.retain(|san| {
         let fault = names::dns_fault(san.strip_prefix("*.").unwrap_or(san));
@@ -59,7 +65,7 @@ fn extra_sans(r: &mut Reader) -> Vec<String> {
 }
 
 fn volumes(r: &mut Reader) -> Vec<Volume> {
-    const SETTING: &str = "apiserver_extra_volumes";
+    const SETTING: &Setting = setting::APISERVER_EXTRA_VOLUMES;
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Item {
@@ -81,7 +87,7 @@ fn volumes(r: &mut Reader) -> Vec<Volume> {
 }
 
 fn patches(r: &mut Reader) -> Vec<Patch> {
-    const SETTING: &str = "kubeadm_patches";
+    const SETTING: &Setting = setting::KUBEADM_PATCHES;
     #[derive(Deserialize)]
     struct Item {
         target: String,
@@ -106,7 +112,7 @@ fn patches(r: &mut Reader) -> Vec<Patch> {
 
 /// The older shape names a folder of files called `target[suffix][+type].yaml`.
 fn patch_files(r: &mut Reader, folder: &str) -> Vec<Patch> {
-    const SETTING: &str = "kubeadm_patches";
+    const SETTING: &Setting = setting::KUBEADM_PATCHES;
     let files = match crate::spec::patch_folder::read(folder.as_ref()) {
         Ok(files) => files,
         Err(why) => {
@@ -128,7 +134,7 @@ fn patch_files(r: &mut Reader, folder: &str) -> Vec<Patch> {
 }
 
 fn patch(r: &mut Reader, target: &str, kind: Option<&str>, body: Value) -> Option<Patch> {
-    const SETTING: &str = "kubeadm_patches";
+    const SETTING: &Setting = setting::KUBEADM_PATCHES;
     let target = r.part(SETTING, Kind::Choice(PATCH_TARGETS), target)?;
     let kind = r.part(SETTING, Kind::Choice(&["strategic", "merge", "json"]), kind.unwrap_or("strategic"))?;
     let body = Kind::Data.accept(&body).ok().filter(|body| body.is_array() == (kind == "json"));
@@ -141,49 +147,51 @@ fn patch(r: &mut Reader, target: &str, kind: Option<&str>, body: Value) -> Optio
 
 fn audit(r: &mut Reader) -> Audit {
     Audit {
-        log_dir: r.text("audit_log_hostpath"),
-        max_age_days: r.value("audit_log_maxage"),
-        max_backups: r.value("audit_log_maxbackups"),
-        max_size_mb: r.value("audit_log_maxsize"),
-        rules: r.shaped::<Vec<serde_json::Map<String, Value>>>("audit_policy_custom_rules").map(Value::from),
+        log_dir: r.text(setting::AUDIT_LOG_HOSTPATH),
+        max_age_days: r.value(setting::AUDIT_LOG_MAXAGE),
+        max_backups: r.value(setting::AUDIT_LOG_MAXBACKUPS),
+        max_size_mb: r.value(setting::AUDIT_LOG_MAXSIZE),
+        rules: r
+            .shaped::<Vec<serde_json::Map<String, Value>>>(setting::AUDIT_POLICY_CUSTOM_RULES)
+            .map(Value::from),
     }
 }
 
 pub fn etcd(r: &mut Reader, members: &Membership, kubernetes: &Version) -> Etcd {
     let listed = members.hosts.iter().any(|(_, roles)| roles.etcd);
     let apart = listed && members.hosts.iter().any(|(_, roles)| roles.etcd != roles.control_plane);
-    let service = match r.opt::<String>("etcd_deployment_type") {
-        _ if r.flag("etcd_kubeadm_enabled") => false,
+    let service = match r.opt::<String>(setting::ETCD_DEPLOYMENT_TYPE) {
+        _ if r.flag(setting::ETCD_KUBEADM_ENABLED) => false,
         Some(kind) => kind != "kubeadm",
         None => apart,
     };
     let mut extra_args = flags::fed_flags(r, Feed::Etcd);
-    extra_args.extend(flags::from_map(r, "etcd_extra_vars"));
+    extra_args.extend(flags::from_map(r, setting::ETCD_EXTRA_VARS));
     Etcd {
         mode: if service { EtcdMode::Service } else { EtcdMode::Stacked },
-        version: r.opt("etcd_version").unwrap_or_else(|| versions::etcd_for(kubernetes)),
-        image_tag: r.opt("etcd_image_tag"),
-        data_dir: r.text("etcd_data_dir"),
+        version: r.opt(setting::ETCD_VERSION).unwrap_or_else(|| versions::etcd_for(kubernetes)),
+        image_tag: r.opt(setting::ETCD_IMAGE_TAG),
+        data_dir: r.text(setting::ETCD_DATA_DIR),
         extra_args,
     }
 }
 
 pub fn kube_proxy(r: &mut Reader, pod_network: &PodNetwork, announces_with_arp: bool) -> KubeProxy {
     let replaced = matches!(pod_network, PodNetwork::Later(name) if name == "cilium") && {
-        let word = r.text("cilium_kube_proxy_replacement");
+        let word = r.text(setting::CILIUM_KUBE_PROXY_REPLACEMENT);
         word == "strict" || truth(&word) == Some(true)
     };
-    let mode = r.text("kube_proxy_mode");
+    let mode = r.text(setting::KUBE_PROXY_MODE);
     let mut extra = flags::fed_fields(r, Feed::KubeProxy);
     let gates = flags::feature_gates(r);
     if !gates.is_empty() {
         extra.insert("featureGates".to_owned(), gates.into());
     }
     KubeProxy {
-        enabled: !r.flag("kube_proxy_remove") && !replaced,
-        strict_arp: r.opt("kube_proxy_strict_arp").unwrap_or(mode == "ipvs" && announces_with_arp),
+        enabled: !r.flag(setting::KUBE_PROXY_REMOVE) && !replaced,
+        strict_arp: r.opt(setting::KUBE_PROXY_STRICT_ARP).unwrap_or(mode == "ipvs" && announces_with_arp),
         mode,
-        conntrack_max_per_core: r.opt("kube_proxy_conntrack_max_per_core"),
+        conntrack_max_per_core: r.opt(setting::KUBE_PROXY_CONNTRACK_MAX_PER_CORE),
         extra,
     }
 }

@@ -6,11 +6,13 @@ use super::Reader;
 use crate::edit::Edit;
 use crate::secret::Secret;
 use crate::spec::kind::truth;
-use crate::spec::{Bgp, BgpPeer, ControlPlane, Endpoint, EndpointMode, Kind, KubeVip, ServiceLb};
+use crate::spec::{
+    Bgp, BgpPeer, ControlPlane, Endpoint, EndpointMode, Kind, KubeVip, ServiceLb, Setting, setting,
+};
 
-const ADDRESS: &str = "loadbalancer_apiserver.address";
-const PORT: &str = "loadbalancer_apiserver.port";
-const NAME: &str = "apiserver_loadbalancer_domain_name";
+const ADDRESS: &Setting = setting::LOADBALANCER_ADDRESS;
+const PORT: &Setting = setting::LOADBALANCER_PORT;
+const NAME: &Setting = setting::APISERVER_LOADBALANCER_DOMAIN_NAME;
 
 /// Both run beside an API server, which listens on every address, so neither can have its port.
 const HAPROXY_PORT: u16 = 8443;
@@ -38,7 +40,7 @@ pub fn read(
     services: &ServiceLb,
 ) -> Endpoint {
     use EndpointMode::*;
-    let chosen = r.text("keelwright_endpoint_mode");
+    let chosen = r.text(setting::KEELWRIGHT_ENDPOINT_MODE);
     let chosen =
         [Direct, Haproxy, KubeVip, External, Localhost].into_iter().find(|mode| mode.word() == chosen);
     let mode = chosen.unwrap_or_else(|| implied_mode(r, control_planes));
@@ -52,8 +54,8 @@ pub fn read(
         name = named;
     }
     match mode {
-        KubeVip => address = r.opt("kube_vip_address").or_else(|| balancer_address(r)),
-        Haproxy => address = balancer_address(r).or_else(|| r.opt("kube_vip_address")),
+        KubeVip => address = r.opt(setting::KUBE_VIP_ADDRESS).or_else(|| balancer_address(r)),
+        Haproxy => address = balancer_address(r).or_else(|| r.opt(setting::KUBE_VIP_ADDRESS)),
         External => match r.opt::<String>(ADDRESS) {
             Some(text) if text.contains(char::is_alphabetic) && !text.contains("::") => {
                 let other = r.part(ADDRESS, Kind::DnsName, &text);
@@ -69,28 +71,31 @@ pub fn read(
         Haproxy => r.opt(PORT).unwrap_or(spare(HAPROXY_PORT)),
         KubeVip | External => r.opt(PORT).unwrap_or(plane.api_port),
         Localhost => {
-            let port = r.opt("loadbalancer_apiserver_port").filter(|port| *port != plane.api_port);
+            let port = r.opt(setting::LOADBALANCER_APISERVER_PORT).filter(|port| *port != plane.api_port);
             port.unwrap_or(spare(LOCAL_PROXY_PORT))
         }
     };
     Endpoint {
         mode,
         address,
-        write_hosts_file: r.flag("keelwright_write_hosts_file") && name.is_some(),
+        write_hosts_file: r.flag(setting::KEELWRIGHT_WRITE_HOSTS_FILE) && name.is_some(),
         name,
         port,
-        router_id: r.opt("keelwright_vrrp_router_id"),
+        router_id: r.opt(setting::KEELWRIGHT_VRRP_ROUTER_ID),
         kube_vip: kube_vip(r, mode, services),
+        kube_vip_for_api: r.without_trace(|r| kube_vip(r, KubeVip, services)),
     }
 }
 
 fn implied_mode(r: &mut Reader, control_planes: usize) -> EndpointMode {
-    let enabled = r.flag("kube_vip_enabled") && r.flag("kube_vip_controlplane_enabled");
-    if enabled || (r.spelling("kube_vip_address") == "kubernetes_vip_ip" && r.has("kube_vip_address")) {
+    let enabled = r.flag(setting::KUBE_VIP_ENABLED) && r.flag(setting::KUBE_VIP_CONTROLPLANE_ENABLED);
+    if enabled
+        || (r.spelling(setting::KUBE_VIP_ADDRESS) == "kubernetes_vip_ip" && r.has(setting::KUBE_VIP_ADDRESS))
+    {
         EndpointMode::KubeVip
     } else if r.has(ADDRESS) || r.has(PORT) {
         EndpointMode::External
-    } else if r.opt("loadbalancer_apiserver_localhost").unwrap_or(control_planes > 1) {
+    } else if r.opt(setting::LOADBALANCER_APISERVER_LOCALHOST).unwrap_or(control_planes > 1) {
         EndpointMode::Localhost
     } else {
         EndpointMode::Direct
@@ -105,44 +110,53 @@ fn balancer_address(r: &mut Reader) -> Option<IpAddr> {
 fn kube_vip(r: &mut Reader, mode: EndpointMode, service_lb: &ServiceLb) -> KubeVip {
     let allocates = matches!(service_lb, ServiceLb::KubeVip { .. });
     let holds_vip = mode == EndpointMode::KubeVip;
-    let services =
-        allocates || ((holds_vip || r.flag("kube_vip_enabled")) && r.flag("kube_vip_services_enabled"));
-    if allocates && r.opt("kube_vip_services_enabled") == Some(false) {
+    let services = allocates
+        || ((holds_vip || r.flag(setting::KUBE_VIP_ENABLED)) && r.flag(setting::KUBE_VIP_SERVICES_ENABLED));
+    if allocates && r.opt(setting::KUBE_VIP_SERVICES_ENABLED) == Some(false) {
         let why = "is off, so nothing would announce the addresses that kube-vip's provider gives out";
-        let finding = r.finding("kube_vip_services_enabled", "settings-contradict", why).fix("turn it on");
-        r.report(finding.edit(Edit::set("kube_vip_services_enabled", true)));
+        let finding =
+            r.finding(setting::KUBE_VIP_SERVICES_ENABLED, "settings-contradict", why).fix("turn it on");
+        r.report(finding.edit(Edit::set(setting::KUBE_VIP_SERVICES_ENABLED, true)));
     }
-    let bgp = (holds_vip || services) && r.flag("kube_vip_bgp_enabled");
-    if (holds_vip || services) && r.opt("kube_vip_arp_enabled") == Some(bgp) {
+    let bgp = (holds_vip || services) && r.flag(setting::KUBE_VIP_BGP_ENABLED);
+    if (holds_vip || services) && r.opt(setting::KUBE_VIP_ARP_ENABLED) == Some(bgp) {
         let why = if bgp { "and kube_vip_bgp_enabled are both on" } else { "is off, and so is BGP" };
-        let finding = r.finding("kube_vip_arp_enabled", "settings-contradict", why);
-        r.report(finding.fix("turn on exactly one of them").edit(Edit::set("kube_vip_arp_enabled", !bgp)));
+        let finding = r.finding(setting::KUBE_VIP_ARP_ENABLED, "settings-contradict", why);
+        r.report(
+            finding.fix("turn on exactly one of them").edit(Edit::set(setting::KUBE_VIP_ARP_ENABLED, !bgp)),
+        );
     }
     KubeVip {
-        version: r.version("kube_vip_version"),
-        image_repo: r.opt("kube_vip_image_repo"),
-        bgp: bgp.then(|| Bgp { local_as: r.value("kube_vip_local_as"), peers: peers(r) }),
+        version: r.version(setting::KUBE_VIP_VERSION),
+        image_repo: r.opt(setting::KUBE_VIP_IMAGE_REPO),
+        bgp: bgp.then(|| Bgp { local_as: r.value(setting::KUBE_VIP_LOCAL_AS), peers: peers(r) }),
         services,
-        services_interface: r.opt("kube_vip_services_interface"),
-        balance: (holds_vip && r.flag("kube_vip_lb_enable")).then(|| r.text("kube_vip_lb_fwdmethod")),
+        services_interface: r.opt(setting::KUBE_VIP_SERVICES_INTERFACE),
+        balance: (holds_vip && r.flag(setting::KUBE_VIP_LB_ENABLE))
+            .then(|| r.text(setting::KUBE_VIP_LB_FWDMETHOD)),
     }
 }
 
 fn peers(r: &mut Reader) -> Vec<BgpPeer> {
     let mut peers = Vec::new();
-    if let Some(address) = r.opt("kube_vip_bgp_peeraddress") {
-        let password = r.secret("kube_vip_bgp_peerpass");
+    if let Some(address) = r.opt(setting::KUBE_VIP_BGP_PEERADDRESS) {
+        let password = r.secret(setting::KUBE_VIP_BGP_PEERPASS);
         if password.as_ref().is_some_and(|password| password.expose().contains([':', ','])) {
             let why = "holds a colon or a comma, which kube-vip takes for a separator";
-            r.invalid("kube_vip_bgp_peerpass", why, "choose a password without them");
+            r.invalid(setting::KUBE_VIP_BGP_PEERPASS, why, "choose a password without them");
         }
-        peers.push(BgpPeer { address, asn: r.value("kube_vip_bgp_peeras"), password, multihop: false });
+        peers.push(BgpPeer {
+            address,
+            asn: r.value(setting::KUBE_VIP_BGP_PEERAS),
+            password,
+            multihop: false,
+        });
     }
-    for (index, item) in r.list("kube_vip_bgppeers").iter().enumerate() {
+    for (index, item) in r.list(setting::KUBE_VIP_BGPPEERS).iter().enumerate() {
         match peer(item) {
             Some(peer) => peers.push(peer),
             None => r.invalid(
-                "kube_vip_bgppeers",
+                setting::KUBE_VIP_BGPPEERS,
                 format!("has an item, number {}, that is no IPv4 peer", index + 1),
                 "write `address:AS:password:multihop`, such as `192.0.2.1:65000::false`",
             ),

@@ -7,16 +7,16 @@ use serde_json::{Map, Value};
 
 use super::Reader;
 use crate::spec::kind::{one_line, scalar, truth};
-use crate::spec::{Feed, settings};
+use crate::spec::{Feed, Setting, setting, settings};
 
 pub type Flags = BTreeMap<String, String>;
 
 fn fed(r: &mut Reader, feed: Feed) -> Vec<(&'static str, Value)> {
-    static ROWS: LazyLock<Vec<(Feed, &str, &str)>> = LazyLock::new(|| {
-        settings().filter_map(|row| row.feeds.map(|(feed, target)| (feed, row.name, target))).collect()
+    static ROWS: LazyLock<Vec<(Feed, &Setting, &str)>> = LazyLock::new(|| {
+        settings().filter_map(|row| row.feeds.map(|(feed, target)| (feed, row, target))).collect()
     });
     let rows = ROWS.iter().filter(|(to, ..)| *to == feed);
-    rows.filter_map(|(_, name, target)| Some((*target, r.get(name)?))).collect()
+    rows.filter_map(|(_, row, target)| Some((*target, r.get(row)?))).collect()
 }
 
 pub fn fed_flags(r: &mut Reader, feed: Feed) -> Flags {
@@ -51,7 +51,7 @@ pub fn merge(into: &mut Map<String, Value>, from: Map<String, Value>) {
     }
 }
 
-pub fn from_map(r: &mut Reader, setting: &'static str) -> Flags {
+pub fn from_map(r: &mut Reader, setting: &'static Setting) -> Flags {
     let mut flags = Flags::new();
     for (key, value) in r.map(setting) {
         let name = match key.strip_prefix("ETCD_") {
@@ -66,7 +66,7 @@ pub fn from_map(r: &mut Reader, setting: &'static str) -> Flags {
     flags
 }
 
-pub fn from_list(r: &mut Reader, setting: &'static str) -> Flags {
+pub fn from_list(r: &mut Reader, setting: &'static Setting) -> Flags {
     let mut flags = Flags::new();
     for item in r.list(setting) {
         let (name, value) = item.split_once(['=', ' ']).unwrap_or((&item, "true"));
@@ -81,7 +81,7 @@ pub fn from_list(r: &mut Reader, setting: &'static str) -> Flags {
     flags
 }
 
-fn add(r: &mut Reader, setting: &'static str, flags: &mut Flags, name: &str, value: &str) {
+fn add(r: &mut Reader, setting: &'static Setting, flags: &mut Flags, name: &str, value: &str) {
     let name = name.trim_start_matches('-');
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
         r.invalid(setting, format!("has {name:?}, which is no flag"), "use the flag's name, such as `v`");
@@ -107,14 +107,16 @@ fn flag_value(value: &Value) -> Option<String> {
 
 pub fn feature_gates(r: &mut Reader) -> Map<String, Value> {
     let mut gates = Map::new();
-    for item in r.list("kube_feature_gates") {
+    for item in r.list(setting::KUBE_FEATURE_GATES) {
         match item.split_once('=').and_then(|(name, on)| Some((name, truth(on)?))) {
             Some((name, on)) => {
                 gates.insert(name.to_owned(), on.into());
             }
-            None => {
-                r.invalid("kube_feature_gates", format!("has {item:?}"), "write `Name=true` or `Name=false`")
-            }
+            None => r.invalid(
+                setting::KUBE_FEATURE_GATES,
+                format!("has {item:?}"),
+                "write `Name=true` or `Name=false`",
+            ),
         }
     }
     gates
@@ -125,9 +127,9 @@ pub fn shared_flags(r: &mut Reader) -> Flags {
     let gates: Vec<String> = feature_gates(r).iter().map(|(name, on)| format!("{name}={on}")).collect();
     [
         ("feature-gates", gates.join(",")),
-        ("profiling", r.text("kube_profiling")),
-        ("tls-min-version", r.text("tls_min_version")),
-        ("tls-cipher-suites", r.list("tls_cipher_suites").join(",")),
+        ("profiling", r.text(setting::KUBE_PROFILING)),
+        ("tls-min-version", r.text(setting::TLS_MIN_VERSION)),
+        ("tls-cipher-suites", r.list(setting::TLS_CIPHER_SUITES).join(",")),
     ]
     .into_iter()
     .filter(|(_, value)| !value.is_empty())
@@ -139,8 +141,8 @@ pub fn shared_kubelet_config(r: &mut Reader) -> Map<String, Value> {
     let gates = feature_gates(r);
     [
         ("featureGates", (!gates.is_empty()).then(|| gates.into())),
-        ("tlsMinVersion", r.get("tls_min_version")),
-        ("tlsCipherSuites", r.get("tls_cipher_suites")),
+        ("tlsMinVersion", r.get(setting::TLS_MIN_VERSION)),
+        ("tlsCipherSuites", r.get(setting::TLS_CIPHER_SUITES)),
     ]
     .into_iter()
     .filter_map(|(field, value)| Some((field.to_owned(), value?)))

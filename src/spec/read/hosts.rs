@@ -10,7 +10,7 @@ use super::flags::{self, merge};
 use super::labels;
 use crate::secret::Secret;
 use crate::spec::groups::{self, Membership};
-use crate::spec::{Access, EtcdMode, Feed, Host, Roles};
+use crate::spec::{Access, EtcdMode, Feed, Host, Roles, setting};
 
 /// What the command line says about access. As in Ansible, the inventory outranks it.
 #[derive(Clone, Debug, Default)]
@@ -50,14 +50,14 @@ pub fn read<'a>(
         {
             host.access.bastion = Some(Box::new(hop.clone()));
         }
-        host.ip = r.opt("ip");
-        host.access_ip = r.opt("access_ip");
+        host.ip = r.opt(setting::IP);
+        host.access_ip = r.opt(setting::ACCESS_IP);
         host.node_name = node_name(r, name);
         if roles.etcd {
-            host.etcd_member_name = r.opt("etcd_member_name");
+            host.etcd_member_name = r.opt(setting::ETCD_MEMBER_NAME);
         }
         if host.is_node() {
-            host.vip_interface = r.opt("kube_vip_interface");
+            host.vip_interface = r.opt(setting::KUBE_VIP_INTERFACE);
             labels::read(r, &mut host, &mut patterns);
             host.kubelet_config = shared_kubelet.clone();
             kubelet(r, &mut host);
@@ -69,10 +69,10 @@ pub fn read<'a>(
 }
 
 fn access(r: &mut Reader, name: &str, given: &Overrides) -> Access {
-    r.get("ansible_connection");
-    r.get("ansible_become_method");
+    r.get(setting::ANSIBLE_CONNECTION);
+    r.get(setting::ANSIBLE_BECOME_METHOD);
     let mut ssh_args = Vec::new();
-    for setting in ["ansible_ssh_common_args", "ansible_ssh_extra_args"] {
+    for setting in [setting::ANSIBLE_SSH_COMMON_ARGS, setting::ANSIBLE_SSH_EXTRA_ARGS] {
         match r.opt::<String>(setting).map(|text| shlex::split(&text)) {
             Some(Some(words)) if words.first().is_none_or(|word| word.starts_with('-')) => {
                 ssh_args.extend(words)
@@ -84,15 +84,17 @@ fn access(r: &mut Reader, name: &str, given: &Overrides) -> Access {
             None => {}
         }
     }
-    let key = r.opt::<String>("ansible_ssh_private_key_file").map(|path| expand_home(&path));
+    let key = r.opt::<String>(setting::ANSIBLE_SSH_PRIVATE_KEY_FILE).map(|path| expand_home(&path));
     Access {
-        address: r.opt("ansible_host").unwrap_or_else(|| name.to_owned()),
-        port: r.opt("ansible_port"),
-        user: r.opt("ansible_user").or_else(|| given.user.clone()),
+        address: r.opt(setting::ANSIBLE_HOST).unwrap_or_else(|| name.to_owned()),
+        port: r.opt(setting::ANSIBLE_PORT),
+        user: r.opt(setting::ANSIBLE_USER).or_else(|| given.user.clone()),
         private_key: key.or_else(|| given.private_key.clone()),
-        password: r.secret("ansible_password").or_else(|| given.password.clone()),
-        become_password: r.secret("ansible_become_password").or_else(|| given.become_password.clone()),
+        password: r.secret(setting::ANSIBLE_PASSWORD).or_else(|| given.password.clone()),
+        become_password: r.secret(setting::ANSIBLE_BECOME_PASSWORD).or_else(|| given.become_password.clone()),
         ssh_args,
+        connect_timeout: r.opt(setting::ANSIBLE_TIMEOUT).filter(|seconds| *seconds > 0),
+        timeouts: super::timeouts(r),
         ..Access::default()
     }
 }
@@ -113,19 +115,19 @@ fn expand_home(path: &str) -> PathBuf {
 }
 
 fn node_name(r: &mut Reader, name: &str) -> Option<String> {
-    r.opt("kube_override_hostname").or_else(|| {
-        let own = r.viya || name.parse::<IpAddr>().is_ok() || !r.flag("override_system_hostname");
+    r.opt(setting::KUBE_OVERRIDE_HOSTNAME).or_else(|| {
+        let own = r.viya || name.parse::<IpAddr>().is_ok() || !r.flag(setting::OVERRIDE_SYSTEM_HOSTNAME);
         (!own).then(|| name.to_owned())
     })
 }
 
 fn kubelet(r: &mut Reader, host: &mut Host) {
     merge(&mut host.kubelet_config, flags::fed_fields(r, Feed::Kubelet));
-    merge(&mut host.kubelet_config, r.map("kubelet_config_extra_args"));
-    host.kubelet_args = flags::from_list(r, "kubelet_custom_flags");
+    merge(&mut host.kubelet_config, r.map(setting::KUBELET_CONFIG_EXTRA_ARGS));
+    host.kubelet_args = flags::from_list(r, setting::KUBELET_CUSTOM_FLAGS);
     if host.roles.worker {
-        merge(&mut host.kubelet_config, r.map("kubelet_node_config_extra_args"));
-        host.kubelet_args.extend(flags::from_list(r, "kubelet_node_custom_flags"));
+        merge(&mut host.kubelet_config, r.map(setting::KUBELET_NODE_CONFIG_EXTRA_ARGS));
+        host.kubelet_args.extend(flags::from_list(r, setting::KUBELET_NODE_CUSTOM_FLAGS));
     }
     // Quantities are strings there, even `1`.
     for field in ["kubeReserved", "systemReserved", "evictionHard"] {

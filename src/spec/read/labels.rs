@@ -7,32 +7,39 @@ use serde_json::Value;
 
 use super::Reader;
 use crate::spec::kind::scalar;
-use crate::spec::{Host, NodeNameRule, Taint};
+use crate::spec::{Host, NodeNameRule, Setting, Taint, setting};
 
 /// Every host has the same patterns, and compiling one costs more than reading a host.
 pub type Patterns = HashMap<String, Option<Regex>>;
 
 pub fn read(r: &mut Reader, host: &mut Host, patterns: &mut Patterns) {
-    for (key, value) in r.map("node_labels") {
+    for (key, value) in r.map(setting::NODE_LABELS) {
         match value {
             Value::Array(items) => {
                 let labels = items.iter().filter_map(|item| label(r, item)).collect();
-                host.by_node_name.extend(rule(r, "node_labels", &key, patterns, labels, Vec::new()));
+                host.by_node_name.extend(rule(r, setting::NODE_LABELS, &key, patterns, labels, Vec::new()));
             }
             Value::Object(_) => {
-                r.invalid("node_labels", format!("has a map under {key:?}"), "write `key: value`")
+                r.invalid(setting::NODE_LABELS, format!("has a map under {key:?}"), "write `key: value`")
             }
             value => {
                 host.labels.insert(key, scalar(&value).unwrap_or_default());
             }
         }
     }
-    match r.get("node_taints") {
+    match r.get(setting::NODE_TAINTS) {
         Some(Value::Array(items)) => host.taints = taints(r, &items),
         Some(Value::Object(map)) => {
             for (key, value) in map {
                 let taints = taints(r, value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice));
-                host.by_node_name.extend(rule(r, "node_taints", &key, patterns, BTreeMap::new(), taints));
+                host.by_node_name.extend(rule(
+                    r,
+                    setting::NODE_TAINTS,
+                    &key,
+                    patterns,
+                    BTreeMap::new(),
+                    taints,
+                ));
             }
         }
         _ => {}
@@ -41,7 +48,7 @@ pub fn read(r: &mut Reader, host: &mut Host, patterns: &mut Patterns) {
 
 fn rule(
     r: &mut Reader,
-    setting: &'static str,
+    setting: &'static Setting,
     pattern: &str,
     patterns: &mut Patterns,
     labels: BTreeMap<String, String>,
@@ -59,7 +66,7 @@ fn label(r: &mut Reader, item: &Value) -> Option<(String, String)> {
     let pair = item.as_str().and_then(|text| text.split_once('='));
     if pair.is_none() {
         r.refuse(
-            "node_labels",
+            setting::NODE_LABELS,
             "label-invalid",
             format!("has {item}, which is no label"),
             "write `key=value`",
@@ -74,7 +81,7 @@ fn taints(r: &mut Reader, items: &[Value]) -> Vec<Taint> {
         match item.as_str().map_or_else(|| serde_json::from_value(item.clone()).ok(), Taint::parse) {
             Some(taint) => taints.push(taint),
             None => r.refuse(
-                "node_taints",
+                setting::NODE_TAINTS,
                 "taint-invalid",
                 format!("has {item}, which is no taint"),
                 "write `key=value:NoSchedule` or `key:NoSchedule`",

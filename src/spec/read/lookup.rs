@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use crate::edit::{Edit, Scope};
 use crate::finding::{Finding, Place};
-use crate::inventory::{HostSet, Inventory, Located};
+use crate::inventory::{HostSet, Inventory, Located, mask_quoted};
 use crate::spec::groups::{Membership, Role};
 use crate::spec::kind::{Fault, is_blank};
-use crate::spec::{Kind, Setting, names};
+use crate::spec::{Kind, Setting, names, setting};
 use crate::text;
 
 #[derive(Clone)]
@@ -48,7 +48,7 @@ pub fn split(name: &'static str) -> (&'static str, Option<&'static str>) {
     name.split_once('.').map_or((name, None), |(variable, key)| (variable, Some(key)))
 }
 
-/// Also tells whether the answer is sound and holds for all of the host's kin.
+/// Also tells whether the answer is sound and holds for every host in the same groups.
 pub fn for_host(
     inventory: &Inventory,
     host: &str,
@@ -57,8 +57,8 @@ pub fn for_host(
 ) -> (Option<Found>, bool) {
     let mut shared = true;
     let found = row.spellings().find_map(|spelling| {
-        let (evaluated, of_kin) = inventory.var_of_kin(host, split(spelling).0);
-        shared &= of_kin;
+        let (evaluated, of_groups) = inventory.var_of_group_set(host, split(spelling).0);
+        shared &= of_groups;
         let (found, fault) = judge(row, spelling, evaluated)?;
         shared &= fault.is_none();
         out.extend(fault.map(|fault| Finding { hosts: vec![host.to_owned()], ..fault }));
@@ -82,7 +82,7 @@ pub fn for_cluster(
             format!("{} is ignored, because {} sets the same thing", loser.spelling, winner.spelling);
         let finding = Finding::warning("setting-twice", message).fix(format!("remove {}", loser.spelling));
         let edit = Edit::UnsetVar { scope: loser.scope(), name: loser.spelling.to_owned() };
-        out.push(finding.at(loser.place).setting(row.name).edit(edit));
+        out.push(finding.at(loser.place).setting(row).edit(edit));
     }
     Some(winner)
 }
@@ -127,7 +127,7 @@ fn across(
                 format!("{spelling} is set for {} and not for {other}, but applies to all", hosts[0]);
             let finding =
                 Finding::warning("setting-differs", message).fix("move it to the variables of `all`");
-            finding.at(found.place.clone()).setting(row.name)
+            finding.at(found.place.clone()).setting(row)
         });
         Some((found, differing.or(partial).into_iter().collect()))
     })
@@ -141,8 +141,8 @@ fn of_each_control_plane(
     row: &'static Setting,
     spelling: &'static str,
 ) -> Option<(Found, Vec<Finding>)> {
-    if !["supplementary_addresses_in_ssl_keys", "auto_renew_certificates_systemd_calendar"]
-        .contains(&row.name)
+    if ![setting::SUPPLEMENTARY_ADDRESSES_IN_SSL_KEYS, setting::AUTO_RENEW_CERTIFICATES_SYSTEMD_CALENDAR]
+        .contains(&row)
     {
         return None;
     }
@@ -178,7 +178,7 @@ fn differs(row: &'static Setting, (a, first): (&str, &Found), (b, second): (&str
     } else {
         second
     };
-    let finding = Finding::error("setting-differs", message).at(odd.place.clone()).setting(row.name);
+    let finding = Finding::error("setting-differs", message).at(odd.place.clone()).setting(row);
     let finding = finding.fix("set it once, for the group `all`");
     match odd.scope() {
         scope @ Scope::Host(_) if first.place != second.place => {
@@ -196,7 +196,7 @@ fn judge(
     let refused = |place, located| Found { spelling, value: None, place, located };
     let mut located = match evaluated? {
         Ok(located) => located,
-        Err(finding) => return Some((refused(finding.place.clone(), None), Some(finding.setting(row.name)))),
+        Err(finding) => return Some((refused(finding.place.clone(), None), Some(finding.setting(row)))),
     };
     if let (variable, Some(key)) = split(spelling)
         && !is_blank(&located.value)
@@ -206,7 +206,7 @@ fn judge(
                 Finding::error("value-invalid", format!("{variable} is not a map")).at(located.place.clone());
             return Some((
                 refused(located.place, None),
-                Some(finding.fix("give it `address` and `port`").setting(row.name)),
+                Some(finding.fix("give it `address` and `port`").setting(row)),
             ));
         };
         located.value = map;
@@ -238,7 +238,7 @@ impl Found {
 
     fn shown(&self, row: &Setting, value: &Value) -> String {
         const LONGEST: usize = 60;
-        let text = value.to_string();
+        let text = mask_quoted(&value.to_string());
         if row.secret || self.located.as_ref().is_some_and(|located| located.secret) {
             "a secret".to_owned()
         } else if text.len() > LONGEST && !value.is_string() {
@@ -258,7 +258,7 @@ impl Found {
             |value: &str| Edit::SetVar { scope: self.scope(), name: name.to_owned(), value: value.into() };
         let finding = match (row.kind, fault.id) {
             (Kind::Choice([only]), "value-invalid") => {
-                let id = if row.name == "container_manager" {
+                let id = if row == setting::CONTAINER_MANAGER {
                     "runtime-unsupported"
                 } else {
                     "access-unsupported"
@@ -271,14 +271,14 @@ impl Found {
                 let choices = row.kind.choices().iter().copied();
                 match value.as_str().and_then(|text| names::nearest(text, choices)).filter(|_| !row.secret) {
                     Some(meant) => finding.fix(format!("did you mean {meant}?")).edit(set(meant)),
-                    None if row.name == "ip" && fault.id == "address-expected" => {
+                    None if row == setting::IP && fault.id == "address-expected" => {
                         finding.fix("put the name in ansible_host, and the host's own address in ip")
                     }
                     None => finding.fix(format!("make it {}", row.kind.describe())),
                 }
             }
         };
-        finding.at(self.place.clone()).setting(row.name)
+        finding.at(self.place.clone()).setting(row)
     }
 
     /// The line of the item that `message` quotes, else that of the setting.

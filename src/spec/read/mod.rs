@@ -19,9 +19,10 @@ pub(super) use lookup::split;
 use reader::Reader;
 
 use super::groups::{Membership, Role};
-use super::{EtcdMode, FirewallPolicy, KubeProxy, Spec};
+use super::{EtcdMode, FirewallPolicy, KubeProxy, Spec, Timeouts};
 use crate::finding::{self, Finding};
 use crate::inventory::Inventory;
+use crate::spec::setting;
 
 /// Always gives a spec, with the default in place of each value that it refuses, so that the wizard can
 /// draw while there are errors. Nothing may be run from a spec that came with an error.
@@ -29,7 +30,7 @@ pub fn read(inventory: &Inventory, overrides: &Overrides) -> (Spec, Vec<Finding>
     let members = Membership::of(inventory);
     let r = &mut Reader::new(inventory, &members);
     let version = r.kubernetes();
-    let name = r.text("cluster_name");
+    let name = r.text(setting::CLUSTER_NAME);
     let etcd = control_plane::etcd(r, &members, &version);
     let mut control_plane = control_plane::read(r);
     let service_lb = pools::read(r);
@@ -42,14 +43,19 @@ pub fn read(inventory: &Inventory, overrides: &Overrides) -> (Spec, Vec<Finding>
         kube_proxy: KubeProxy::default(),
         runtime: supply::runtime(r),
         supply: supply::read(r, etcd.mode == EtcdMode::Service),
-        firewall: match r.text("keelwright_firewall").as_str() {
+        firewall: match r.text(setting::KEELWRIGHT_FIREWALL).as_str() {
             "configure" => FirewallPolicy::Configure,
             "disable" => FirewallPolicy::Disable,
             _ => FirewallPolicy::Leave,
         },
-        ignore_preflight_errors: r.list("kubeadm_ignore_preflight_errors"),
+        timeouts: timeouts(r),
+        ignore_preflight_errors: r.list(setting::KUBEADM_IGNORE_PREFLIGHT_ERRORS),
         // An inventory cannot consent to running its own commands.
-        waived: r.list("keelwright_waive").into_iter().filter(|id| id != "ssh-option-runs-command").collect(),
+        waived: r
+            .list(setting::KEELWRIGHT_WAIVE)
+            .into_iter()
+            .filter(|id| id != "ssh-option-runs-command")
+            .collect(),
         viya: r.viya,
         set: Default::default(),
         refused: Default::default(),
@@ -63,4 +69,8 @@ pub fn read(inventory: &Inventory, overrides: &Overrides) -> (Spec, Vec<Finding>
     spec.set = r.set();
     spec.refused = std::mem::take(&mut r.refused);
     (spec, finding::group(std::mem::take(&mut r.findings)))
+}
+
+fn timeouts(r: &mut Reader) -> Timeouts {
+    Timeouts { scale: r.value(setting::KEELWRIGHT_TIMEOUT_SCALE) }
 }

@@ -8,10 +8,10 @@ use super::Reader;
 use crate::edit::Edit;
 use crate::secret::Secret;
 use crate::spec::kind::{self, Fault};
-use crate::spec::{AddressRange, BgpPeer, Kind, MetalLbPeer, Pool, ServiceLb};
+use crate::spec::{AddressRange, BgpPeer, Kind, MetalLbPeer, Pool, ServiceLb, Setting, setting};
 
-const ADDRESSES: &str = "kubernetes_loadbalancer_addresses";
-const CONFIG: &str = "metallb_config";
+const ADDRESSES: &Setting = setting::KUBERNETES_LOADBALANCER_ADDRESSES;
+const CONFIG: &Setting = setting::METALLB_CONFIG;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -66,22 +66,22 @@ struct PeerConfig {
 }
 
 pub fn read(r: &mut Reader) -> ServiceLb {
-    let metallb = r.flag("metallb_enabled");
-    let provider = r.opt::<String>("kubernetes_loadbalancer");
+    let metallb = r.flag(setting::METALLB_ENABLED);
+    let provider = r.opt::<String>(setting::KUBERNETES_LOADBALANCER);
     if let Some(other) = provider.as_deref().filter(|provider| metallb && *provider != "metallb") {
         let why = format!("is on while kubernetes_loadbalancer is {other}");
-        let finding = r.finding("metallb_enabled", "settings-contradict", why).fix("keep one of them");
-        r.report(finding.edit(Edit::set("metallb_enabled", false)));
+        let finding = r.finding(setting::METALLB_ENABLED, "settings-contradict", why).fix("keep one of them");
+        r.report(finding.edit(Edit::set(setting::METALLB_ENABLED, false)));
     }
     let kube_vip = match provider.as_deref() {
         Some("kube_vip") => true,
         Some("metallb") => false,
         None if metallb => false,
-        None if r.spelling(ADDRESSES) == ADDRESSES && r.has(ADDRESSES) => true,
+        None if r.spelling(ADDRESSES) == ADDRESSES.name && r.has(ADDRESSES) => true,
         _ => return ServiceLb::None,
     };
     if kube_vip {
-        let provider_version = r.version("kubernetes_kube_vip_cloud_provider_version");
+        let provider_version = r.version(setting::KUBERNETES_KUBE_VIP_CLOUD_PROVIDER_VERSION);
         return ServiceLb::KubeVip { provider_version, pools: kube_vip_pools(r) };
     }
     let config = r.shaped::<Config>(CONFIG).filter(|config| !config.address_pools.is_empty());
@@ -89,7 +89,7 @@ pub fn read(r: &mut Reader) -> ServiceLb {
         Some(config) => from_config(r, config),
         None => from_list(r),
     };
-    ServiceLb::MetalLb { version: r.version("metallb_version"), pools, peers }
+    ServiceLb::MetalLb { version: r.version(setting::METALLB_VERSION), pools, peers }
 }
 
 fn pool(name: &str, ranges: Vec<AddressRange>) -> Pool {
@@ -130,20 +130,23 @@ fn kube_vip_pools(r: &mut Reader) -> Vec<Pool> {
 }
 
 fn from_list(r: &mut Reader) -> (Vec<Pool>, Vec<MetalLbPeer>) {
-    let bgp = r.text("metallb_protocol") != "layer2";
+    let bgp = r.text(setting::METALLB_PROTOCOL) != "layer2";
     let ranges: Vec<AddressRange> = listed(r).into_values().flatten().collect();
     let pools = if ranges.is_empty() {
         Vec::new()
     } else {
         vec![Pool { layer2: !bgp, bgp, ..pool("primary", ranges) }]
     };
-    let configs =
-        if bgp { r.shaped::<Vec<PeerConfig>>("metallb_peers").unwrap_or_default() } else { Vec::new() };
+    let configs = if bgp {
+        r.shaped::<Vec<PeerConfig>>(setting::METALLB_PEERS).unwrap_or_default()
+    } else {
+        Vec::new()
+    };
     let numbered = configs.into_iter().zip(1..);
     (
         pools,
         numbered
-            .filter_map(|(config, n)| peer(r, "metallb_peers", format!("peer{n}"), config, None))
+            .filter_map(|(config, n)| peer(r, setting::METALLB_PEERS, format!("peer{n}"), config, None))
             .collect(),
     )
 }
@@ -184,7 +187,7 @@ fn from_config(r: &mut Reader, config: Config) -> (Vec<Pool>, Vec<MetalLbPeer>) 
 
 fn peer(
     r: &mut Reader,
-    setting: &'static str,
+    setting: &'static Setting,
     name: String,
     config: PeerConfig,
     port: Option<u16>,
@@ -202,7 +205,7 @@ fn peer(
 
 fn ranges<'t>(
     r: &mut Reader,
-    setting: &'static str,
+    setting: &'static Setting,
     texts: impl Iterator<Item = &'t str>,
 ) -> Vec<AddressRange> {
     let mut ranges = Vec::new();

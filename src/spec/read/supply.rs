@@ -8,45 +8,47 @@ use serde_json::Value;
 use super::Reader;
 use crate::secret::Secret;
 use crate::spec::kind::{one_line, scalar, truth};
-use crate::spec::{Arch, Component, Kind, Mirror, Proxy, Registry, RegistryLogin, Runtime, Supply};
+use crate::spec::{
+    Arch, Component, Kind, Limits, Mirror, Proxy, Registry, RegistryLogin, Runtime, Setting, Supply, setting,
+};
 
-const MIRRORS: &str = "containerd_registries_mirrors";
-const LOGINS: &str = "containerd_registry_auth";
+const MIRRORS: &Setting = setting::CONTAINERD_REGISTRIES_MIRRORS;
+const LOGINS: &Setting = setting::CONTAINERD_REGISTRY_AUTH;
 
-const DOWNLOADS: [(Component, &str, &str); 7] = [
-    (Component::Kubeadm, "kubeadm_download_url", "kubeadm_binary_checksum"),
-    (Component::Kubelet, "kubelet_download_url", "kubelet_binary_checksum"),
-    (Component::Kubectl, "kubectl_download_url", "kubectl_binary_checksum"),
-    (Component::Containerd, "containerd_download_url", "containerd_archive_checksum"),
-    (Component::Runc, "runc_download_url", "runc_binary_checksum"),
-    (Component::CniPlugins, "cni_download_url", "cni_binary_checksum"),
-    (Component::Etcd, "etcd_download_url", "etcd_binary_checksum"),
+const DOWNLOADS: [(Component, &Setting, &Setting); 7] = [
+    (Component::Kubeadm, setting::KUBEADM_DOWNLOAD_URL, setting::KUBEADM_BINARY_CHECKSUM),
+    (Component::Kubelet, setting::KUBELET_DOWNLOAD_URL, setting::KUBELET_BINARY_CHECKSUM),
+    (Component::Kubectl, setting::KUBECTL_DOWNLOAD_URL, setting::KUBECTL_BINARY_CHECKSUM),
+    (Component::Containerd, setting::CONTAINERD_DOWNLOAD_URL, setting::CONTAINERD_ARCHIVE_CHECKSUM),
+    (Component::Runc, setting::RUNC_DOWNLOAD_URL, setting::RUNC_BINARY_CHECKSUM),
+    (Component::CniPlugins, setting::CNI_DOWNLOAD_URL, setting::CNI_BINARY_CHECKSUM),
+    (Component::Etcd, setting::ETCD_DOWNLOAD_URL, setting::ETCD_BINARY_CHECKSUM),
 ];
 
-const MANIFESTS: &str = "keelwright_manifest_checksums";
+const MANIFESTS: &Setting = setting::KEELWRIGHT_MANIFEST_CHECKSUMS;
 const ADDONS: Kind = Kind::Choice(&["calico", "flannel", "metallb", "kube-vip-cloud-provider"]);
 
 pub fn read(r: &mut Reader, etcd_is_downloaded: bool) -> Supply {
-    let kube_image_repo = r.text("kube_image_repo");
-    let no_proxy = r.list("no_proxy");
+    let kube_image_repo = r.text(setting::KUBE_IMAGE_REPO);
+    let no_proxy = r.list(setting::NO_PROXY);
     let mut supply = Supply {
-        dl_k8s_io_url: r.text("dl_k8s_io_url"),
-        github_url: r.text("github_url"),
-        github_raw_url: r.text("keelwright_github_raw_url"),
+        dl_k8s_io_url: r.text(setting::DL_K8S_IO_URL),
+        github_url: r.text(setting::GITHUB_URL),
+        github_raw_url: r.text(setting::KEELWRIGHT_GITHUB_RAW_URL),
         verify_image: r
-            .opt("keelwright_verify_image")
-            .unwrap_or_else(|| format!("{kube_image_repo}/e2e-test-images/busybox:1.36.1-1")),
+            .opt(setting::KEELWRIGHT_VERIFY_IMAGE)
+            .unwrap_or_else(|| Supply::default_verify_image(&kube_image_repo)),
         kube_image_repo,
-        docker_image_repo: r.text("docker_image_repo"),
-        quay_image_repo: r.text("quay_image_repo"),
-        github_image_repo: r.text("github_image_repo"),
+        docker_image_repo: r.text(setting::DOCKER_IMAGE_REPO),
+        quay_image_repo: r.text(setting::QUAY_IMAGE_REPO),
+        github_image_repo: r.text(setting::GITHUB_IMAGE_REPO),
         proxy: Proxy {
-            http: r.opt("http_proxy"),
-            https: r.opt("https_proxy"),
-            no_proxy: (!no_proxy.is_empty()).then(|| words(r, "no_proxy", no_proxy).join(",")),
+            http: r.opt(setting::HTTP_PROXY),
+            https: r.opt(setting::HTTPS_PROXY),
+            no_proxy: (!no_proxy.is_empty()).then(|| words(r, setting::NO_PROXY, no_proxy).join(",")),
             additional_no_proxy: {
-                let listed = r.list("additional_no_proxy");
-                words(r, "additional_no_proxy", listed)
+                let listed = r.list(setting::ADDITIONAL_NO_PROXY);
+                words(r, setting::ADDITIONAL_NO_PROXY, listed)
             },
         },
         ..Supply::default()
@@ -65,14 +67,16 @@ pub fn read(r: &mut Reader, etcd_is_downloaded: bool) -> Supply {
     supply
 }
 
-fn words(r: &mut Reader, setting: &'static str, items: Vec<String>) -> Vec<String> {
+fn words(r: &mut Reader, setting: &'static Setting, items: Vec<String>) -> Vec<String> {
     items.iter().filter_map(|item| r.part(setting, Kind::Word, item)).collect()
 }
 
 pub fn runtime(r: &mut Reader) -> Runtime {
-    r.get("container_manager");
+    r.get(setting::CONTAINER_MANAGER);
     let mut registries = registries(r);
-    for (setting, insecure) in [("containerd_registries", false), ("containerd_insecure_registries", true)] {
+    for (setting, insecure) in
+        [(setting::CONTAINERD_REGISTRIES, false), (setting::CONTAINERD_INSECURE_REGISTRIES, true)]
+    {
         for (prefix, urls) in r.map(setting) {
             let mirrors = many(&urls).iter().filter_map(|url| mirror(r, setting, url, insecure)).collect();
             let prefix = prefix_of(r, setting, &prefix);
@@ -85,14 +89,34 @@ pub fn runtime(r: &mut Reader) -> Runtime {
         logins.extend(login.filter(|login| logins.iter().all(|known| known.registry != login.registry)));
     }
     Runtime {
-        containerd: r.version("containerd_version"),
-        runc: r.version("runc_version"),
-        cni_plugins: r.version("cni_version"),
-        storage_dir: r.text("containerd_storage_dir"),
+        containerd: r.version(setting::CONTAINERD_VERSION),
+        runc: r.version(setting::RUNC_VERSION),
+        cni_plugins: r.version(setting::CNI_VERSION),
+        storage_dir: r.text(setting::CONTAINERD_STORAGE_DIR),
         registries,
         logins,
-        extra_args: r.map("containerd_extra_runtime_args"),
+        extra_args: r.map(setting::CONTAINERD_EXTRA_RUNTIME_ARGS),
+        limits: Limits {
+            pod_open_files: r.value(setting::CONTAINERD_BASE_RUNTIME_SPEC_RLIMIT_NOFILE),
+            open_files: limit(r, setting::CONTAINERD_LIMIT_OPEN_FILE_NUM),
+            processes: limit(r, setting::CONTAINERD_LIMIT_PROC_NUM),
+            core_size: limit(r, setting::CONTAINERD_LIMIT_CORE),
+            locked_memory: limit(r, setting::CONTAINERD_LIMIT_MEM_LOCK),
+        },
     }
+}
+
+/// `None` for `infinity`. A size may end in K, M or G, as in a systemd unit.
+fn limit(r: &mut Reader, setting: &'static Setting) -> Option<u64> {
+    let text = r.text(setting);
+    let units = [("", 1), ("K", 1 << 10), ("M", 1 << 20), ("G", 1 << 30)];
+    let number = units
+        .iter()
+        .find_map(|(unit, size)| text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(*size));
+    if number.is_none() && text != "infinity" {
+        r.invalid(setting, format!("is {text}, which is no limit"), "give a number, or `infinity`");
+    }
+    number
 }
 
 /// containerd ignores a login in a mirror's URL.
@@ -139,7 +163,7 @@ fn registries(r: &mut Reader) -> Vec<Registry> {
 }
 
 /// The prefix becomes the name of a folder on each node.
-fn prefix_of(r: &mut Reader, setting: &'static str, prefix: &str) -> Option<String> {
+fn prefix_of(r: &mut Reader, setting: &'static Setting, prefix: &str) -> Option<String> {
     let plain = prefix.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
         && prefix.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c));
     if !plain {
@@ -149,7 +173,7 @@ fn prefix_of(r: &mut Reader, setting: &'static str, prefix: &str) -> Option<Stri
     plain.then(|| prefix.to_owned())
 }
 
-fn mirror(r: &mut Reader, setting: &'static str, host: &str, skip_verify: bool) -> Option<Mirror> {
+fn mirror(r: &mut Reader, setting: &'static Setting, host: &str, skip_verify: bool) -> Option<Mirror> {
     let url = if host.contains("://") { host.to_owned() } else { format!("https://{host}") };
     let capabilities = vec!["pull".to_owned(), "resolve".to_owned()];
     Some(Mirror { url: r.part(setting, Kind::Url, &url)?, capabilities, skip_verify, ..Mirror::default() })
@@ -209,6 +233,11 @@ fn logins(r: &mut Reader) -> Vec<RegistryLogin> {
         let pair = given.or_else(|| decode(&Secret::new(item.auth?)));
         let host =
             item.registry.trim_start_matches("https://").trim_start_matches("http://").trim_end_matches('/');
+        // containerd looks a login up by the host that it dials, which for Docker Hub is none of its usual names.
+        let host = match host.trim_end_matches("/v1") {
+            "docker.io" | "index.docker.io" => "registry-1.docker.io",
+            _ => host,
+        };
         match (prefix_of(r, LOGINS, host), pair) {
             (Some(registry), Some((username, password))) => {
                 logins.push(RegistryLogin { registry, username, password: Secret::new(password) });

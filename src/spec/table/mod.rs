@@ -1,21 +1,49 @@
 //! The one table of settings. It drives reading, the wizard's forms and `docs/settings.md`.
 
+/// Defines each row as a constant, and the section as the list of them.
+macro_rules! section {
+    ($section:ident = [$($row:ident = $definition:expr),* $(,)?]) => {
+        $(pub const $row: &Setting = &$definition;)*
+        pub(super) const $section: &[&Setting] = &[$($row),*];
+    };
+}
+
 mod cluster;
 mod components;
 mod endpoint;
+mod fixed;
 mod hosts;
 mod network;
 #[cfg(test)]
 mod page;
 mod supply;
 
-use std::sync::LazyLock;
+use std::fmt;
+
+pub use fixed::Fixed;
 
 use super::{Kind, Spec};
-use crate::hash::HashMap;
+use crate::edit::Variable;
+
+/// Every row, under its variable's name in capitals.
+pub mod setting {
+    use std::sync::LazyLock;
+
+    use super::{Setting, settings};
+    pub use super::{cluster::*, components::*, endpoint::*, hosts::*, network::*, supply::*};
+    use crate::hash::HashMap;
+
+    /// The row for a variable that the user wrote, in any of its spellings.
+    pub fn named(name: &str) -> Option<&'static Setting> {
+        static BY_NAME: LazyLock<HashMap<&'static str, &'static Setting>> = LazyLock::new(|| {
+            settings().flat_map(|row| row.spellings().map(move |name| (name, row))).collect()
+        });
+        BY_NAME.get(name).copied()
+    }
+}
 
 /// The table, under the headings of the docs.
-pub const SECTIONS: &[(&str, &[Setting])] = &[
+pub const SECTIONS: &[(&str, &[&Setting])] = &[
     ("Hosts", hosts::HOSTS),
     ("Access", hosts::ACCESS),
     ("Cluster", cluster::CLUSTER),
@@ -31,14 +59,7 @@ pub const SECTIONS: &[(&str, &[Setting])] = &[
 ];
 
 pub fn settings() -> impl Iterator<Item = &'static Setting> {
-    SECTIONS.iter().flat_map(|(_, rows)| rows.iter())
-}
-
-/// The row for a variable, in any of its spellings.
-pub fn setting(name: &str) -> Option<&'static Setting> {
-    static BY_NAME: LazyLock<HashMap<&'static str, &'static Setting>> =
-        LazyLock::new(|| settings().flat_map(|row| row.spellings().map(move |name| (name, row))).collect());
-    BY_NAME.get(name).copied()
+    SECTIONS.iter().flat_map(|(_, rows)| rows.iter().copied())
 }
 
 /// The steps of the wizard that have a form.
@@ -54,9 +75,13 @@ pub enum Step {
 /// What it takes to change a setting on a running cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
+    /// Says how a run goes about its work, and so changes nothing on members.
+    NextRun,
     Live,
     /// Restarts something, one host at a time.
     Rolling,
+    /// Members keep what they have.
+    NewHosts,
     InstallOnly,
 }
 
@@ -70,7 +95,7 @@ pub enum Feed {
     KubeProxy,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Setting {
     /// `a.b` stands for the key `b` of the map `a`.
     pub name: &'static str,
@@ -94,6 +119,8 @@ pub struct Setting {
     /// Whether the field means anything for this cluster.
     pub applies: fn(&Spec) -> bool,
     pub change: Change,
+    /// How the value is held to the running cluster's. Every install-only row has this.
+    pub fixed: Option<Fixed>,
     pub feeds: Option<(Feed, &'static str)>,
 }
 
@@ -113,6 +140,7 @@ const fn row(name: &'static str, kind: Kind, change: Change, help: &'static str)
         label: name,
         applies: |_| true,
         change,
+        fixed: None,
         feeds: None,
     }
 }
@@ -125,8 +153,16 @@ const fn rolling(name: &'static str, kind: Kind, help: &'static str) -> Setting 
     row(name, kind, Change::Rolling, help)
 }
 
-const fn install(name: &'static str, kind: Kind, help: &'static str) -> Setting {
-    row(name, kind, Change::InstallOnly, help)
+const fn next_run(name: &'static str, kind: Kind, help: &'static str) -> Setting {
+    row(name, kind, Change::NextRun, help)
+}
+
+const fn new_hosts(name: &'static str, kind: Kind, help: &'static str) -> Setting {
+    row(name, kind, Change::NewHosts, help)
+}
+
+const fn install(name: &'static str, kind: Kind, fixed: Fixed, help: &'static str) -> Setting {
+    row(name, kind, Change::InstallOnly, help).fixed(fixed)
 }
 
 impl Setting {
@@ -163,6 +199,10 @@ impl Setting {
         Self { derived, ..self }
     }
 
+    const fn fixed(self, fixed: Fixed) -> Self {
+        Self { fixed: Some(fixed), ..self }
+    }
+
     const fn per_host(self) -> Self {
         Self { per_host: true, ..self }
     }
@@ -191,3 +231,27 @@ impl PartialEq for Setting {
 }
 
 impl Eq for Setting {}
+
+impl std::hash::Hash for Setting {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl fmt::Debug for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl Variable for Setting {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+}

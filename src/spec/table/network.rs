@@ -1,6 +1,7 @@
 //! Settings of address ranges, DNS and the pod network.
 
 use super::Step::Network;
+use super::fixed::{self, field};
 use super::{Setting, install, live, rolling};
 use crate::spec::Kind::*;
 use crate::spec::{PodNetwork, Spec};
@@ -15,58 +16,121 @@ fn flannel(spec: &Spec) -> bool {
     matches!(spec.pod_network, PodNetwork::Flannel { .. })
 }
 
-pub const NETWORK: &[Setting] = &[
-    install(
-        "kube_network_plugin",
-        Choice(&["calico", "flannel", "cilium", "cni"]),
-        "The pod network. `cni` is one that is already on the hosts; you install `cilium` afterwards.",
-    )
-    .viya("kubernetes_cni")
-    .also(&["kube-ovn", "kube-router", "macvlan", "custom_cni", "weave", "canal", "contiv", "cloud", "none"])
-    .or("calico")
-    .form(Network, "Pod network"),
-    install("kube_pods_subnet", Cidr, "Addresses of pods. Nothing else on your network may use them.")
+section!(
+    NETWORK = [
+        KUBE_NETWORK_PLUGIN = install(
+            "kube_network_plugin",
+            Choice(&["calico", "flannel", "cilium", "cni"]),
+            fixed::POD_NETWORK,
+            "The pod network. `cni` is one that is already on the hosts; you install `cilium` afterwards.",
+        )
+        .viya("kubernetes_cni")
+        .also(&[
+            "kube-ovn",
+            "kube-router",
+            "macvlan",
+            "custom_cni",
+            "weave",
+            "canal",
+            "contiv",
+            "cloud",
+            "none"
+        ])
+        .or("calico")
+        .form(Network, "Pod network"),
+        KUBE_PODS_SUBNET = install(
+            "kube_pods_subnet",
+            Cidr,
+            field!(network.pods),
+            "Addresses of pods. Nothing else on your network may use them."
+        )
         .viya("kubernetes_pod_subnet")
         .or("10.233.64.0/18")
         .form(Network, "Pod range"),
-    install("kube_service_addresses", Cidr, "Addresses of Services. Nothing else may use them.")
+        KUBE_SERVICE_ADDRESSES = install(
+            "kube_service_addresses",
+            Cidr,
+            field!(network.services),
+            "Addresses of Services. Nothing else may use them."
+        )
         .viya("kubernetes_service_subnet")
         .or("10.233.0.0/18")
         .form(Network, "Service range"),
-    install("kube_network_node_prefix", Number(8, 30), "The size of each node's share of the pod range.")
+        KUBE_NETWORK_NODE_PREFIX = install(
+            "kube_network_node_prefix",
+            Number(8, 30),
+            field!(network.node_prefix),
+            "The size of each node's share of the pod range."
+        )
         .or("24")
         .form(Network, "Node prefix"),
-    install("dns_domain", DnsName, "The DNS domain inside the cluster.")
-        .viya("kubernetes_dns_domain")
-        .derived("`cluster_name`; `cluster.local` in viya's files")
-        .form(Network, "DNS domain"),
-    live("upstream_dns_servers", List, "Where the cluster's DNS sends other names.")
-        .derived("the nodes' own resolvers")
-        .form(Network, "Upstream DNS"),
-    install("coredns_image_tag", Word, "The image tag of CoreDNS.").derived("kubeadm's"),
-    install("calico_version", Version, "The Calico release.")
-        .viya("kubernetes_cni_version")
-        .derived("3.32.1 from Kubernetes 1.34, else 3.31.7"),
-    install("calico_vxlan_mode", Choice(ENCAPSULATION), "When Calico wraps packets in VXLAN.")
+        DNS_DOMAIN =
+            install("dns_domain", DnsName, field!(network.dns_domain), "The DNS domain inside the cluster.")
+                .viya("kubernetes_dns_domain")
+                .derived("`cluster_name`; `cluster.local` in viya's files")
+                .form(Network, "DNS domain"),
+        UPSTREAM_DNS_SERVERS =
+            live("upstream_dns_servers", List, "Where the cluster's DNS sends other names.")
+                .derived("the nodes' own resolvers")
+                .form(Network, "Upstream DNS"),
+        COREDNS_IMAGE_TAG = install(
+            "coredns_image_tag",
+            Word,
+            field!(control_plane.coredns_image_tag),
+            "The image tag of CoreDNS."
+        )
+        .derived("kubeadm's"),
+        CALICO_VERSION = install("calico_version", Version, fixed::CALICO_RELEASE, "The Calico release.")
+            .viya("kubernetes_cni_version")
+            .derived("3.32.1 from Kubernetes 1.34, else 3.31.7"),
+        CALICO_VXLAN_MODE = install(
+            "calico_vxlan_mode",
+            Choice(ENCAPSULATION),
+            fixed::CALICO_VXLAN,
+            "When Calico wraps packets in VXLAN."
+        )
         .derived("`Always`, unless IP-in-IP or BGP is chosen")
         .form(Network, "VXLAN")
         .when(calico),
-    install("calico_ipip_mode", Choice(ENCAPSULATION), "When Calico wraps packets in IP-in-IP.")
+        CALICO_IPIP_MODE = install(
+            "calico_ipip_mode",
+            Choice(ENCAPSULATION),
+            fixed::CALICO_IPIP,
+            "When Calico wraps packets in IP-in-IP."
+        )
         .old(&["ipip_mode"])
         .or("Never"),
-    install("calico_network_backend", Choice(&["vxlan", "bird"]), "`bird` routes with BGP.")
+        CALICO_NETWORK_BACKEND = install(
+            "calico_network_backend",
+            Choice(&["vxlan", "bird"]),
+            fixed::CALICO_BACKEND,
+            "`bird` routes with BGP."
+        )
         .derived("`bird` with IP-in-IP or without VXLAN, else `vxlan`"),
-    install("calico_datastore", Choice(&["kdd", "etcd"]), "Where Calico keeps its state.").or("kdd"),
-    rolling("calico_ip_auto_method", Text, "How Calico finds a node's address, such as `interface=eth1`.")
+        CALICO_DATASTORE = install(
+            "calico_datastore",
+            Choice(&["kdd", "etcd"]),
+            fixed::CALICO_STORE,
+            "Where Calico keeps its state."
+        )
+        .or("kdd"),
+        CALICO_IP_AUTO_METHOD = rolling(
+            "calico_ip_auto_method",
+            Text,
+            "How Calico finds a node's address, such as `interface=eth1`."
+        )
         .derived("the node's own address"),
-    rolling("calico_mtu", Number(576, 65535), "The MTU of pods' interfaces.")
-        .old(&["calico_veth_mtu"])
-        .derived("found by Calico")
-        .form(Network, "Pod MTU")
-        .when(calico),
-    install("flannel_version", Version, "The Flannel release.").or("0.28.9"),
-    rolling("flannel_interface", Interface, "The interface for traffic between nodes.")
-        .derived("that of the node's own address")
-        .form(Network, "Interface")
-        .when(flannel),
-];
+        CALICO_MTU = rolling("calico_mtu", Number(576, 65535), "The MTU of pods' interfaces.")
+            .old(&["calico_veth_mtu"])
+            .derived("found by Calico")
+            .form(Network, "Pod MTU")
+            .when(calico),
+        FLANNEL_VERSION =
+            install("flannel_version", Version, fixed::FLANNEL_RELEASE, "The Flannel release.").or("0.28.9"),
+        FLANNEL_INTERFACE =
+            rolling("flannel_interface", Interface, "The interface for traffic between nodes.")
+                .derived("that of the node's own address")
+                .form(Network, "Interface")
+                .when(flannel),
+    ]
+);

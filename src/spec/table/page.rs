@@ -14,8 +14,15 @@ Settings are Ansible variables, under Kubespray's names where it has one. They c
 reads a variable, and may use Jinja. An empty value counts as unset. `a.b` means the key `b` of the map `a`.
 
 A setting is one value for the whole cluster unless it is marked *per host*. **Change** says what a new
-value means for a running cluster: *live* restarts nothing, *rolling* restarts something on one host at a
-time, and *install* cannot be changed afterwards.
+value means for a running cluster:
+
+| Change | A new value |
+|---|---|
+| next run | Is used from the next run on, and changes nothing on members |
+| live | Is applied, and restarts nothing |
+| rolling | Restarts something, on one host at a time |
+| new hosts | Goes only to hosts that join later. The note `runtime-version-differs` names members with another containerd or runc |
+| install | Is refused with `setting-install-only`; `ip` gives `node-address-differs` and `etcd_version` gives `etcd-version-differs`. If the finding is waived, or the setting is deleted, the running value stays |
 
 ## Groups
 
@@ -62,6 +69,8 @@ fn line(row: &Setting) -> String {
     };
     let default = if row.default.is_empty() { row.derived.to_owned() } else { code([row.default]) };
     let change = match row.change {
+        Change::NextRun => "next run",
+        Change::NewHosts => "new hosts",
         Change::Live => "live",
         Change::Rolling => "rolling",
         Change::InstallOnly => "install",
@@ -81,12 +90,12 @@ fn page() -> String {
             "\n## {title}\n\n| Variable | Type | Default | Change | Meaning |\n|---|---|---|---|---|\n"
         )
         .unwrap();
-        page.extend(rows.iter().map(line));
+        page.extend(rows.iter().copied().map(line));
     }
     page.push_str(UNSUPPORTED);
     let mut alike: indexmap::IndexMap<_, Vec<&str>> = indexmap::IndexMap::new();
     for row in foreign::UNSUPPORTED {
-        alike.entry((if row.grave { "error" } else { "warning" }, row.effect)).or_default().push(row.name);
+        alike.entry((if row.is_error { "error" } else { "warning" }, row.effect)).or_default().push(row.name);
     }
     for ((severity, effect), names) in alike {
         writeln!(page, "| {} | {severity} | {effect} |", code(names)).unwrap();
@@ -108,7 +117,7 @@ fn the_settings_page_is_current() {
 fn every_spelling_belongs_to_one_setting_and_every_default_has_its_type() {
     for row in settings() {
         for name in row.spellings() {
-            assert_eq!(setting(name).unwrap().name, row.name);
+            assert_eq!(setting::named(name).unwrap().name, row.name);
             assert!(foreign::unsupported(name).is_none() && !foreign::is_named_harmless(name), "{name}");
         }
         assert_eq!(settings().filter(|other| other.name == row.name).count(), 1, "{}", row.name);

@@ -1,81 +1,125 @@
 //! Settings of the container runtime, and of where files and images come from.
 
-use super::{Setting, install, live, rolling};
+use super::fixed::{self, field};
+use super::{Setting, install, live, new_hosts, next_run, rolling};
 use crate::spec::Kind::*;
 
 const fn url(name: &'static str) -> Setting {
-    live(name, Url, "The whole URL of this download. `image_arch` is the host's architecture.")
+    next_run(name, Url, "The whole URL of this download. `image_arch` is the host's architecture.")
 }
 
 const fn digest(name: &'static str) -> Setting {
-    live(name, Digest, "Its SHA-256 digest.").derived("our pin, else upstream's checksum file")
+    next_run(name, Digest, "Its SHA-256 digest.").derived("our pin, else upstream's checksum file")
 }
 
-pub const RUNTIME: &[Setting] = &[
-    install("container_manager", Choice(&["containerd"]), "The runtime. Only containerd is supported.")
+section!(
+    RUNTIME = [
+        CONTAINER_MANAGER = install(
+            "container_manager",
+            Choice(&["containerd"]),
+            fixed::ONLY_CONTAINERD,
+            "The runtime. Only containerd is supported."
+        )
         .viya("kubernetes_cri")
         .or("containerd"),
-    rolling("containerd_version", Version, "The containerd release.")
-        .viya("kubernetes_cri_version")
-        .or("2.3.4"),
-    rolling("runc_version", Version, "The runc release.").or("1.4.3"),
-    rolling("cni_version", Version, "The release of the CNI plugins.").or("1.9.1"),
-    install("containerd_storage_dir", Path, "Where images and containers are kept.")
+        CONTAINERD_VERSION = new_hosts("containerd_version", Version, "The containerd release.")
+            .viya("kubernetes_cri_version")
+            .or("2.3.4"),
+        RUNC_VERSION = new_hosts("runc_version", Version, "The runc release.").or("1.4.3"),
+        CNI_VERSION = new_hosts("cni_version", Version, "The release of the CNI plugins.").or("1.9.1"),
+        CONTAINERD_STORAGE_DIR = install(
+            "containerd_storage_dir",
+            Path,
+            field!(runtime.storage_dir),
+            "Where images and containers are kept."
+        )
         .or("/var/lib/containerd"),
-    live(
-        "containerd_registries_mirrors",
-        Data,
-        "A list of `prefix`, `server` and `mirrors`; each mirror has `host`, and may have `capabilities`, \
-         `skip_verify`, `override_path`, `ca`, `client` and `header`.",
-    ),
-    live("containerd_registries", Map, "The older map from a registry to its mirrors."),
-    live("containerd_insecure_registries", Map, "The same, without checking certificates."),
-    rolling(
-        "containerd_registry_auth",
-        Data,
-        "A list of `registry`, with `username` and `password` or `auth`.",
-    )
-    .secret(),
-    rolling("containerd_extra_runtime_args", Map, "Further keys of containerd's CRI runtime section."),
-];
+        CONTAINERD_REGISTRIES_MIRRORS = live(
+            "containerd_registries_mirrors",
+            Data,
+            "A list of `prefix`, `server` and `mirrors`; each mirror has `host`, and may have \
+             `capabilities`, `skip_verify`, `override_path`, `ca`, `client` and `header`.",
+        ),
+        CONTAINERD_REGISTRIES =
+            live("containerd_registries", Map, "The older map from a registry to its mirrors."),
+        CONTAINERD_INSECURE_REGISTRIES =
+            live("containerd_insecure_registries", Map, "The same, without checking certificates."),
+        CONTAINERD_REGISTRY_AUTH = rolling(
+            "containerd_registry_auth",
+            Data,
+            "A list of `registry`, with `username` and `password` or `auth`.",
+        )
+        .secret(),
+        CONTAINERD_EXTRA_RUNTIME_ARGS = rolling(
+            "containerd_extra_runtime_args",
+            Map,
+            "Further keys of containerd's CRI runtime section."
+        ),
+        CONTAINERD_BASE_RUNTIME_SPEC_RLIMIT_NOFILE = rolling(
+            "containerd_base_runtime_spec_rlimit_nofile",
+            Number(64, 1 << 30),
+            "The soft limit on open files in containers that start from then on.",
+        )
+        .or("65535"),
+        CONTAINERD_LIMIT_OPEN_FILE_NUM = rolling(
+            "containerd_limit_open_file_num",
+            Word,
+            "The hard limit, for containerd too: a number or `infinity`.",
+        )
+        .or("1048576"),
+        CONTAINERD_LIMIT_PROC_NUM =
+            rolling("containerd_limit_proc_num", Word, "containerd's `LimitNPROC`.").or("infinity"),
+        CONTAINERD_LIMIT_CORE =
+            rolling("containerd_limit_core", Word, "containerd's `LimitCORE`.").or("infinity"),
+        CONTAINERD_LIMIT_MEM_LOCK =
+            rolling("containerd_limit_mem_lock", Word, "containerd's `LimitMEMLOCK`.").or("infinity"),
+    ]
+);
 
-pub const SOURCES: &[Setting] = &[
-    rolling("http_proxy", Url, "The proxy for HTTP."),
-    rolling("https_proxy", Url, "The proxy for HTTPS."),
-    rolling("no_proxy", List, "Replaces the computed list of what bypasses the proxy."),
-    rolling("additional_no_proxy", List, "Adds to that list."),
-    install("kube_image_repo", Word, "Stands for `registry.k8s.io`.").or("registry.k8s.io"),
-    live("docker_image_repo", Word, "Stands for `docker.io`.").or("docker.io"),
-    live("quay_image_repo", Word, "Stands for `quay.io`.").or("quay.io"),
-    live("github_image_repo", Word, "Stands for `ghcr.io`.").or("ghcr.io"),
-    live(
-        "keelwright_verify_image",
-        Word,
-        "The image that `verify` runs: sh, httpd, wget, nslookup and sleep.",
-    )
-    .derived("`e2e-test-images/busybox:1.36.1-1` in `kube_image_repo`"),
-    live("dl_k8s_io_url", Url, "The site with Kubernetes' binaries.").or("https://dl.k8s.io"),
-    live("github_url", Url, "The site with the other releases.").or("https://github.com"),
-    live("keelwright_github_raw_url", Url, "The site with the add-ons' manifests.")
-        .or("https://raw.githubusercontent.com"),
-    url("kubeadm_download_url"),
-    digest("kubeadm_binary_checksum"),
-    url("kubelet_download_url"),
-    digest("kubelet_binary_checksum"),
-    url("kubectl_download_url"),
-    digest("kubectl_binary_checksum"),
-    url("containerd_download_url"),
-    digest("containerd_archive_checksum"),
-    url("runc_download_url"),
-    digest("runc_binary_checksum"),
-    url("cni_download_url"),
-    digest("cni_binary_checksum"),
-    url("etcd_download_url"),
-    digest("etcd_binary_checksum"),
-    live(
-        "keelwright_manifest_checksums",
-        Map,
-        "SHA-256 digests of manifests that we have no pin for, by `calico`, `flannel`, `metallb` or \
-         `kube-vip-cloud-provider`.",
-    ),
-];
+section!(
+    SOURCES = [
+        HTTP_PROXY = rolling("http_proxy", Url, "The proxy for HTTP."),
+        HTTPS_PROXY = rolling("https_proxy", Url, "The proxy for HTTPS."),
+        NO_PROXY = rolling("no_proxy", List, "Replaces the computed list of what bypasses the proxy."),
+        ADDITIONAL_NO_PROXY = rolling("additional_no_proxy", List, "Adds to that list."),
+        KUBE_IMAGE_REPO =
+            install("kube_image_repo", Word, fixed::IMAGE_REPO, "Stands for `registry.k8s.io`.")
+                .or("registry.k8s.io"),
+        DOCKER_IMAGE_REPO = rolling("docker_image_repo", Word, "Stands for `docker.io`.").or("docker.io"),
+        QUAY_IMAGE_REPO = rolling("quay_image_repo", Word, "Stands for `quay.io`.").or("quay.io"),
+        GITHUB_IMAGE_REPO = rolling("github_image_repo", Word, "Stands for `ghcr.io`.").or("ghcr.io"),
+        KEELWRIGHT_VERIFY_IMAGE = next_run(
+            "keelwright_verify_image",
+            Word,
+            "The image that `verify` runs: sh, httpd, wget, nslookup and sleep.",
+        )
+        .derived("`e2e-test-images/busybox:1.36.1-1` in `kube_image_repo`"),
+        DL_K8S_IO_URL =
+            next_run("dl_k8s_io_url", Url, "The site with Kubernetes' binaries.").or("https://dl.k8s.io"),
+        GITHUB_URL =
+            next_run("github_url", Url, "The site with the other releases.").or("https://github.com"),
+        KEELWRIGHT_GITHUB_RAW_URL =
+            next_run("keelwright_github_raw_url", Url, "The site with the add-ons' manifests.")
+                .or("https://raw.githubusercontent.com"),
+        KUBEADM_DOWNLOAD_URL = url("kubeadm_download_url"),
+        KUBEADM_BINARY_CHECKSUM = digest("kubeadm_binary_checksum"),
+        KUBELET_DOWNLOAD_URL = url("kubelet_download_url"),
+        KUBELET_BINARY_CHECKSUM = digest("kubelet_binary_checksum"),
+        KUBECTL_DOWNLOAD_URL = url("kubectl_download_url"),
+        KUBECTL_BINARY_CHECKSUM = digest("kubectl_binary_checksum"),
+        CONTAINERD_DOWNLOAD_URL = url("containerd_download_url"),
+        CONTAINERD_ARCHIVE_CHECKSUM = digest("containerd_archive_checksum"),
+        RUNC_DOWNLOAD_URL = url("runc_download_url"),
+        RUNC_BINARY_CHECKSUM = digest("runc_binary_checksum"),
+        CNI_DOWNLOAD_URL = url("cni_download_url"),
+        CNI_BINARY_CHECKSUM = digest("cni_binary_checksum"),
+        ETCD_DOWNLOAD_URL = url("etcd_download_url"),
+        ETCD_BINARY_CHECKSUM = digest("etcd_binary_checksum"),
+        KEELWRIGHT_MANIFEST_CHECKSUMS = next_run(
+            "keelwright_manifest_checksums",
+            Map,
+            "SHA-256 digests of manifests that we have no pin for, by `calico`, `flannel`, `metallb` or \
+             `kube-vip-cloud-provider`.",
+        ),
+    ]
+);

@@ -7,7 +7,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::engine::{Events, Outcome, Reporter};
-use crate::ops::{self, Job, Options, Session};
+use crate::ops::{Apply, Connections, Operation, Options, Session};
 use crate::prompt::{Answer, Asked, Prompter};
 use crate::ssh::Pool;
 use crate::tui::state::{Document, Live, Message, Plan, Task};
@@ -18,7 +18,7 @@ const CLOSING: Duration = Duration::from_secs(2);
 type Surveyed = Option<(Live, Option<Plan>)>;
 
 pub struct Jobs {
-    session: Session,
+    connections: Connections,
     questions: mpsc::UnboundedReceiver<Asked>,
     reply: Option<oneshot::Sender<Answer>>,
     running: Option<Running>,
@@ -37,7 +37,7 @@ impl Jobs {
     pub fn new(options: &Options) -> Self {
         let (prompter, questions) = Prompter::new();
         Self {
-            session: Session::new(prompter, options),
+            connections: Connections::new(prompter, options),
             questions,
             reply: None,
             running: None,
@@ -46,7 +46,7 @@ impl Jobs {
     }
 
     pub fn pool(&self) -> &Pool {
-        &self.session.pool
+        &self.connections.pool
     }
 
     /// Whether any job has set out to change hosts.
@@ -58,8 +58,14 @@ impl Jobs {
         self.has_run |= task != Task::Survey;
         let ((reporter, events), stop) = (Reporter::new(), CancellationToken::new());
         let (workspace, options) = (document.workspace().clone(), document.options.clone());
-        let job = Job { workspace, options, session: self.session.clone(), reporter, stop: stop.clone() };
-        let work = tokio::spawn(perform(task, job));
+        let session = Session {
+            workspace,
+            options,
+            connections: self.connections.clone(),
+            reporter,
+            stop: stop.clone(),
+        };
+        let work = tokio::spawn(perform(task, session));
         self.running = Some(Running { events, stop, work, result: None });
     }
 
@@ -120,28 +126,16 @@ impl Jobs {
         if let Some(running) = &self.running {
             running.work.abort();
         }
-        let _ = tokio::time::timeout(CLOSING, self.session.close()).await;
+        let _ = tokio::time::timeout(CLOSING, self.connections.close()).await;
     }
 }
 
-async fn perform(task: Task, mut job: Job) -> Surveyed {
-    match task {
-        Task::Survey => {
-            let planned = ops::plan(&job).await;
-            let plan = planned.changes.iter().map(|planned| (&planned.id, &planned.change)).collect();
-            return Some((
-                Live::from(&planned.survey?),
-                (planned.outcome == Outcome::Succeeded).then_some(plan),
-            ));
-        }
-        Task::Apply { host, from } => {
-            job.options.limit = host.or(job.options.limit);
-            job.options.from = from;
-            ops::apply(&job).await;
-        }
-        Task::Remove(hosts) => {
-            ops::remove(&job, &hosts).await;
-        }
+async fn perform(task: Task, session: Session) -> Surveyed {
+    if let Task::Run(operation) = task {
+        operation.run(&session).await;
+        return None;
     }
-    None
+    let preview = Operation::Apply(Apply::default()).preview(&session).await;
+    let plan = preview.changes.iter().map(|planned| (&planned.id, &planned.change)).collect();
+    Some((Live::from(&preview.survey?), (preview.outcome == Outcome::Succeeded).then_some(plan)))
 }

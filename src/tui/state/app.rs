@@ -175,7 +175,7 @@ impl Step {
 
     /// Where a finding is mended.
     pub fn of(finding: &Finding) -> Self {
-        let form = finding.setting.and_then(spec::setting).and_then(|setting| setting.step);
+        let form = finding.setting.and_then(spec::setting::named).and_then(|setting| setting.step);
         let begins = |starts: &[&str]| starts.iter().any(|start| finding.id.starts_with(start));
         match Self::ALL.into_iter().find(|step| form.is_some() && step.form() == form) {
             Some(step) => step,

@@ -113,7 +113,7 @@ impl From<Question> for Dialog {
     fn from(question: Question) -> Self {
         let (title, details, kind) = match question {
             Question::Confirm { title, details } => (title, details, Kind::Confirm(Next::Agree)),
-            Question::Typed { title, details, word } | Question::Attest { title, details, word } => {
+            Question::Typed { title, details, word } | Question::Attest { title, details, word, .. } => {
                 (title, details, Kind::ask(Purpose::Word(word), ""))
             }
             Question::HostKeys { mut details } => {

@@ -7,7 +7,7 @@ use crate::finding::{Finding, Place};
 use crate::inventory::{Inventory, Workspace};
 use crate::ops::{self, Options};
 use crate::secret::Secret;
-use crate::spec::{self, Field, Spec};
+use crate::spec::{self, Field, Setting, Spec};
 
 const UNDO_DEPTH: usize = 500;
 
@@ -98,8 +98,10 @@ impl Document {
         spec::fields(self.inventory(), self.spec(), step, host)
     }
 
-    pub fn field(&self, name: &str, host: Option<&str>) -> Option<Field> {
-        spec::field(self.inventory(), self.spec(), name, host)
+    /// `None` for a host that the files do not have.
+    pub fn field(&self, setting: &'static Setting, host: Option<&str>) -> Option<Field> {
+        let known = host.is_none_or(|host| self.inventory().has_host(host));
+        known.then(|| Field::new(self.inventory(), self.spec(), setting, host))
     }
 
     /// Of the first file.

@@ -5,10 +5,7 @@ use serde_json::{Value, json};
 
 use super::Document;
 use crate::edit::Edit;
-use crate::spec::{AddressRange, Field, Kind, Setting, Taint, names};
-
-const METALLB: &str = "metallb_config";
-const LABELS: &str = "node_labels";
+use crate::spec::{AddressRange, Field, Kind, Setting, Taint, names, setting};
 
 #[derive(Clone)]
 pub struct Entries {
@@ -20,21 +17,23 @@ pub struct Entries {
 impl Entries {
     /// Whether a field has a shape that can be taken apart and put together again without loss.
     pub fn suit(field: &Field) -> bool {
-        let is_list =
-            field.setting.kind == Kind::List || [LABELS, "node_taints"].contains(&field.setting.name);
+        let is_list = field.setting.kind == Kind::List
+            || [setting::NODE_LABELS, setting::NODE_TAINTS].contains(&field.setting);
         let plain = !field.effective().starts_with(['{', '[']);
-        !field.secret && (field.setting.name == METALLB || (is_list && plain))
+        !field.secret && (field.setting == setting::METALLB_CONFIG || (is_list && plain))
     }
 
     pub fn is_pools(&self) -> bool {
-        [METALLB, "kubernetes_loadbalancer_addresses"].contains(&self.setting.name)
+        [setting::METALLB_CONFIG, setting::KUBERNETES_LOADBALANCER_ADDRESSES].contains(&self.setting)
     }
 
     pub fn example(&self) -> &'static str {
-        match self.setting.name {
-            LABELS => "A label, such as disk=ssd.",
-            "node_taints" => "A taint, such as dedicated=batch:NoSchedule.",
-            METALLB => "A pool and a range, such as primary: 192.0.2.200-192.0.2.220.",
+        match self.setting {
+            row if row == setting::NODE_LABELS => "A label, such as disk=ssd.",
+            row if row == setting::NODE_TAINTS => "A taint, such as dedicated=batch:NoSchedule.",
+            row if row == setting::METALLB_CONFIG => {
+                "A pool and a range, such as primary: 192.0.2.200-192.0.2.220."
+            }
             _ if self.is_pools() => {
                 "A range such as 192.0.2.200-192.0.2.220, or a CIDR such as 192.0.2.224/28."
             }
@@ -43,7 +42,7 @@ impl Entries {
     }
 
     pub fn fields(&self, document: &Document) -> Vec<Field> {
-        let field = |host| document.field(self.setting.name, host);
+        let field = |host| document.field(self.setting, host);
         match &self.hosts[..] {
             [] => field(None).into_iter().collect(),
             hosts => hosts.iter().filter_map(|host| field(Some(host))).collect(),
@@ -86,7 +85,7 @@ impl Entries {
                 (None, _) => {}
             }
             if after != before {
-                edits.push(if self.setting.name == METALLB {
+                edits.push(if self.setting == setting::METALLB_CONFIG {
                     metallb(&field, &after)
                 } else {
                     field.parse(&after.join(", "))?
@@ -97,12 +96,14 @@ impl Entries {
     }
 
     fn accepts(&self, entry: &str) -> bool {
-        match self.setting.name {
-            LABELS => {
+        match self.setting {
+            row if row == setting::NODE_LABELS => {
                 entry.split_once('=').is_some_and(|(k, v)| names::is_label_key(k) && names::is_label_value(v))
             }
-            "node_taints" => Taint::parse(entry).is_some(),
-            METALLB if entry.split_once(':').is_none_or(|(pool, _)| names::dns_fault(pool).is_some()) => {
+            row if row == setting::NODE_TAINTS => Taint::parse(entry).is_some(),
+            row if row == setting::METALLB_CONFIG
+                && entry.split_once(':').is_none_or(|(pool, _)| names::dns_fault(pool).is_some()) =>
+            {
                 false
             }
             _ => !self.is_pools() || Self::ranges(entry).is_some(),
@@ -111,7 +112,7 @@ impl Entries {
 }
 
 fn items(field: &Field) -> Vec<String> {
-    if field.setting.name != METALLB {
+    if field.setting != setting::METALLB_CONFIG {
         return field.effective().split(", ").filter(|item| !item.is_empty()).map(str::to_owned).collect();
     }
     let config: Value = serde_json::from_str(field.effective()).unwrap_or_default();

@@ -6,6 +6,7 @@ use super::{Live, Plan, Probe, Run, Verdict};
 use crate::engine::Event;
 use crate::finding::Finding;
 use crate::inventory::Workspace;
+use crate::ops::{Apply, Operation};
 use crate::prompt::{Answer, Question};
 
 pub enum Message {
@@ -30,15 +31,11 @@ pub struct Opened {
 pub enum Task {
     /// Checks the hosts and plans; changes nothing.
     Survey,
-    Apply {
-        host: Option<String>,
-        from: Option<String>,
-    },
-    Remove(Vec<String>),
+    Run(Operation),
 }
 
 impl Task {
-    pub const APPLY: Self = Self::Apply { host: None, from: None };
+    pub const APPLY: Self = Self::Run(Operation::Apply(Apply { host: None, from: None }));
 }
 
 #[derive(Debug, PartialEq)]

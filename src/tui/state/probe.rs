@@ -6,10 +6,10 @@ use super::{App, Tone, Typed};
 use crate::edit::Edit;
 use crate::facts::Standing;
 use crate::finding::{Finding, Severity};
-use crate::spec::{EndpointMode, Field, Host};
+use crate::spec::{EndpointMode, Field, Host, Setting, setting};
 use crate::text;
 
-const NAME: &str = "apiserver_loadbalancer_domain_name";
+const NAME: &Setting = setting::APISERVER_LOADBALANCER_DOMAIN_NAME;
 
 /// Equal probes have equal answers, so an answer to an outdated one finds no taker.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +17,7 @@ pub enum Probe {
     /// Does this machine resolve the endpoint's name, and to that address?
     Name { name: String, address: Option<IpAddr> },
     /// Is the VIP free, as the host `from` sees it?
-    Free { address: IpAddr, setting: &'static str, from: String },
+    Free { address: IpAddr, setting: &'static Setting, from: String },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,7 +28,7 @@ pub struct Verdict {
 }
 
 impl Probe {
-    pub fn setting(&self) -> &'static str {
+    pub fn setting(&self) -> &'static Setting {
         match self {
             Self::Name { .. } => NAME,
             Self::Free { setting, .. } => setting,
@@ -57,7 +57,7 @@ impl Probe {
                         .fix(format!(
                             "add a DNS record for {target}, or write it to /etc/hosts on the nodes"
                         ));
-                failed("unresolved", finding.edit(Edit::set("keelwright_write_hosts_file", true)))
+                failed("unresolved", finding.edit(Edit::set(setting::KEELWRIGHT_WRITE_HOSTS_FILE, true)))
             }
             (Self::Name { name, address: Some(address) }, Some(found)) if !found.contains(address) => {
                 let found = text::list(found.iter().map(IpAddr::to_string));
@@ -103,15 +103,15 @@ impl App {
 
     /// While keys are coming, an address is whole only if no further digit would fit.
     fn is_whole(&self, address: IpAddr) -> bool {
-        let in_field = matches!(&self.typing, Some(typing) if matches!(&typing.what, Typed::Field { field, .. } if field.setting.name == self.vip_setting()));
+        let in_field = matches!(&self.typing, Some(typing) if matches!(&typing.what, Typed::Field { field, .. } if field.setting == self.vip_setting()));
         let typing = in_field || matches!(self.overlay, super::Overlay::Editor(_));
         !typing || matches!(address, IpAddr::V4(v4) if v4.octets()[3] > 25)
     }
 
-    fn vip_setting(&self) -> &'static str {
+    fn vip_setting(&self) -> &'static Setting {
         match self.document.spec().endpoint.mode {
-            EndpointMode::KubeVip => "kube_vip_address",
-            _ => "loadbalancer_apiserver.address",
+            EndpointMode::KubeVip => setting::KUBE_VIP_ADDRESS,
+            _ => setting::LOADBALANCER_ADDRESS,
         }
     }
 
@@ -144,20 +144,20 @@ impl App {
 
     /// Pending, passed or failed, with a word or two.
     pub fn verdict_on(&self, field: &Field, host: Option<&str>) -> Option<(Tone, String)> {
-        let (spec, name) = (self.document.spec(), field.setting.name);
-        let probe = self.probes.iter().find(|(probe, _)| probe.setting() == name).map(|(_, verdict)| verdict);
-        let in_hosts_file = name == NAME && field.value.is_some() && spec.endpoint.write_hosts_file;
+        let (spec, row) = (self.document.spec(), field.setting);
+        let probe = self.probes.iter().find(|(probe, _)| probe.setting() == row).map(|(_, verdict)| verdict);
+        let in_hosts_file = row == NAME && field.value.is_some() && spec.endpoint.write_hosts_file;
         let (tone, word) = match (self.finding_for(field, host), probe) {
             (_, Some(Some(verdict))) if verdict.tone == Tone::Error => (verdict.tone, verdict.word),
             (Some(finding), _) => (finding.severity.into(), if in_hosts_file { "in /etc/hosts" } else { "" }),
             (_, Some(None)) => (Tone::Busy, "checking"),
             (_, Some(Some(verdict))) => (verdict.tone, verdict.word),
             _ if in_hosts_file => (Tone::Good, "in /etc/hosts"),
-            _ if name == self.vip_setting() && spec.endpoint.vip().is_some() => match self.vip_holder() {
+            _ if row == self.vip_setting() && spec.endpoint.vip().is_some() => match self.vip_holder() {
                 Some(holder) => return Some((Tone::Good, format!("on {holder}"))),
                 None => (Tone::Unknown, "untested"),
             },
-            _ if name == "kube_vip_interface" && !self.live.hosts.is_empty() => {
+            _ if row == setting::KUBE_VIP_INTERFACE && !self.live.hosts.is_empty() => {
                 return self.interface_verdict(field);
             }
             _ if field.value.is_some() => (Tone::Good, ""),

@@ -8,7 +8,7 @@ use super::{Document, Live};
 use crate::edit::{Edit, Scope};
 use crate::facts::Standing;
 use crate::spec::groups::Membership;
-use crate::spec::{Role, Roles, names};
+use crate::spec::{Role, Roles, Setting, foreign, names, setting};
 
 /// Pod and Service ranges: Kubespray's first, then others for sites that use those.
 const RANGES: [(&str, &str); 5] = [
@@ -24,7 +24,7 @@ pub struct Proposal {
     /// The operator has given a host a role, so roles are theirs from now on.
     pub roles_chosen: bool,
     /// Every value that was ours. A setting with any other is the operator's.
-    ours: HashMap<&'static str, HashSet<String>>,
+    ours: HashMap<&'static Setting, HashSet<String>>,
 }
 
 pub fn overlap(a: &IpNet, b: &IpNet) -> bool {
@@ -38,7 +38,7 @@ impl Proposal {
         Roles { control_plane, etcd: control_plane, worker: !control_plane || hosts < 5 }
     }
 
-    pub fn leave_alone(&mut self, setting: &str) {
+    pub fn leave_alone(&mut self, setting: &'static Setting) {
         self.ours.remove(setting);
     }
 
@@ -55,25 +55,25 @@ impl Proposal {
         // Nobody but the operator knows which address is spare, so several control planes start without a VIP.
         let mode = if members.with(Role::ControlPlane).count() > 1 { "localhost" } else { "direct" };
         let wanted = [
-            ("kube_version", None),
-            ("kube_network_plugin", None),
-            ("kube_pods_subnet", Some(pods)),
-            ("kube_service_addresses", Some(services)),
-            ("kube_proxy_mode", None),
-            ("etcd_deployment_type", Some(if stacked { "kubeadm" } else { "host" })),
-            ("keelwright_endpoint_mode", Some(mode)),
+            (setting::KUBE_VERSION, None),
+            (setting::KUBE_NETWORK_PLUGIN, None),
+            (setting::KUBE_PODS_SUBNET, Some(pods)),
+            (setting::KUBE_SERVICE_ADDRESSES, Some(services)),
+            (setting::KUBE_PROXY_MODE, None),
+            (setting::ETCD_DEPLOYMENT_TYPE, Some(if stacked { "kubeadm" } else { "host" })),
+            (setting::KEELWRIGHT_ENDPOINT_MODE, Some(mode)),
         ];
         let mut edits = Vec::new();
-        for (name, value) in wanted {
-            let Some(field) = document.field(name, None) else { continue };
-            let (value, ours) = (value.unwrap_or(field.setting.default), self.ours.entry(name).or_default());
+        for (row, value) in wanted {
+            let Some(field) = document.field(row, None) else { continue };
+            let (value, ours) = (value.unwrap_or(field.setting.default), self.ours.entry(row).or_default());
             if field.value.as_ref().is_none_or(|now| now != value && ours.contains(now)) {
                 ours.insert(value.to_owned());
                 edits.push(field.set(value));
             }
         }
-        if !document.inventory().is_defined("enable_nodelocaldns") {
-            edits.push(Edit::set("enable_nodelocaldns", false));
+        if !document.inventory().is_defined(foreign::NODE_LOCAL_DNS.name) {
+            edits.push(Edit::set(&foreign::NODE_LOCAL_DNS, false));
         }
         edits
     }
@@ -92,7 +92,11 @@ impl Live {
             let Some((seen, &numbered)) = seen.zip(added.get(&host.name)) else { continue };
             if let Some(ip) = seen.ip.filter(|_| host.ip.is_none()) {
                 let scope = Scope::Host(host.name.clone());
-                edits.push(Edit::SetVar { scope, name: "ip".to_owned(), value: ip.to_string().into() });
+                edits.push(Edit::SetVar {
+                    scope,
+                    name: setting::IP.name.to_owned(),
+                    value: ip.to_string().into(),
+                });
             }
             let name = own_name(&seen.hostname);
             let fit = name != "localhost" && super::host_list::is_host_name(&name) && uses[&name] == 1;

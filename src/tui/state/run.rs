@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use super::log::Log;
 use crate::engine::{Event, Failure, Outcome, Status, StepId, What};
 use crate::finding::{self, Finding};
+use crate::ops::{Apply, Operation, Remove, Reset};
 
 /// Shared between all hosts' logs; the journal keeps more.
 const LOG_BYTES: usize = 32 << 20;
@@ -14,6 +15,8 @@ const LOG_BYTES_A_HOST: usize = 2 << 20;
 #[derive(Clone, Debug, Default)]
 pub struct Run {
     pub operation: String,
+    /// The hosts that a removal or a reset is aimed at.
+    pub targets: Vec<String>,
     pub phases: Vec<String>,
     pub hosts: IndexMap<String, HostRun>,
     pub findings: Vec<Finding>,
@@ -112,6 +115,20 @@ impl Run {
         Self { earlier, ..Self::default() }
     }
 
+    /// What finishes this run, if it failed or was stopped. A journal that names no targets cannot tell.
+    pub fn unfinished(&self) -> Option<Operation> {
+        if !matches!(self.outcome(), Some(Outcome::Failed | Outcome::Interrupted)) {
+            return None;
+        }
+        match self.operation.as_str() {
+            "apply" => Some(Operation::Apply(Apply::default())),
+            _ if self.targets.is_empty() => None,
+            "remove" => Some(Operation::Remove(Remove::new(self.targets.clone()))),
+            "reset" => Some(Operation::Reset(Reset { limit: Some(self.targets.join(",")) })),
+            _ => None,
+        }
+    }
+
     pub fn outcome(&self) -> Option<Outcome> {
         self.ending.as_ref().map(|ending| ending.outcome)
     }
@@ -121,8 +138,8 @@ impl Run {
         self.seconds = at;
         let budget = LOG_BYTES_A_HOST.min(LOG_BYTES / self.hosts.len().max(1));
         match event.what {
-            What::Started { operation, hosts, phases, .. } => {
-                self.operation = operation;
+            What::Started { operation, hosts, phases, targets, .. } => {
+                (self.operation, self.targets) = (operation, targets);
                 for phase in &phases {
                     self.phase_index(phase);
                 }

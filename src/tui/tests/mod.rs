@@ -232,7 +232,13 @@ impl Wizard {
     fn started(&mut self, hosts: &[&str]) -> &mut Self {
         let owned = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect();
         let (hosts, phases) = (owned(hosts), owned(&crate::phases::ORDER[..]));
-        self.emit(What::Started { operation: "apply".into(), cluster: "prod".into(), hosts, phases })
+        self.emit(What::Started {
+            operation: "apply".into(),
+            cluster: "prod".into(),
+            hosts,
+            phases,
+            targets: Vec::new(),
+        })
     }
 
     fn step(&mut self, host: &str, phase: &str, status: Status) -> &mut Self {

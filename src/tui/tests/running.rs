@@ -2,6 +2,7 @@
 
 use super::scenes::{cluster, failed, running};
 use super::*;
+use crate::ops::{Apply, Operation, Remove, Reset};
 use crate::prompt::{Answer, Question};
 use crate::secret::Secret;
 use crate::tui::state::Task;
@@ -19,7 +20,7 @@ fn the_first_ctrl_c_stops_and_the_second_leaves() {
 fn a_retry_can_start_from_the_failed_phase_and_keeps_the_first_error() {
     let mut wizard = failed();
     wizard.effects();
-    let task = Task::Apply { host: Some("w2".into()), from: Some("join".into()) };
+    let task = Task::Run(Operation::Apply(Apply { host: Some("w2".into()), from: Some("join".into()) }));
     assert_eq!(wizard.press("R enter").effects(), [Effect::Start(task)]);
     wizard.started(&["w2"]).fail("w2", "join", Failure::new("port 10250 is in use"));
     wizard.shows("Cause  port 10250").shows("Before w2 cannot reach");
@@ -32,6 +33,35 @@ fn reopening_offers_to_resume_and_connects_only_when_told_to() {
     let mut wizard = Wizard::open(Wizard::workspace(""), false, failed().app.run);
     assert_eq!(wizard.shows("w2 cannot reach").effects(), []);
     assert_eq!(wizard.press("enter").effects(), [Effect::Start(Task::APPLY)]);
+}
+
+#[test]
+fn a_removal_or_a_reset_that_failed_is_retried_and_resumed_as_itself() {
+    let remove = Operation::Remove(Remove::new(vec!["w1".into(), "w2".into()]));
+    let reset = Operation::Reset(Reset { limit: Some("w1,w2".into()) });
+    for (name, operation) in [("remove", remove), ("reset", reset)] {
+        let (hosts, again) = (vec!["w1".to_owned(), "w2".to_owned()], [Effect::Start(Task::Run(operation))]);
+        for key in ["r", "R"] {
+            let mut wizard = Wizard::with("");
+            let (operation, cluster, targets) = (name.to_owned(), "prod".to_owned(), hosts.clone());
+            wizard.press("7 r").emit(What::Started {
+                operation,
+                cluster,
+                hosts: hosts.clone(),
+                phases: Vec::new(),
+                targets,
+            });
+            wizard
+                .fail("w1", "wipe", Failure::new("no"))
+                .finish(Outcome::Failed, "", &[])
+                .send(Message::Done(None))
+                .effects();
+
+            let mut reopened = Wizard::open(Wizard::workspace(""), false, wizard.app.run.clone());
+            assert_eq!(reopened.shows("Resume it").press("enter").effects(), again);
+            assert_eq!(wizard.press(key).effects(), again);
+        }
+    }
 }
 
 #[test]
@@ -89,7 +119,10 @@ fn neither_typing_nor_a_paste_answers_a_question() {
 fn a_member_is_removed_from_the_cluster_by_a_typed_word_and_then_from_the_inventory() {
     let mut wizard = cluster();
     wizard.effects();
-    assert_eq!(wizard.press("j j j d enter").effects(), [Effect::Start(Task::Remove(vec!["w1".into()]))]);
+    assert_eq!(
+        wizard.press("j j j d enter").effects(),
+        [Effect::Start(Task::Run(Operation::Remove(Remove::new(vec!["w1".into()]))))]
+    );
     wizard.send(Message::Asked(Question::Typed {
         title: "Remove w1?".into(),
         details: Vec::new(),

@@ -96,6 +96,6 @@ pub fn entry(app: &mut App, entries: &Entries, selected: Option<String>, action:
 
 fn replace(app: &mut App, entries: &Entries, old: Option<&str>, new: Option<&str>) -> Result<(), String> {
     let edits = entries.replace(&app.document, old, new)?;
-    super::form::touch(app, entries.setting.name);
+    super::form::touch(app, entries.setting);
     files::edit(app, &edits)
 }

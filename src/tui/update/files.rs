@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use crate::edit::Edit;
-use crate::engine::Outcome;
 use crate::finding::Finding;
 use crate::secret::Secret;
 use crate::text;
@@ -46,9 +45,9 @@ fn offer_to_resume(app: &mut App, run: Run) {
     let choice = |text: &str, next| (text.to_owned(), next);
     let mut choices =
         vec![choice("See that run", Next::ShowRun), choice("Edit the inventory", Next::Nothing)];
-    let title = match (run.operation.as_str(), run.outcome()) {
-        ("apply", Some(Outcome::Failed | Outcome::Interrupted)) => {
-            choices.insert(0, choice("Resume it", Next::Start(Task::APPLY)));
+    let title = match (run.operation.as_str(), run.unfinished()) {
+        (_, Some(operation)) => {
+            choices.insert(0, choice("Resume it", Next::Start(Task::Run(operation))));
             Some("The last run did not finish")
         }
         ("apply" | "remove", _) => {

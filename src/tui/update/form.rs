@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{dialog, editor, files};
-use crate::spec::Field;
+use crate::spec::{Field, Setting};
 use crate::text;
 use crate::tui::keys::Action;
 use crate::tui::state::{App, Cursor, Dialog, Entries, Input, Kind, Overlay, Step, Tone, Typed, Typing};
@@ -69,15 +69,15 @@ pub fn open(app: &mut App, field: Field, hosts: Vec<String>) {
 }
 
 /// The operator has decided this setting: what was proposed for it or found about it is out of date.
-pub fn touch(app: &mut App, setting: &str) {
-    app.host_findings.retain(|finding| finding.setting != Some(setting));
+pub fn touch(app: &mut App, setting: &'static Setting) {
+    app.host_findings.retain(|finding| finding.setting != Some(setting.name));
     if let Some(proposal) = &mut app.proposal {
         proposal.leave_alone(setting);
     }
 }
 
 fn set(app: &mut App, field: &Field, typed: &str) {
-    touch(app, field.setting.name);
+    touch(app, field.setting);
     let result = field.parse(typed).and_then(|edit| files::edit(app, &[edit]));
     files::report(app, result);
 }
@@ -133,7 +133,7 @@ pub fn finish(app: &mut App, action: Action) {
         }
         (Typed::Field { field, before, .. }, _) if !Arc::ptr_eq(before, app.document.reading()) => {
             app.document.remember(before.workspace.clone());
-            touch(app, field.setting.name);
+            touch(app, field.setting);
             files::changed(app);
         }
         (Typed::Field { .. }, _) => {}

@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use super::{files, form};
 use crate::edit::Edit;
 use crate::facts::Standing;
+use crate::ops::{Operation, Remove};
 use crate::spec::groups::Membership;
-use crate::spec::{Role, Roles};
+use crate::spec::{Role, Roles, setting};
 use crate::text;
 use crate::tui::keys::Action;
 use crate::tui::state::host_list::{self, NewHost};
@@ -48,7 +49,7 @@ pub fn act(app: &mut App, action: Action) {
         (Action::ToggleWorker, _) => toggle(app, Role::Worker),
         (Action::ToggleEtcd, _) => toggle(app, Role::Etcd),
         (Action::Labels | Action::Taints, Some(host)) => {
-            let name = if action == Action::Labels { "node_labels" } else { "node_taints" };
+            let name = if action == Action::Labels { setting::NODE_LABELS } else { setting::NODE_TAINTS };
             if let Some(field) = app.document.field(name, Some(&host)) {
                 form::open(app, field, app.chosen_hosts());
             }
@@ -96,7 +97,8 @@ pub fn add(app: &mut App, typed: &str) -> Result<(), String> {
             .map(|role| role.group(inventory).to_owned());
         let numbered = host.name.is_none();
         let name = host.name.or_else(|| numbers.next()).unwrap_or_default();
-        let vars = (name != host.address).then(|| ("ansible_host".to_owned(), host.address.into()));
+        let vars =
+            (name != host.address).then(|| (setting::ANSIBLE_HOST.name.to_owned(), host.address.into()));
         added.push((name.clone(), numbered));
         edits.push(Edit::AddHost { name, groups: groups.collect(), vars: vars.into_iter().collect() });
     }
@@ -126,7 +128,7 @@ pub fn rename(app: &mut App, from: &str, to: &str) -> Result<(), String> {
         let mut edits = vec![Edit::RenameHost { from: from.to_owned(), to: to.to_owned() }];
         // Its old name was its address, and must go on being that.
         if let Some(field) =
-            app.document.field("ansible_host", Some(from)).filter(|field| field.value.is_none())
+            app.document.field(setting::ANSIBLE_HOST, Some(from)).filter(|field| field.value.is_none())
         {
             edits.insert(0, field.set(from));
         }
@@ -184,7 +186,7 @@ fn remove(app: &mut App) {
     let choices = vec![
         (
             "From the cluster: drain, delete the node and clean the host".to_owned(),
-            Next::Start(Task::Remove(hosts.clone())),
+            Next::Start(Task::Run(Operation::Remove(Remove::new(hosts.clone())))),
         ),
         ("From the inventory only; the cluster stays as it is".to_owned(), Next::Forget(hosts.clone())),
     ];

@@ -3,6 +3,7 @@
 use super::{dialog, files, form, hosts, run};
 use crate::engine::{Event, Outcome, Status, What};
 use crate::finding::{Finding, any_error};
+use crate::ops::{Operation, Remove};
 use crate::text;
 use crate::tui::keys::{Action, Context};
 use crate::tui::state::{
@@ -164,7 +165,7 @@ pub fn done(app: &mut App, surveyed: Option<(Live, Option<Plan>)>) {
             if succeeded {
                 (app.proposal, app.host_findings) = (None, Vec::new());
             }
-            if let (Task::Remove(gone), true) = (task, succeeded) {
+            if let (Task::Run(Operation::Remove(Remove { hosts: gone, .. })), true) = (task, succeeded) {
                 form::finish(app, Action::Cancel);
                 app.overlay = Overlay::None;
                 hosts::forget(app, &gone);

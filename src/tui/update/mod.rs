@@ -100,7 +100,7 @@ fn act(app: &mut App, action: Action) {
             app.focus = if app.focus == Focus::Step { Focus::Findings } else { Focus::Step }
         }
         (Action::Connect, _) => jobs::start(app, Task::Survey),
-        (Action::Start, _) => jobs::start(app, Task::APPLY),
+        (Action::Start, _) => run::start_or_retry(app),
         (Action::Pictures, _) => app.overlay = Overlay::Pictures,
         (Action::EditFile, _) => editor::open_here(app),
         (Action::Undo | Action::Redo, _) => files::travel(app, action),

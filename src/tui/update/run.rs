@@ -1,9 +1,19 @@
 //! Keys on the plan, the grid and the log.
 
-use super::form;
+use super::{form, jobs};
+use crate::ops::{Apply, Operation};
 use crate::phases;
 use crate::tui::keys::Action;
-use crate::tui::state::{App, Body, Dialog, Kind, LogReader, Next, Overlay, Task, Tone};
+use crate::tui::state::{App, Body, Dialog, Kind, LogReader, Next, Overlay, Step, Task, Tone};
+
+/// The operation of the run on screen, if that did not finish.
+fn shown_unfinished(app: &App) -> Option<Operation> {
+    app.run.as_ref().filter(|_| app.step == Step::Run)?.unfinished()
+}
+
+pub fn start_or_retry(app: &mut App) {
+    jobs::start(app, shown_unfinished(app).map_or(Task::APPLY, Task::Run));
+}
 
 pub fn review(app: &mut App, action: Action) {
     let hosts: Vec<&String> =
@@ -32,6 +42,12 @@ pub fn grid(app: &mut App, action: Action) {
         Action::Timeline => app.grid.timeline = !app.grid.timeline,
         Action::Filter => form::begin_filter(app),
         Action::Cancel => app.grid.filter.clear(),
+        // Only an apply can begin at a phase; the others find for themselves where they stopped.
+        Action::RetryFrom
+            if matches!(shown_unfinished(app), Some(Operation::Remove(_) | Operation::Reset(_))) =>
+        {
+            start_or_retry(app)
+        }
         Action::RetryFrom => offer_phases(app),
         Action::ShowLog => {
             if let Some(host) = selected_host(app) {
@@ -55,7 +71,10 @@ fn offer_phases(app: &mut App) {
             let text = format!("{phase:<10} on {}", host.as_deref().unwrap_or("all hosts"));
             choices.push((
                 text,
-                Next::Start(Task::Apply { host: host.clone(), from: Some((*phase).to_owned()) }),
+                Next::Start(Task::Run(Operation::Apply(Apply {
+                    host: host.clone(),
+                    from: Some((*phase).to_owned()),
+                }))),
             ));
         }
     }

@@ -126,7 +126,8 @@ fn help(app: &App, canvas: &Canvas, field: &Field, area: Rect) -> Lines {
         (_, None) => String::new(),
     };
     let later = match setting.change {
-        Change::Live => "can be changed at any time",
+        Change::NewHosts => "a change goes only to new hosts",
+        Change::Live | Change::NextRun => "can be changed at any time",
         Change::Rolling => "a change restarts things, one host at a time",
         Change::InstallOnly => "fixed once the cluster exists",
     };

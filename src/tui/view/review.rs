@@ -8,7 +8,7 @@ use ratatui::text::Line;
 use super::canvas::{Canvas, Lines, hanging, line, row, span};
 use super::text::{cut, pad, width};
 use crate::engine::{Change, Impact};
-use crate::spec::ServiceLb;
+use crate::spec::{ServiceLb, setting};
 use crate::text::{self, count};
 use crate::tui::state::{App, Focus, Plan, Target, Tone};
 
@@ -75,7 +75,7 @@ fn summary(app: &App, canvas: &Canvas, room: u16) -> Lines {
     let at = at.map(|at| format!(" at {at}:{}", spec.endpoint.port)).unwrap_or_default();
     let network = format!(
         "{}, pods {}, services {}",
-        word("kube_network_plugin"),
+        word(setting::KUBE_NETWORK_PLUGIN),
         spec.network.pods,
         spec.network.services
     );
@@ -90,7 +90,7 @@ fn summary(app: &App, canvas: &Canvas, room: u16) -> Lines {
             if spec.service_lb == ServiceLb::None {
                 String::new()
             } else {
-                format!("{}, {pools}", word("kubernetes_loadbalancer"))
+                format!("{}, {pools}", word(setting::KUBERNETES_LOADBALANCER))
             },
         ),
     ];

@@ -74,11 +74,28 @@ fn a_worker_gets_the_proxy_the_folder_and_an_etcd_certificate_but_a_control_plan
     lab.keelwright(&["apply", "--yes", "--limit", "add_worker"]).assert_success();
     assert_is_like_its_peer(&lab, "spare1");
     assert_eq!(lab.on("spare1", "readlink /etc/kubernetes/pki"), "/etc/kubernetes/ssl");
-    lab.on("spare1", "grep -q 'server: https://localhost:6443' /etc/kubernetes/kubelet.conf");
+    assert_uses_its_peers_proxy(&lab, "spare1");
     let tls = format!(
         "--cacert {ETCD_SSL}/ca.pem --cert {ETCD_SSL}/node-spare1.pem --key {ETCD_SSL}/node-spare1-key.pem"
     );
     lab.on("spare1", &format!("curl -fsS {tls} https://{}:2379/health", lab.address("cp1")));
     assert_eq!(["cp1", "w1"].map(|host| lab.cluster_processes(host)), before);
     lab.apply().assert_mentions("nothing needed changing");
+
+    lab.stage("a removed worker joins again, while its only peer is NotReady", |lab| {
+        lab.keelwright(&["remove", "spare1", "--yes", "--keep-inventory"]).assert_success();
+        assert_eq!(lab.on("spare1", "find /etc -path '/etc/kubernetes/*' ! -type d"), "");
+        lab.on("w1", "rm /etc/cni/net.d/*");
+        lab.kubectl(&["wait", "--for=condition=Ready=false", "--timeout=120s", "node/w1"]);
+        lab.apply();
+        assert_is_like_its_peer(lab, "spare1");
+        assert_uses_its_peers_proxy(lab, "spare1");
+    });
+}
+
+#[track_caller]
+fn assert_uses_its_peers_proxy(lab: &Lab, host: &str) {
+    let server = lab.on(host, "grep -o 'server: .*' /etc/kubernetes/kubelet.conf");
+    assert_eq!(server, "server: https://localhost:6443");
+    lab.on(host, "ls /etc/kubernetes/manifests/nginx-proxy.yml");
 }

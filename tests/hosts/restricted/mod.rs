@@ -1,4 +1,4 @@
-//! One install on a locked-down site, where everything has a password and none of them may get out.
+//! One install on a locked-down site, with firewalls, where everything has a password and none of them may get out.
 
 mod site;
 mod watch;
@@ -9,8 +9,8 @@ use serde_json::json;
 
 use self::site::{CA_FILE, FILES_PASSWORD, LOGINS, PROXY_PASSWORD, REGISTRY, TOKEN_REGISTRY};
 use self::watch::Watch;
-use crate::faults::complaints;
-use crate::support::{Lab, Outcome, VIP};
+use crate::faults::{check_finds, complaints};
+use crate::support::{Lab, Outcome, VIP, start_firewalls};
 
 /// Two control planes are the fewest that need a certificate key.
 const PLANES: [&str; 2] = ["cp1", "cp2"];
@@ -55,24 +55,56 @@ impl Operator<'_> {
 #[ignore = "needs the lab: run tests/run"]
 fn a_cluster_is_built_and_grown_through_a_proxy_and_a_private_mirror_and_no_secret_gets_out() {
     let lab = Lab::up("--control-planes 2 --workers 1 --spare 1");
-    site::build(&lab, &NODES);
-    lock_down_hosts(&lab);
+    lab.set_variable("keelwright_waive", json!(["etcd-member-count"]));
+    lab.stage("firewalls", firewalls_are_named_until_they_may_be_configured);
+    lab.stage("the site", |lab| {
+        site::build(lab, &NODES);
+        lock_down_hosts(lab);
+    });
     lab.remove_host("w1");
     lab.set_group("kube_node", &PLANES);
-    lab.set_variable("keelwright_waive", json!(["etcd-member-count"]));
     lab.set_variable("kube_kubeadm_controller_extra_args", json!({"cluster-name": HOSTILE}));
 
     let watch = Watch::start(&lab, &NODES);
     let mut operator = Operator { lab: &lab, printed: String::new() };
-    wrong_logins_and_unknown_authorities_are_named_before_any_change(&mut operator);
-    plans_show_files_but_not_their_secrets(&mut operator);
-    operator.run(&["apply", "--yes", "-v"]).assert_success().assert_mentions("2 nodes verified");
-    hostile_text_arrived_as_text(&lab);
-    adding_a_node_changes_nothing_on_the_others(&mut operator);
-    operator.run(&["status", "--json"]).assert_success();
-    operator.run(&["report", "-o", "report.tar.gz"]).assert_success();
-    only_the_outside_was_reached_through_the_proxy(&lab);
-    no_secret_got_out(operator, watch);
+    lab.stage("wrong logins", |_| {
+        wrong_logins_and_unknown_authorities_are_named_before_any_change(&mut operator)
+    });
+    lab.stage("a plan", |_| plans_show_files_but_not_their_secrets(&mut operator));
+    lab.stage("install", |lab| {
+        operator.run(&["apply", "--yes", "-v"]).assert_success().assert_mentions("2 nodes verified");
+        hostile_text_arrived_as_text(lab);
+    });
+    lab.stage("a new worker", |_| adding_a_node_changes_nothing_on_the_others(&mut operator));
+    lab.stage("leaks", |lab| {
+        operator.run(&["status", "--json"]).assert_success();
+        operator.run(&["report", "-o", "report.tar.gz"]).assert_success();
+        only_the_outside_was_reached_through_the_proxy(lab);
+        no_secret_got_out(operator, watch);
+    });
+    lab.stage("reset", the_firewalls_stayed_on_and_reset_takes_only_our_rules_out);
+}
+
+fn firewalls_are_named_until_they_may_be_configured(lab: &Lab) {
+    start_firewalls(lab, "cp1", "w1");
+    check_finds(lab, &["error port-blocked cp1", "error port-blocked w1"])
+        .assert_mentions("firewalld blocks")
+        .assert_mentions("ufw blocks");
+    lab.set_variable("keelwright_firewall", "configure");
+    check_finds(lab, &[]).finding("firewall-active");
+}
+
+/// `verify` has sent pods' traffic through both.
+fn the_firewalls_stayed_on_and_reset_takes_only_our_rules_out(lab: &Lab) {
+    let mut operator = Operator { lab, printed: String::new() };
+    lab.on("cp1", "firewall-cmd --state");
+    assert!(lab.on("w1", "ufw status").contains("10250/tcp"));
+    assert_eq!(complaints(&operator.run(&["check", "--json"]).assert_success()), [""; 0]);
+
+    operator.run(&["reset", "--yes"]).assert_success();
+    assert!(!lab.on("cp1", "firewall-cmd --get-policies; firewall-cmd --get-zones").contains("keelwright"));
+    let rules = lab.on("w1", "ufw status");
+    assert!(rules.contains("22/tcp") && !rules.contains("keelwright"), "{rules}");
 }
 
 fn lock_down_hosts(lab: &Lab) {
@@ -159,7 +191,7 @@ fn adding_a_node_changes_nothing_on_the_others(operator: &mut Operator) {
 fn only_the_outside_was_reached_through_the_proxy(lab: &Lab) {
     let log = site::proxy_log(lab);
     let requests: Vec<&str> = log.lines().filter_map(|line| Some(line.split_once("Request (")?.1)).collect();
-    for wanted in ["/kubeadm ", "/conntrack_", &format!("CONNECT {REGISTRY}")] {
+    for wanted in ["/kubeadm ", "/iptables_", &format!("CONNECT {REGISTRY}")] {
         assert!(requests.iter().any(|line| line.contains(wanted)), "no {wanted} in {requests:#?}");
     }
     assert!(!requests.iter().any(|line| line.contains("10.77.")), "{requests:#?}");

@@ -28,6 +28,8 @@ const OUTSIDE: &str = "outside.test";
 const JUMP: &str = "10.77.0.1";
 
 pub fn build(lab: &Lab, nodes: &[&str]) {
+    // From here on, the open registry must see no request.
+    lab.write("../log/registry", "");
     start_proxy(lab);
     let authority = start_registries(lab);
     let files = format!("fetcher:{FILES_PASSWORD}@{OUTSIDE}:8080");

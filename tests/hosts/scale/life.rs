@@ -1,22 +1,20 @@
-//! One cluster from a failed first init to the replacement of its first control plane.
+//! One cluster from an interrupted install to the replacement of its first control plane.
 //!
 //! The stages build on each other, as a cluster for each would cost minutes.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use serde_json::json;
 
 use super::{assert_one_tidy_cluster, etcdctl};
-use crate::support::{Lab, VIP, wait_for, wait_until};
+use crate::support::{Apply, Lab, VIP, wait_for, wait_until};
 
 const MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 const PLANE: [&str; 2] = ["kube_control_plane", "etcd"];
-
-type Stage = fn(&Lab);
+/// kubeadm waits for the scheduler, so with this it outlasts one run and the wait for that run's lock.
+const HIDE_SCHEDULER: &str = "INPUT -p tcp --dport 10259 -j REJECT";
 
 #[test]
 #[ignore = "needs the lab: run tests/run"]
@@ -24,9 +22,11 @@ fn a_cluster_grows_shrinks_and_outlives_its_first_control_plane() {
     let lab = Lab::up("--control-planes 1 --workers 0 --spare 3");
     lab.set_variable("keelwright_endpoint_mode", "haproxy");
     lab.set_variable("loadbalancer_apiserver", json!({"address": VIP, "port": 8443}));
-    let stages: [(&str, Stage); 9] = [
-        ("a failed init", a_failed_init_is_not_taken_for_done),
+    lab.stages(&[
+        ("one Ctrl-C", the_first_ctrl_c_lets_running_steps_end_and_starts_no_other),
+        ("an abandoned init", an_init_that_outlives_its_run_is_waited_for_and_kept),
         ("a new worker", a_worker_joins_and_nothing_restarts),
+        ("another inventory", a_worker_is_not_reset_from_an_inventory_whose_control_plane_is_bare),
         ("a drain", a_drain_keeps_within_the_disruption_budget),
         ("an outage", an_outage_is_never_installed_over),
         ("three control planes", one_control_plane_grows_to_three_without_an_outage),
@@ -34,12 +34,7 @@ fn a_cluster_grows_shrinks_and_outlives_its_first_control_plane() {
         ("a dead control plane", the_first_control_plane_dies_and_is_removed),
         ("its replacement", a_replacement_joins_after_an_interruption_and_a_lost_lock),
         ("the VIP's holder", the_holder_of_the_vip_leaves),
-    ];
-    for (name, stage) in stages {
-        let began = Instant::now();
-        stage(&lab);
-        println!("{name}: {} s", began.elapsed().as_secs());
-    }
+    ]);
 }
 
 /// Calls `meanwhile` with the run's process id once it has begun its steps. Gives its status and events.
@@ -55,12 +50,40 @@ fn during_apply(lab: &Lab, more: &[&str], meanwhile: impl FnOnce(u32)) -> (Optio
     (run.wait().unwrap().code(), story.join("\n"))
 }
 
-fn a_failed_init_is_not_taken_for_done(lab: &Lab) {
-    let broken = r#"{"kube_kubeadm_apiserver_extra_args": {"no-such-flag": "1"}}"#;
-    lab.keelwright(&["apply", "--yes", "-e", broken]).assert_status(1).assert_mentions("no-such-flag");
-    lab.on("cp1", "test -e /var/lib/kubelet/config.yaml");
-    lab.keelwright(&["apply", "--yes", "--from", "token"]).assert_status(1).assert_mentions("phase-not-done");
-    lab.apply().assert_mentions("init-unfinished");
+fn the_first_ctrl_c_lets_running_steps_end_and_starts_no_other(lab: &Lab) {
+    let mut apply = Apply::start(lab);
+    apply.wait_for_step("cp1", "binaries", "running");
+    apply.press_ctrl_c("stopping at the next safe point");
+    apply.assert_ends_with(130);
+    let (changed, story) = (apply.steps_that_were("changed"), apply.story());
+    assert!(changed.contains(&"cp1 packages".to_owned()), "{story}");
+    assert!(apply.steps_that_were("cancelled").contains(&"cp1 init".to_owned()), "{story}");
+    assert_eq!(apply.steps_that_were("failed"), [""; 0], "{story}");
+    assert_eq!(apply.events.last().unwrap()["status"], "interrupted");
+    assert_eq!(lab.on("cp1", "systemctl list-units --no-legend 'keelwright-job-*'; dpkg --audit"), "");
+    lab.on("cp1", "grep -q released /run/keelwright/lock");
+}
+
+fn an_init_that_outlives_its_run_is_waited_for_and_kept(lab: &Lab) {
+    lab.on("cp1", &format!("iptables -I {HIDE_SCHEDULER}"));
+    let mut apply = Apply::start(lab);
+    apply.wait_for_step("cp1", "init", "running");
+    let find = "pgrep -f '^kubeadm init --config'";
+    let kubeadm = wait_for("kubeadm to start", 60, || lab.try_on("cp1", find).result());
+    apply.press_ctrl_c("stopping at the next safe point");
+    apply.press_ctrl_c("leaving at once");
+    apply.assert_ends_with(130);
+
+    let mut apply = Apply::start(lab);
+    apply.wait_for_step("cp1", "earlier-kubeadm", "running");
+    assert_eq!(lab.on("cp1", find), kubeadm);
+    let identity = "cat /etc/kubernetes/pki/ca.crt; pidof kube-apiserver";
+    let control_plane = wait_for("the API server", 60, || lab.try_on("cp1", identity).result());
+    lab.on("cp1", &format!("iptables -D {HIDE_SCHEDULER}"));
+    apply.assert_ends_with(0);
+    assert_eq!(apply.wait_for_step("cp1", "earlier-kubeadm", "already-done")["message"], "it ended");
+    assert_eq!(lab.on("cp1", identity), control_plane, "{}", apply.story());
+    assert_one_tidy_cluster(lab, &["cp1"]);
     lab.kubectl(&["create", "configmap", "precious", "--from-literal=written=beforehand"]);
 }
 
@@ -77,6 +100,14 @@ fn a_worker_joins_and_nothing_restarts(lab: &Lab) {
     assert_eq!(lab.cluster_processes("cp1"), before);
     assert_one_tidy_cluster(lab, &["cp1", "spare3"]);
     assert!(lab.get(&["node", "spare3"])["spec"]["taints"].is_null());
+}
+
+fn a_worker_is_not_reset_from_an_inventory_whose_control_plane_is_bare(lab: &Lab) {
+    let inventory = lab.read("hosts.yaml");
+    lab.remove_host("cp1");
+    lab.add_host("spare1", &PLANE);
+    lab.keelwright(&["reset", "--yes"]).assert_status(1).assert_mentions("kubelet reaches an API server");
+    lab.write("hosts.yaml", &inventory);
 }
 
 fn a_drain_keeps_within_the_disruption_budget(lab: &Lab) {
@@ -123,27 +154,7 @@ fn one_control_plane_grows_to_three_without_an_outage(lab: &Lab) {
         "cp1",
         &format!("member add never --learner --peer-urls https://{}:2380", lab.address("spare2")),
     );
-    let done = AtomicBool::new(false);
-    let (applied, longest_gap) = thread::scope(|scope| {
-        let client = scope.spawn(|| {
-            let (mut failing_since, mut longest) = (None, Duration::ZERO);
-            while !done.load(Ordering::Relaxed) {
-                let asked = Instant::now();
-                if lab.try_jump(&format!("curl -fsk --max-time 10 https://{VIP}:8443/livez")).succeeded() {
-                    failing_since = None;
-                } else {
-                    longest = longest.max(failing_since.get_or_insert(asked).elapsed());
-                }
-                thread::sleep(Duration::from_millis(500));
-            }
-            longest
-        });
-        let applied = lab.keelwright(&["apply", "--yes"]);
-        done.store(true, Ordering::Relaxed);
-        (applied, client.join().unwrap())
-    });
-    applied.assert_success().assert_mentions("cleared away");
-    assert_eq!(longest_gap, Duration::ZERO);
+    lab.without_an_outage(&format!("{VIP}:8443"), || lab.apply()).assert_mentions("cleared away");
     assert_one_tidy_cluster(lab, &["cp1", "spare1", "spare2"]);
     lab.on("cp1", "ls /var/backups/keelwright/etcd-*.db");
 }
@@ -163,6 +174,8 @@ fn a_join_cut_short_is_finished_and_its_healthy_member_is_left_running(lab: &Lab
 
 fn the_first_control_plane_dies_and_is_removed(lab: &Lab) {
     lab.stop("cp1");
+    // Each command below waits for it.
+    lab.set_host_variable("cp1", "ansible_timeout", 1);
     wait_for("the others to carry on", 60, || {
         lab.try_kubectl(&["get", "nodes", "--request-timeout=3s"]).result()
     });

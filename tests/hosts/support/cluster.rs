@@ -10,6 +10,15 @@ const ADMIN_KUBECONFIG: &str = "/etc/kubernetes/admin.conf";
 const IMAGE: &str = "docker.io/library/busybox:latest";
 
 impl Lab {
+    /// An install's last act is to move a CoreDNS pod, which takes some seconds more.
+    pub fn wait_for_system_pods(&self) {
+        wait_for("the system's pods to settle", 60, || {
+            let pods = self.kubectl(&["get", "pods", "-n", "kube-system", "--no-headers"]);
+            let settled = pods.lines().all(|pod| pod.contains(" 1/1 ") && pod.contains(" Running "));
+            if settled { Ok(()) } else { Err(pods) }
+        });
+    }
+
     /// Runs kubectl on the first running host that has the administrator's kubeconfig.
     #[track_caller]
     pub fn try_kubectl(&self, arguments: &[&str]) -> Outcome {
@@ -71,7 +80,9 @@ impl Lab {
         let run = ["run", &name, "--image", IMAGE, "--overrides", &placement, "--", "sh", "-c", script];
         // A young cluster refuses pods until it has made the default service account.
         wait_for("the pod to be accepted", 60, || self.try_kubectl(&run).result());
-        self.kubectl(&["wait", "--for=condition=Ready", "--timeout=120s", "pod", &name]);
+        // A connection can still be lost here, if a balancer has yet to give up a dead API server.
+        let ready = ["wait", "--for=condition=Ready", "--timeout=0", "pod", &name];
+        wait_for("the pod to be Ready", 120, || self.try_kubectl(&ready).result());
         name
     }
 

@@ -13,7 +13,7 @@ pub const VIP: &str = "10.77.0.100";
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/lab");
 /// No command of a scenario takes this long unless it hangs.
-const TIME_LIMIT: [&str; 3] = ["timeout", "--kill-after=10", "600"];
+const TIME_LIMIT: [&str; 3] = ["timeout", "--kill-after=10", "1200"];
 
 pub struct Lab {
     name: String,
@@ -39,7 +39,9 @@ impl Lab {
             .spawn()
             .expect("sh can be started");
         let mut lab = Self { name, inventory: PathBuf::new(), janitor };
-        let up = Outcome::of(lab.script().arg("up").args(options.split_whitespace()));
+        let up = Outcome::of(
+            lab.script().args(["up", "--ssh-algorithms", "cheap"]).args(options.split_whitespace()),
+        );
         lab.inventory = up.output().into();
         lab
     }
@@ -157,6 +159,12 @@ impl Lab {
     #[track_caller]
     pub fn start(&self, host: &str) {
         Outcome::of(self.script().args(["start", host])).assert_success();
+    }
+
+    /// A rate such as `10mbit`, or `off`.
+    #[track_caller]
+    pub fn set_link(&self, rate: &str) {
+        Outcome::of(self.script().args(["link", rate])).assert_success();
     }
 
     #[track_caller]

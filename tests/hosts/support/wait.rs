@@ -3,19 +3,21 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-const PAUSE: Duration = Duration::from_millis(250);
+/// An attempt costs CPU that the cluster needs, so the pause grows with the wait, between these two.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// Tries until `attempt` gives a value. After `seconds` the test fails with the last error.
 #[track_caller]
 pub fn wait_for<T>(what: &str, seconds: u64, mut attempt: impl FnMut() -> Result<T, String>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(seconds);
+    let began = Instant::now();
     loop {
         match attempt() {
             Ok(value) => return value,
-            Err(last) if Instant::now() >= deadline => {
+            Err(last) if began.elapsed().as_secs() >= seconds => {
                 panic!("waited {seconds} s for {what}\n{last}")
             }
-            Err(_) => sleep(PAUSE),
+            Err(_) => sleep((began.elapsed() / 3).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)),
         }
     }
 }

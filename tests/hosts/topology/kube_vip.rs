@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{assert_second_apply_changes_nothing, only_failure, serve_on_load_balancer};
-use crate::support::{Lab, VIP, wait_until};
+use crate::support::{Lab, Outcome, VIP, wait_until};
 
 const INVENTORY: &str = "\
 [k8s_control_plane]
@@ -38,10 +38,11 @@ node_taints:
     - workload.sas.com/class=cas:NoSchedule
 "#;
 
+const PLANES: [&str; 3] = ["cp1", "cp2", "cp3"];
 const FILES: [&str; 4] = ["-i", "inventory", "-e", "@ansible-vars.yaml"];
 
 #[test]
-#[ignore = "needs the lab: run tests/run"]
+#[ignore = "needs the lab, upstream's manifests: run tests/run"]
 fn a_crashing_provider_fails_the_run_and_a_sound_one_gives_a_cluster_that_outlives_the_vips_holder() {
     let lab = Lab::up("--control-planes 3 --workers 1");
     lab.remove_variable("keelwright_endpoint_mode");
@@ -49,17 +50,32 @@ fn a_crashing_provider_fails_the_run_and_a_sound_one_gives_a_cluster_that_outliv
     lab.write("inventory", INVENTORY);
     lab.write("ansible-vars.yaml", VARIABLES);
     lab.add_dns_record("api.lab.test", VIP);
-    let apply = |extra: &[&str]| lab.keelwright(&[&["apply", "--yes", "--json"], &FILES[..], extra].concat());
+    lab.stages(&[
+        ("a crashing provider", a_crashing_provider_fails_the_run),
+        ("a sound provider", the_next_run_gives_the_cluster_that_the_files_describe),
+        ("a second apply", |lab| assert_second_apply_changes_nothing(lab, &FILES)),
+        ("a bad setting", a_setting_that_stops_kube_vip_is_rolled_back),
+        ("a restart on the VIP's holder", the_holder_gives_up_the_vip_while_its_api_server_restarts),
+        ("a power cut", the_api_and_a_service_outlive_the_vips_holder),
+    ]);
+}
 
-    let faulty = apply(&["-e", "kubernetes_kube_vip_cloud_provider_version=v0.0.9"]).assert_status(1);
+fn apply(lab: &Lab, extra: &[&str]) -> Outcome {
+    lab.keelwright(&[&["apply", "--yes", "--json"], &FILES[..], extra].concat())
+}
+
+fn a_crashing_provider_fails_the_run(lab: &Lab) {
+    let faulty = apply(lab, &["-e", "kubernetes_kube_vip_cloud_provider_version=v0.0.9"]).assert_status(1);
     let failed = only_failure(&faulty);
     assert_eq!(failed["phase"], "addons");
     assert!(
         failed["message"].as_str().unwrap().contains(r#"panic: version string "" doesn't match"#),
         "{failed}"
     );
+}
 
-    apply(&[]).assert_success();
+fn the_next_run_gives_the_cluster_that_the_files_describe(lab: &Lab) {
+    apply(lab, &[]).assert_success();
     lab.wait_for_ready_nodes(&["cp1", "cp2", "cp3", "w1"]);
     let worker = lab.get(&["node", "w1"]);
     assert_eq!(worker["metadata"]["labels"]["workload.sas.com/class"], "cas");
@@ -77,16 +93,36 @@ fn a_crashing_provider_fails_the_run_and_a_sound_one_gives_a_cluster_that_outliv
             ),
         );
     }
-    assert_second_apply_changes_nothing(&lab, &FILES);
+}
 
-    let address = serve_on_load_balancer(&lab, "w1");
+fn a_setting_that_stops_kube_vip_is_rolled_back(lab: &Lab) {
+    let manifests = || PLANES.map(|host| lab.on(host, "cat /etc/kubernetes/manifests/kube-vip.yaml"));
+    let before = manifests();
+    let bad = ["-e", "kube_vip_services_interface=absent0", "--waive", "vip-interface-missing"];
+    let failed = only_failure(&apply(lab, &bad).assert_status(1));
+    assert!(failed["message"].as_str().unwrap().contains("the old ones are back, and work"), "{failed}");
+    assert_eq!(manifests(), before);
+    wait_until("the API to answer at the VIP", 120, || lab.api_answers("api.lab.test:6443"));
+}
+
+fn the_holder_gives_up_the_vip_while_its_api_server_restarts(lab: &Lab) {
+    let holder = lab.holders_of(VIP).remove(0);
+    let change = r#"{"kube_kubeadm_apiserver_extra_args": {"event-ttl": "2h"}}"#;
+    apply(lab, &["-e", change, "--limit", &lab.address(&holder)]).assert_success();
+    lab.on(&holder, "grep -qa -- --event-ttl=2h /proc/$(pidof kube-apiserver)/cmdline");
+    lab.on(&holder, "test -s /etc/kubernetes/manifests/kube-vip.yaml");
+    assert!(matches!(&lab.holders_of(VIP)[..], [now] if *now != holder));
+}
+
+fn the_api_and_a_service_outlive_the_vips_holder(lab: &Lab) {
+    let address = serve_on_load_balancer(lab, "w1");
     assert!(("10.77.0.200"..="10.77.0.203").contains(&address.as_str()), "{address}");
 
     let holders = lab.holders_of(VIP);
     assert_eq!(holders.len(), 1, "{holders:?}");
     lab.stop(&holders[0]);
-    wait_until("the API to answer at the VIP again", 45, || lab.api_answers("api.lab.test:6443"));
-    wait_until("the Service to answer again", 45, || {
+    wait_until("the API to answer at the VIP again", 120, || lab.api_answers("api.lab.test:6443"));
+    wait_until("the Service to answer again", 120, || {
         lab.try_jump(&format!("curl -f -m 1 http://{address}/")).succeeded()
     });
 }

@@ -1,18 +1,12 @@
-//! Every topology: kube-vip, service load balancers, pod networks, etcd as a service, and the other endpoints.
+//! Topologies: kube-vip, service load balancers, pod networks, external etcd and an external balancer.
 
-mod endpoints;
-mod etcd_service;
+mod external;
 mod kube_vip;
 mod networks;
 
 use serde_json::Value;
 
 use crate::support::{Lab, Outcome, wait_for};
-
-/// Whether upstream's own programs are in the registry, instead of doubles or nothing.
-fn has_real_images() -> bool {
-    std::env::var_os("KEELWRIGHT_LAB_IMAGES").is_some()
-}
 
 /// The one step that failed in an `apply --json`.
 #[track_caller]
@@ -31,6 +25,7 @@ fn assert_second_apply_changes_nothing(lab: &Lab, extra: &[&str]) {
         let columns = "custom-columns=NAME:.metadata.name,GENERATION:.metadata.generation";
         lab.kubectl(&["get", "daemonsets,deployments", "--all-namespaces", "-o", columns])
     };
+    lab.wait_for_system_pods();
     let before = (processes(), workloads());
     let run = lab.keelwright(&[&["apply", "--yes", "--json"], extra].concat()).assert_success();
     assert!(run.events().iter().all(|event| event["status"] != "changed"), "{run}");
@@ -48,4 +43,13 @@ fn serve_on_load_balancer(lab: &Lab, node: &str) -> String {
     let ask = format!("curl -fsS --max-time 2 http://{address}/");
     assert_eq!(wait_for("the Service to answer", 60, || lab.try_jump(&ask).result()), name);
     address
+}
+
+/// Cuts cp1's power. A pod then starts only if w1's kubelet reaches the other API server.
+pub fn assert_worker_outlives_cp1(lab: &Lab) {
+    lab.stop("cp1");
+    wait_for("the other API server to be found", 120, || {
+        lab.try_kubectl(&["get", "nodes", "--request-timeout=3s"]).result()
+    });
+    lab.start_pod("w1", "exec sleep 600");
 }

@@ -5,15 +5,18 @@ set -e
 # shellcheck source=lib/common.sh
 source "${0%/*}/../lib/common.sh"
 source "$SOURCE/lib/cgroups.sh"
+source "$SOURCE/lib/sysctls.sh"
 host=$1
 home=$LAB/hosts/$host
 
 mount_disk() {
+  local layers=$LAB/layer:$LAB/root
+  if [[ -e $home/tools ]]; then layers=$home/tools:$layers; fi
   # `volatile` skips every sync. Only a crash of the real machine could tell, and no lab outlives that.
   rm -rf "$home/work"
   mkdir "$home/work"
   mount -t overlay overlay \
-    -o "lowerdir=$LAB/layer:$LAB/root,upperdir=$home/disk,workdir=$home/work,volatile" "$home/root"
+    -o "lowerdir=$layers,upperdir=$home/disk,workdir=$home/work,volatile" "$home/root"
   cd "$home/root"
   # These hold overlays of their own, which cannot be stacked on another.
   mount --mkdir --bind "$home/containerd" var/lib/containerd
@@ -44,18 +47,13 @@ own_copy() {
 }
 
 mount_kernel() {
+  local key
   mount -t proc proc proc
   # Only the network's settings are the host's own.
   mount --bind proc/sys/net proc/sys/net
   mount --rbind proc/sys proc/sys
   mount -o remount,bind,ro proc/sys
-  # kubelet sets these unless they already have these values.
-  own_copy proc/sys/vm/overcommit_memory 1
-  own_copy proc/sys/vm/panic_on_oom 0
-  own_copy proc/sys/kernel/panic 10
-  own_copy proc/sys/kernel/panic_on_oops 1
-  own_copy proc/sys/kernel/keys/root_maxkeys 1000000
-  own_copy proc/sys/kernel/keys/root_maxbytes 25000000
+  for key in "${!STAND_IN_SYSCTLS[@]}"; do own_copy "proc/sys/$key" "${STAND_IN_SYSCTLS[$key]}"; done
   own_copy proc/sys/kernel/random/boot_id "$(</proc/sys/kernel/random/uuid)"
   own_copy proc/sysrq-trigger ''
   own_copy proc/swaps 'Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority'

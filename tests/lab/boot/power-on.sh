@@ -13,9 +13,11 @@ join_cgroups "$host"
 
 # A new namespace inherits this from the machine; a bare host does not forward.
 echo 0 >/proc/sys/net/ipv4/ip_forward
+# br_netfilter is loaded for the whole machine, but a bare host does not filter what it bridges.
+echo 0 | tee /proc/sys/net/bridge/bridge-nf-call-* >/dev/null
 ip -batch - <<END
 link set lo up
-link add eth0 address $(printf 02:00:0a:4d:00:%02x "$number") type veth peer name $host netns $jump
+link add eth0 address $(host_mac "$host") type veth peer name $host netns $jump
 address add $NET.$number/24 dev eth0
 link set eth0 up
 route add default via $JUMP

@@ -9,9 +9,10 @@ PREREQUISITES=(
 )
 DEBIAN_KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
 
+# install_prerequisites [FURTHER_ENTRY...]
 install_prerequisites() {
   local entry missing=()
-  for entry in "${PREREQUISITES[@]}"; do
+  for entry in "${PREREQUISITES[@]}" "$@"; do
     command -v "${entry%:*}" >/dev/null || missing+=("${entry#*:}")
   done
   [[ -e $DEBIAN_KEYRING ]] || missing+=(debian-archive-keyring)

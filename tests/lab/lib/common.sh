@@ -68,6 +68,8 @@ host_number() {
   esac
 }
 
+host_mac() { printf '02:00:0a:4d:00:%02x\n' "$(host_number "$1")"; }
+
 # Starts a command in the background, free of the caller's terminal, pipes and locks.
 # detach LOG COMMAND...
 detach() (

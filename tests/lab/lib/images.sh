@@ -1,6 +1,10 @@
 # shellcheck shell=bash
 # The images that kubeadm and Keelwright pull, assembled from real programs under their upstream names.
 
+# Many hosts share few cores, so threads that spin and early garbage collection only take from the others.
+# host/etc has the same for the programs that run outside pods.
+THRIFTY_GO='"Env": ["PATH=/usr/local/bin", "GOMAXPROCS=1", "GOGC=400"]'
+
 # The loader and C library that the programs are linked against, and what any process expects to find.
 base_layer() {
   local small=$1 stage=$WORK/base name
@@ -40,7 +44,7 @@ build_common_images() {
     '{"Cmd": ["sh"]}' "$base" "$(busybox_layer "$small")"
 
   etcd_version=$(<"$programs/versions/etcd-server")
-  image "registry.k8s.io/etcd:$etcd_version-0 quay.io/coreos/etcd:v$etcd_version" '{"Cmd": ["etcd"]}' \
+  image "registry.k8s.io/etcd:$etcd_version-0 quay.io/coreos/etcd:v$etcd_version" "{$THRIFTY_GO, \"Cmd\": [\"etcd\"]}" \
     "$base" "$(program_layer /usr/local/bin "$programs"/usr/bin/{etcd,etcdctl,etcdutl})"
 }
 
@@ -51,7 +55,7 @@ build_kubernetes_images() {
   base=$(base_layer "$small")
 
   for program in kube-apiserver kube-controller-manager kube-scheduler; do
-    image "registry.k8s.io/$program:v$version" '{}' \
+    image "registry.k8s.io/$program:v$version" "{$THRIFTY_GO}" \
       "$base" "$(program_layer /usr/local/bin "$programs/$program")"
   done
 

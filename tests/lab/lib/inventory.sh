@@ -63,6 +63,9 @@ write_lab_variables() {
         capabilities: [pull, resolve]
 END
   done
+}
+
+write_shared_kernel_variables() {
   cat <<END
 
 # Hosts share one kernel: they may neither lower a process's OOM score nor resize its connection table.
@@ -78,6 +81,22 @@ kubelet_config_extra_args:
 END
 }
 
+# write_host_variables 'HOST...': of the settings for a shared kernel, only kubelet's can differ by host.
+write_host_variables() {
+  local host
+  for host in $1; do
+    if [[ ${HOST_KINDS[$host]:-} == vm* ]]; then
+      install -D -m 644 /dev/stdin "$LAB/inventory/host_vars/$host.yml" <<<'kubelet_config_extra_args: {}'
+    fi
+  done
+}
+
+has_namespace_hosts() {
+  local host
+  for host in $(all_hosts); do [[ ${HOST_KINDS[$host]:-} == vm* ]] || return 0; done
+  return 1
+}
+
 # write_inventory 'CONTROL_PLANE...' 'WORKER...' NETWORK_PLUGIN
 write_inventory() {
   local variables=$LAB/inventory/group_vars
@@ -90,4 +109,8 @@ write_inventory() {
     echo
     write_lab_variables
   } >"$variables/all.yml"
+  if has_namespace_hosts; then
+    write_shared_kernel_variables >>"$variables/all.yml"
+    write_host_variables "$1 $2"
+  fi
 }

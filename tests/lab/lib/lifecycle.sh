@@ -12,8 +12,22 @@ count_option() {
   echo "$2"
 }
 
+all_hosts() { echo "$(names cp "$CONTROL_PLANES") $(names w "$WORKERS") $(names spare "$SPARES")"; }
+
+# The kind of each host that is not a plain one, named after its option.
+declare -A HOST_KINDS=()
+
+# set_host_kind OPTION HOST
+set_host_kind() {
+  [[ $2 =~ ^[a-z]+[0-9]+$ ]] || usage_error "$1 takes a host such as w1"
+  [[ ! -v HOST_KINDS[$2] ]] || usage_error "$2 is already given to --${HOST_KINDS[$2]}"
+  HOST_KINDS[$2]=${1#--}
+}
+
 read_lab_options() {
+  local host
   CONTROL_PLANES=3 WORKERS=2 SPARES=0 KUBE_VERSION=1.34.3 CONTAINERD=2 NETWORK_PLUGIN=cni
+  LINK=off SSH_ALGORITHMS=stock
   while (($#)); do
     (($# > 1)) || usage_error "unknown option, or one without its value: $1"
     case $1 in
@@ -23,6 +37,9 @@ read_lab_options() {
       --kube-version) KUBE_VERSION=${2#v} ;;
       --containerd) CONTAINERD=$2 ;;
       --network-plugin) NETWORK_PLUGIN=$2 ;;
+      --link) LINK=$2 ;;
+      --ssh-algorithms) SSH_ALGORITHMS=$2 ;;
+      --ubuntu-tools | --vm | --vm-selinux) set_host_kind "$1" "$2" ;;
       *) usage_error "unknown option: $1" ;;
     esac
     shift 2
@@ -30,12 +47,18 @@ read_lab_options() {
   [[ $KUBE_VERSION =~ ^1\.[0-9]+\.[0-9]+$ ]] || usage_error "--kube-version takes a version such as 1.34.3"
   [[ $CONTAINERD =~ ^(2|1\.7)$ ]] || usage_error "--containerd takes 2 or 1.7"
   [[ $NETWORK_PLUGIN =~ ^[a-z-]+$ ]] || usage_error "--network-plugin takes a name such as flannel"
+  [[ $SSH_ALGORITHMS =~ ^(stock|cheap)$ ]] || usage_error "--ssh-algorithms takes stock or cheap"
+  check_link_rate "$LINK"
+  for host in "${!HOST_KINDS[@]}"; do
+    [[ " $(all_hosts) " == *" $host "* ]] || usage_error "--${HOST_KINDS[$host]}: this lab would have no host $host"
+  done
 }
 
 build_lab() {
   read_lab_options "$@"
   install_prerequisites
   gather_parts "$KUBE_VERSION" "$CONTAINERD"
+  gather_host_parts "${HOST_KINDS[@]}"
 }
 
 lab_up() {
@@ -55,7 +78,7 @@ start_lab() {
   local control_planes workers hosts host jobs=()
   control_planes=$(names cp "$CONTROL_PLANES")
   workers=$(names w "$WORKERS")
-  hosts="$control_planes $workers $(names spare "$SPARES")"
+  hosts=$(all_hosts)
 
   umask 022
   mkdir -p "$LAB"/{inventory,jump}
@@ -70,12 +93,13 @@ start_lab() {
   write_inventory "$control_planes" "$workers" "$NETWORK_PLUGIN"
   create_shared_layer
   (wait_until 60 "the jump host" jump_is_ready) || die "$(tail -n 20 "$LAB"/log/*)"
+  set_link "$LINK"
 
   for host in $hosts; do
     {
       # So that the clean-up after an interruption ends this job too.
       join_cgroups jump
-      create_host "$host" "$NETWORK_PLUGIN"
+      create_host "$host" "$NETWORK_PLUGIN" "${HOST_KINDS[$host]:-plain}"
       start_host "$host"
     } &
     jobs+=($!)

@@ -43,3 +43,26 @@ gather_parts() {
   IMAGES+=("$(cached "images-kubernetes-$kube_version" build_kubernetes_images \
     "$small" "$tools" "$coredns" "$kubernetes" "$kube_version" "$(sha256 "$SOURCE/images/start-coredns.sh")")")
 }
+
+# gather_host_parts KIND...
+# Builds what only these kinds of host need, and sets:
+#   UBUNTU_TOOLS  a layer to put over ROOT
+#   QEMU          QEMU with its libraries
+#   VM_KERNEL     an unpacked kernel package
+#   VM_ROOTS      a root file system for each kind of guest
+gather_host_parts() {
+  local kind
+  declare -gA VM_ROOTS=()
+  for kind; do
+    case $kind in
+      ubuntu-tools) UBUNTU_TOOLS=$(cached ubuntu-tools build_ubuntu_tools "$JUMP" "$DOMAIN") ;;
+      vm | vm-selinux)
+        [[ $(architecture) == amd64 ]] || die "--$kind needs an amd64 machine"
+        install_prerequisites mkfs.ext4:e2fsprogs
+        QEMU=$(cached qemu build_programs_with_libraries qemu-system-x86)
+        VM_KERNEL=$(cached vm-kernel build_vm_kernel)
+        VM_ROOTS[$kind]=$(cached "root-$kind" build_vm_root "$kind" "$VM_KERNEL" "$ROOT")
+        ;;
+    esac
+  done
+}

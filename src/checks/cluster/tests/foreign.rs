@@ -3,20 +3,10 @@
 use semver::Version;
 
 use super::*;
-use crate::facts::Peer;
 use crate::render::File;
 
 fn theirs(new: &[&str]) -> World {
-    let mut world = World::running(3, 2, new);
-    (world.live.ours, world.live.record) = (false, None);
-    world.live.nodes.iter_mut().for_each(|node| node.metadata.annotations.clear());
-    let peer = |host: &str| Peer {
-        host: host.to_owned(),
-        containerd: Some(Version::new(1, 7, 24)),
-        ..Peer::default()
-    };
-    world.live.peers = Peers { worker: Some(peer("w1")), control_plane: Some(peer("cp1")) };
-    world
+    running(3, 2, new).built_by_another()
 }
 
 #[test]

@@ -1,25 +1,23 @@
 //! Taking hosts out.
 
-use super::super::removal;
+use super::super::{named_by_endpoint, removal};
 use super::*;
 use crate::facts::{Leaver, Presence};
 
 fn removing(world: &World, names: &[&str]) -> Vec<String> {
-    let survey = world.survey();
-    let leavers: Vec<Leaver> = names.iter().map(|name| Leaver::find(&survey, name).unwrap()).collect();
-    errors(removal(&survey, &leavers, &[]))
+    errors(removal(&world.survey(), &names.iter().map(ToString::to_string).collect::<Vec<_>>()))
 }
 
 #[test]
 fn control_planes_may_leave_down_to_the_last() {
-    let world = World::running(3, 1, &[]);
+    let world = running(3, 1, &[]);
     assert_eq!(removing(&world, &["cp1", "cp2", "w1"]), NONE);
     assert_eq!(removing(&world, &["cp1", "cp2", "cp3"]), ["remove-last-control-plane cp1,cp2,cp3"]);
 }
 
 #[test]
 fn with_one_of_three_dead_it_must_go_before_a_healthy_one() {
-    let mut world = World::running(3, 1, &[]);
+    let mut world = running(3, 1, &[]);
     world.power_off("cp1");
     assert_eq!(removing(&world, &["cp2"]), ["etcd-quorum cp2"]);
     assert_eq!(removing(&world, &["cp1", "cp2"]), NONE);
@@ -28,27 +26,27 @@ fn with_one_of_three_dead_it_must_go_before_a_healthy_one() {
 
 #[test]
 fn the_host_that_the_endpoint_names_stays() {
-    let mut world = World::running(3, 0, &[]);
+    let mut world = running(3, 0, &[]);
     world.live.config["controlPlaneEndpoint"] = json!("192.0.2.11:6443");
     assert_eq!(removing(&world, &["cp1"]), ["remove-endpoint-host cp1"]);
     assert_eq!(removing(&world, &["cp2"]), NONE);
 
     world.live.config["controlPlaneEndpoint"] = json!("api.example.com:6443");
     let survey = world.survey();
-    let leavers = [Leaver::find(&survey, "cp2").unwrap()];
-    assert_eq!(errors(removal(&survey, &leavers, &[[192, 0, 2, 12].into()])), ["remove-endpoint-host cp2"]);
+    let leaver = Leaver::find(&survey, "cp2").unwrap();
+    assert_eq!(named_by_endpoint(&survey, &leaver, &[[192, 0, 2, 12].into()]).unwrap().hosts, ["cp2"]);
 }
 
 #[test]
 fn a_host_with_another_ca_is_not_wiped() {
-    let mut world = World::running(1, 1, &[]);
+    let mut world = running(1, 1, &[]);
     world.host("w1").kube.ca_pem = new_ca();
     assert_eq!(removing(&world, &["w1"]), ["host-in-other-cluster w1"]);
 }
 
 #[test]
 fn a_silent_host_must_be_off_and_is_not_believed_to_be_while_its_member_answers() {
-    let mut world = World::running(3, 1, &[]);
+    let mut world = running(3, 1, &[]);
     world.facts.remove("cp1");
     world.power_off("w1");
     assert!(Leaver::find(&world.survey(), "w1").unwrap().must_be_off());
@@ -57,7 +55,7 @@ fn a_silent_host_must_be_off_and_is_not_believed_to_be_while_its_member_answers(
 
 #[test]
 fn a_node_or_member_that_only_the_cluster_knows_can_be_named() {
-    let mut world = World::running(3, 1, &[]);
+    let mut world = running(3, 1, &[]);
     world.power_off("cp3");
     world.live.nodes.remove(2);
     for host in ["cp3", "w1"] {
@@ -72,7 +70,7 @@ fn a_node_or_member_that_only_the_cluster_knows_can_be_named() {
 
 #[test]
 fn a_new_machine_with_an_old_nodes_name_is_not_the_one_that_is_removed() {
-    let mut world = World::running(1, 1, &[]);
+    let mut world = running(1, 1, &[]);
     world.power_off("w1");
     world.spec.hosts[1].ip = Some([192, 0, 2, 99].into());
     world.facts.insert("w1".to_owned(), HostFacts::parse("address eth0 192.0.2.99/24"));
@@ -81,7 +79,7 @@ fn a_new_machine_with_an_old_nodes_name_is_not_the_one_that_is_removed() {
 
 #[test]
 fn anothers_control_plane_stays_where_its_etcd_is_a_service() {
-    let mut world = World::running(3, 1, &[]);
+    let mut world = running(3, 1, &[]);
     world.live.ours = false;
     world.live.config["etcd"] = json!({"external": {}});
     assert_eq!(removing(&world, &["cp3", "w1"]), ["remove-not-ours cp3"]);

@@ -36,13 +36,12 @@ fn the_samples_have_no_finding() {
 }
 
 #[test]
+#[ignore = "needs Ansible: run tests/run"]
 fn ansible_reads_the_samples() {
     for sample in samples() {
         let mut ansible = std::process::Command::new("ansible-inventory");
         ansible.arg("--list").arg("-i").arg(discover(&sample).unwrap()).env("LC_ALL", "C.UTF-8");
-        let Ok(output) = ansible.env("ANSIBLE_INVENTORY_UNPARSED_FAILED", "true").output() else {
-            return eprintln!("skipped: ansible-inventory is not installed");
-        };
+        let output = ansible.env("ANSIBLE_INVENTORY_UNPARSED_FAILED", "true").output().unwrap();
         let complaints = String::from_utf8_lossy(&output.stderr);
         assert!(
             output.status.success() && !complaints.contains("[WARNING]"),
@@ -53,12 +52,10 @@ fn ansible_reads_the_samples() {
 }
 
 #[test]
+#[ignore = "needs the public inventories: run tests/run"]
 fn real_inventories_get_the_errors_that_they_deserve_and_few_warnings() {
     let data = std::env::var("KEELWRIGHT_TEST_DATA").unwrap_or(format!("{ROOT}/../shared/data"));
     let folder = Path::new(&data).join("inventories");
-    if !folder.is_dir() {
-        return eprintln!("skipped: {} is absent", folder.display());
-    }
     for (name, errors) in [
         ("report-c-etcd-on-workers", &[][..]),
         ("kube-vip-metallb-host-vars", &[]),

@@ -5,7 +5,10 @@ use super::*;
 fn versions_are_supported_and_fit_each_other() {
     let finding = in_vars("version-unsupported", Edits, "kube_version: «1.30|v1.31.4»");
     assert!(finding.message.contains("1.30"), "{}", finding.message);
-    in_vars("version-unsupported", Edits, "kube_version: «1.37.0|1.36.0»");
+    in_vars("version-unsupported", Edits, "kube_version: «1.38.0|1.36.0»");
+    let flannel = "kube_network_plugin: flannel\nkube_version: 1.37.3\n";
+    in_vars("version-mismatch", Words, &flannel.replace("flannel", "«calico|flannel»"));
+    in_vars("flag-removed", Words, &format!("{flannel}kubelet_custom_flags: [--«boot-id-file|root-dir»=/a]"));
     in_vars("version-incomplete", Edits, "kube_version: 1.34«|.3»");
     in_vars("version-unsupported", Edits, "kube_version: 1.33.4\ncontainerd_version: «1.6.9|1.7.24»");
     in_vars("version-mismatch", Edits, "calico_version: «3.29.0|3.32.0»");

@@ -1,41 +1,131 @@
-//! The places that a node's containerd would pull an image from, and how to ask each.
+//! The places that a node's containerd would pull an image from, and how the node can put a request to each.
 
 use std::net::IpAddr;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use ipnet::IpNet;
 use url::{Position, Url};
 
 use super::{Scope, Seen};
-use crate::artifacts::{ImageName, MANIFEST_TYPES, Origin};
-use crate::facts::probe::{Answer, Manifest, Question};
-use crate::render::containerd;
+use crate::artifacts::{ImageName, Origin};
+use crate::facts::probe::{Curl, Question};
+use crate::render::{base64, containerd};
 use crate::secret;
-use crate::spec::Mirror;
+use crate::spec::Proxy;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Source {
-    /// Without any login.
-    pub shown: String,
+    pub origin: Origin,
+    /// The image's manifest there.
+    pub manifest: Url,
     /// Host and port, by which containerd finds its login.
     pub authority: String,
-    pub question: Question,
-    has_login: bool,
-    /// The answer is the proxy's, not the registry's.
-    only_tunnel: bool,
+    /// As the value of an `Authorization` header.
+    pub login: Option<String>,
+    /// In another's cluster a new node takes its CAs and logins from a peer, and has none of them yet.
+    pub knows_credentials: bool,
+    /// A folder of further CAs.
+    authorities: Option<String>,
+    proxy: Proxy,
+    no_proxy: String,
+    has_curl: bool,
 }
 
 /// The mirrors in their order, and then the registry itself.
-pub fn sources(scope: &Scope, seen: Seen, image: &str) -> Vec<Source> {
-    let (image, runtime) = (ImageName::parse(image), &scope.spec.runtime);
+pub fn sources(scope: &Scope, seen: Seen, image: &ImageName) -> Vec<Source> {
+    let spec = scope.spec;
     // Where a registry has no `hosts.toml`, containerd reads its folder as Docker would.
-    let folder = || format!("{}/{}", containerd::REGISTRIES, image.registry);
-    let authorities = image.settings(runtime).is_none().then(folder);
-    let ask = |origin: &Origin| {
-        source(scope, seen, &origin.options, &origin.manifest(&image.reference), authorities.clone())
+    let folder = format!("{}/{}", containerd::REGISTRIES, image.registry);
+    let source = |origin: Origin| {
+        // As it is written: to containerd, `mirror:443` is not `mirror`.
+        let authority =
+            origin.options.url.rsplit("://").next()?.split('/').next()?.rsplit('@').next()?.to_owned();
+        let login = spec.runtime.logins.iter().find(|login| login.registry == authority);
+        Some(Source {
+            manifest: origin.manifest(&image.reference),
+            login: login.map(|login| basic(&login.username, login.password.expose())),
+            knows_credentials: scope.survey.live().is_none_or(|live| live.ours),
+            authorities: image.settings(&spec.runtime).is_none().then(|| folder.clone()),
+            proxy: spec.supply.proxy.clone(),
+            no_proxy: containerd::no_proxy(spec, seen.node),
+            has_curl: seen.facts.commands.contains("curl"),
+            authority,
+            origin,
+        })
     };
-    image.origins(runtime).iter().filter_map(ask).collect()
+    image.origins(&spec.runtime).into_iter().filter_map(source).collect()
+}
+
+impl Source {
+    /// Without curl, bash can ask over plain HTTP; over HTTPS it can only see that the server answers.
+    pub fn get(&self, url: &Url, headers: Vec<String>) -> Option<Question> {
+        let target = format!("{}{}", site(url), &url[Position::BeforePath..Position::AfterQuery]);
+        let proxy = self.proxy_for(url);
+        if self.has_curl {
+            return Some(Question::Curl(Box::new(Curl {
+                url: target,
+                headers,
+                mirror: self.origin.options.clone(),
+                authorities: self.authorities.clone(),
+                proxy: proxy.cloned(),
+            })));
+        }
+        let ((host, port), is_plain) = (place(url)?, url.scheme() == "http");
+        let get = |target: &str| {
+            let headers: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
+            let authority = &url[Position::BeforeHost..Position::AfterPort];
+            format!("GET {target} HTTP/1.1\r\nHost: {authority}\r\n{headers}Connection: close\r\n")
+        };
+        let Some(via) = proxy.and_then(|proxy| proxy_url(proxy)) else {
+            let request = get(&url[Position::BeforePath..Position::AfterQuery]) + "\r\n";
+            return Some(if is_plain {
+                Question::Http { host, port, request }
+            } else {
+                Question::Tls(host, port)
+            });
+        };
+        let mut request = if is_plain {
+            get(&target)
+        } else {
+            format!("CONNECT {host}:{port} HTTP/1.1\r\nHost: {host}:{port}\r\n")
+        };
+        if let Some((user, password)) = secret::login_in(&via) {
+            request += &format!("Proxy-Authorization: {}\r\n", basic(&user, password.expose()));
+        }
+        request += "\r\n";
+        let (host, port) = place(&via)?;
+        Some(match via.scheme() {
+            "http" if is_plain => Question::Http { host, port, request },
+            "http" => Question::Tunnel { host, port, request },
+            _ => Question::Tcp(host, port),
+        })
+    }
+
+    /// The site of `url` and the way there, without any login, path or signature.
+    pub fn show(&self, url: &Url) -> String {
+        match self.proxy_for(url).and_then(|proxy| place(&proxy_url(proxy)?)) {
+            Some((host, port)) => format!("{} through the proxy {host}:{port}", site(url)),
+            None => site(url),
+        }
+    }
+
+    pub fn has_login(&self) -> bool {
+        let headers = &self.origin.options.headers;
+        self.login.is_some() || headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
+    }
+
+    fn proxy_for(&self, url: &Url) -> Option<&String> {
+        let (host, port) = place(url)?;
+        let proxy = if url.scheme() == "http" { &self.proxy.http } else { &self.proxy.https };
+        proxy.as_ref().filter(|_| !bypasses(&self.no_proxy, &host, port))
+    }
+}
+
+fn basic(user: &str, password: &str) -> String {
+    format!("Basic {}", base64(format!("{user}:{password}")))
+}
+
+pub fn site(url: &Url) -> String {
+    format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPort])
 }
 
 fn proxy_url(text: &str) -> Option<Url> {
@@ -44,75 +134,6 @@ fn proxy_url(text: &str) -> Option<Url> {
 
 fn place(url: &Url) -> Option<(String, u16)> {
     Some((url.host_str()?.trim_matches(['[', ']']).to_owned(), url.port_or_known_default()?))
-}
-
-fn source(
-    scope: &Scope,
-    seen: Seen,
-    mirror: &Mirror,
-    url: &Url,
-    authorities: Option<String>,
-) -> Option<Source> {
-    let (spec, (host, port), is_plain) = (scope.spec, place(url)?, url.scheme() == "http");
-    let proxy = if is_plain { &spec.supply.proxy.http } else { &spec.supply.proxy.https };
-    let proxy = proxy.as_ref().filter(|_| !bypasses(&containerd::no_proxy(spec, seen.node), &host, port));
-    let via = proxy.and_then(|proxy| proxy_url(proxy));
-    let site = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPort]);
-    let shown = match via.as_ref().and_then(place) {
-        Some((host, port)) => format!("{site} through the proxy {host}:{port}"),
-        None => site.clone(),
-    };
-    // As it is written: to containerd, `mirror:443` is not `mirror`.
-    let authority = mirror.url.rsplit("://").next()?.split('/').next()?.rsplit('@').next()?.to_owned();
-    let login = spec.runtime.logins.iter().find(|login| login.registry == authority);
-    let has_login =
-        login.is_some() || mirror.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
-    // In another's cluster a new node takes its CAs and logins from a peer, and has none of them yet.
-    let knows_all = scope.survey.live().is_none_or(|live| live.ours);
-    if (has_login || !is_plain) && knows_all && seen.facts.commands.contains("curl") {
-        let question = Question::Manifest(Box::new(Manifest {
-            url: format!("{site}{}", &url[Position::BeforePath..]),
-            mirror: mirror.clone(),
-            authorities,
-            login: login.map(|login| (login.username.clone(), login.password.clone())),
-            proxy: proxy.cloned(),
-        }));
-        return Some(Source { shown, authority, question, has_login, only_tunnel: false });
-    }
-    let question = without_curl(url, via.as_ref())?;
-    Some(Source { shown, authority, question, has_login, only_tunnel: via.is_some() && !is_plain })
-}
-
-/// Over plain HTTP, bash can ask for the image itself; over HTTPS, only see that the server answers.
-fn without_curl(url: &Url, via: Option<&Url>) -> Option<Question> {
-    let ((host, port), is_plain) = (place(url)?, url.scheme() == "http");
-    let (authority, path) = (&url[Position::BeforeHost..Position::AfterPort], &url[Position::BeforePath..]);
-    let head = |target: &str| {
-        format!(
-            "HEAD {target} HTTP/1.1\r\nHost: {authority}\r\nAccept: {MANIFEST_TYPES}\r\nConnection: close\r\n"
-        )
-    };
-    let Some(via) = via else {
-        let request = head(path) + "\r\n";
-        return Some(if is_plain {
-            Question::Http { host, port, request }
-        } else {
-            Question::Tls(host, port)
-        });
-    };
-    let mut request = match is_plain {
-        true => head(&format!("http://{authority}{path}")),
-        false => format!("CONNECT {host}:{port} HTTP/1.1\r\nHost: {host}:{port}\r\n"),
-    };
-    if let Some((user, password)) = secret::login_in(via) {
-        let login = STANDARD.encode(format!("{user}:{}", password.expose()));
-        request += &format!("Proxy-Authorization: Basic {login}\r\n");
-    }
-    let (host, port) = place(via)?;
-    Some(match via.scheme() {
-        "http" => Question::Http { host, port, request: request + "\r\n" },
-        _ => Question::Tcp(host, port),
-    })
 }
 
 /// As Go reads `no_proxy`.
@@ -128,27 +149,4 @@ fn bypasses(no_proxy: &str, host: &str, port: u16) -> bool {
                 entry == "*" || host == name || (!parent.is_empty() && host.ends_with(&format!(".{parent}")))
             }
         })
-}
-
-impl Source {
-    /// A registry that wants a token has answered; a proxy that refuses a tunnel has not let us through.
-    pub fn serves(&self, answer: &Answer) -> bool {
-        match answer {
-            Answer::Status(status) if self.only_tunnel => *status == 200,
-            Answer::Status(status) => matches!(status, 200..=399 | 401 | 405),
-            other => matches!(other, Answer::Fine | Answer::Tls(_)),
-        }
-    }
-
-    pub(super) fn lacks_image(&self, answer: &Answer) -> bool {
-        !self.only_tunnel && *answer == Answer::Status(404)
-    }
-
-    pub(super) fn describe(&self, answer: &Answer) -> String {
-        match answer {
-            Answer::LoginRefused if !self.has_login => format!("{} wants a login", self.shown),
-            _ if self.lacks_image(answer) => format!("{} does not have it", self.shown),
-            _ => format!("{}: {answer}", self.shown),
-        }
-    }
 }

@@ -28,8 +28,11 @@ fn each_fault_of_a_machine_is_one_finding_on_that_host() {
         ("error os-unsupported", |facts| facts.systemd = false),
         ("error cgroup-controller-missing", |facts| facts.cgroup_controllers.retain(|name| name != "memory")),
         ("error cgroup-v1", |facts| facts.cgroup_v2 = false),
-        ("error kernel-feature-missing", |facts| facts.capabilities.retain(|name| name != "br_netfilter")),
-        ("error dns-loop", |facts| facts.resolved = false),
+        ("error kernel-feature-missing", |facts| {
+            facts.kernel = "6.9.0-custom".into();
+            facts.capabilities.remove("br_netfilter");
+        }),
+        ("error dns-loop", |facts| facts.resolvers.retain(|path, _| path.starts_with("/etc"))),
         ("error clock-skew", |facts| facts.time_ms -= 600_000),
         ("warning clock-skew", |facts| facts.time_ms += 5_000),
         ("warning default-route-missing", |facts| facts.default_route = None),
@@ -56,7 +59,7 @@ fn what_kubeadm_is_told_to_ignore_is_not_an_error() {
 }
 
 #[test]
-fn what_prepare_mends_is_a_note() {
+fn what_prepare_fixes_is_a_note() {
     let world = World::new(1, 0, "").with("cp1", |facts| {
         facts.swap.push("/swap.img".into());
         facts.package_lock = true;

@@ -1,5 +1,5 @@
+use super::super::endpoint;
 use super::super::paths::{self, Path, Verdict};
-use super::super::{endpoint, registries};
 use super::*;
 use crate::facts::probe::{Answer, Question};
 
@@ -15,14 +15,6 @@ impl World {
             let probed: Vec<_> = paths::plan(scope).into_iter().map(|path| (path, verdict(&path))).collect();
             brief(&paths::judge(scope, &probed))
         })
-    }
-
-    fn sources_with_curl(self, curl: bool) -> Vec<registries::Source> {
-        let world = self.with("cp1", |facts| {
-            facts.commands.retain(|command| command != "curl");
-            facts.commands.extend(curl.then(|| "curl".to_owned()));
-        });
-        world.judged(|scope| registries::sources(scope, scope.host("cp1").unwrap(), "busybox:1.36"))
     }
 
     fn resolving(&self, resolver: impl Fn(&str) -> Answer) -> Vec<Finding> {
@@ -84,7 +76,10 @@ fn a_name_that_is_in_no_dns_is_one_finding() {
     let findings = World::new(1, 1, NAMED).resolving(|_| Answer::NoSuchName);
     assert_eq!(brief(&findings), ["error endpoint-unresolved cp1,w1"]);
     assert!(findings[0].message.ends_with("on this machine too") && findings[0].place.is_some());
-    assert_eq!(findings[0].edits, [crate::edit::Edit::set("keelwright_write_hosts_file", true)]);
+    assert_eq!(
+        findings[0].edits,
+        [crate::edit::Edit::set(crate::spec::setting::KEELWRIGHT_WRITE_HOSTS_FILE, true)]
+    );
 }
 
 #[test]
@@ -107,37 +102,4 @@ fn a_name_that_members_have_only_in_their_hosts_files_is_planned_for_the_new_wor
     let question =
         world.judged(|scope| endpoint::question(scope, scope.host("w1").unwrap(), Some(&Answer::NoSuchName)));
     assert_eq!(question, Some(Question::Tls("192.0.2.100".into(), 6443)));
-}
-
-#[test]
-fn images_are_asked_for_where_containerd_would_ask() {
-    let variables = "https_proxy: http://bob:p%40ss@proxy.example.com:3128\nadditional_no_proxy: .corp.example\n\
-        containerd_registries_mirrors:\n- prefix: docker.io\n  mirrors:\n\
-        \x20 - {host: 'http://192.0.2.5:5000/v2/hub', override_path: true}\n  - {host: 'https://cache.corp.example'}";
-    let sources = World::new(1, 0, variables).sources_with_curl(false);
-    let [plain, direct, tunnelled] = &sources.iter().map(|source| &source.question).collect::<Vec<_>>()[..]
-    else {
-        panic!("{sources:#?}")
-    };
-    assert!(matches!(plain, Question::Http { port: 5000, request, .. }
-        if request.starts_with("HEAD /v2/hub/library/busybox/manifests/1.36?ns=docker.io ")));
-    assert_eq!(**direct, Question::Tls("cache.corp.example".into(), 443));
-    assert!(matches!(tunnelled, Question::Http { port: 3128, request, .. }
-        if request.starts_with("CONNECT registry-1.docker.io:443 ") && request.contains("Basic Ym9iOnBAc3M=")));
-    assert!(sources[0].serves(&Answer::Status(401)) && !sources[2].serves(&Answer::Status(401)));
-    assert!(!sources[2].shown.contains("bob"));
-}
-
-#[test]
-fn a_mirror_on_the_nodes_own_subnet_is_asked_without_the_proxy_and_with_its_own_login() {
-    let variables = "https_proxy: http://proxy.example.com:3128\n\
-        containerd_registries: {docker.io: ['https://192.0.2.5:5443', 'https://ann:s%40fe+1@far.example.com']}\n\
-        containerd_registry_auth: [{registry: '192.0.2.5:5443', username: bob, password: sloe}]";
-    let describe = |source: &registries::Source| {
-        let Question::Manifest(asked) = &source.question else { panic!("{source:#?}") };
-        let login = asked.login.as_ref().map(|(user, password)| format!("{user}:{}", password.expose()));
-        (asked.proxy.is_some(), login.unwrap_or_default())
-    };
-    let asked: Vec<_> = World::new(1, 0, variables).sources_with_curl(true).iter().map(describe).collect();
-    assert_eq!(asked, [(false, "bob:sloe".into()), (true, "ann:s@fe+1".into()), (true, String::new())]);
 }

@@ -1,0 +1,342 @@
+//! The one driver of every operation that changes hosts: lock, survey, guards, plan, questions, steps.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde::Serialize;
+
+use super::ending::{Ending, refused, tally};
+use super::review::waive;
+use super::session::{Inputs, Lock, place};
+use super::{Apply, Options, Remove, Reset, Session};
+use crate::checks::cluster::{self, ClusterNeed};
+use crate::engine::{self, Change, Graph, Outcome, StepId, Summary};
+use crate::facts::Survey;
+use crate::finding::{self, Finding};
+use crate::phases::PREFLIGHT;
+use crate::prompt::Question;
+use crate::steps::{Plan, Run};
+use crate::text;
+
+/// What the command line or the wizard asks for. Running the same value again finishes it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Operation {
+    Apply(Apply),
+    Remove(Remove),
+    Reset(Reset),
+}
+
+/// Evaluates `$work` with the operation's own [`Procedure`].
+macro_rules! with_procedure {
+    ($operation:expr, $procedure:ident => $work:expr) => {
+        match $operation {
+            Operation::Apply($procedure) => $work,
+            Operation::Remove($procedure) => $work,
+            Operation::Reset($procedure) => $work,
+        }
+    };
+}
+
+impl Operation {
+    pub async fn run(&self, session: &Session) -> Outcome {
+        with_procedure!(self, procedure => Box::pin(run(procedure, session)).await)
+    }
+
+    /// What [`Self::run`] would change. Takes no lock.
+    pub async fn preview(&self, session: &Session) -> Preview {
+        with_procedure!(self, procedure => Box::pin(preview(procedure, session, "plan")).await)
+    }
+}
+
+/// The hosts that an operation locks, besides a majority of the control planes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Locks {
+    /// Those that `--limit` leaves.
+    Limited,
+    /// It may have to change any, and so refuses `--limit`.
+    Everything,
+}
+
+/// What is particular to one operation, in the order in which the driver asks for it.
+pub(super) trait Procedure {
+    const NAME: &str;
+    const PHASES: &[&str];
+    const CLUSTER: ClusterNeed;
+    const LOCKS: Locks;
+    /// What planning needs beyond the survey.
+    type Observed;
+
+    fn adjust(&self, options: &mut Options);
+
+    /// The hosts to record in the journal, for resuming. `scope` holds those that `--limit` leaves.
+    fn targets(&self, scope: &BTreeSet<String>) -> Vec<String>;
+
+    /// Beyond those that every operation shares. They cannot be waived.
+    fn guards(&self, survey: &Survey, scope: &BTreeSet<String>) -> Vec<Finding>;
+
+    /// Adds to the guards' findings those that take a question to the hosts. Reports and returns them all.
+    async fn check(&self, session: &Session, _: &Run, _: &Inputs, guards: Vec<Finding>) -> Vec<Finding> {
+        session.report(&guards);
+        guards
+    }
+
+    /// Changes nothing.
+    async fn observe(&self, run: &Arc<Run>) -> Result<Self::Observed, Finding>;
+
+    /// Pure: it contacts nothing.
+    fn plan(&self, run: &Arc<Run>, observed: &Self::Observed) -> Plan;
+
+    fn questions(&self, run: &Run, observed: &Self::Observed, changes: &[PlannedChange]) -> Vec<Question>;
+
+    /// Under the lock, however the steps ended.
+    async fn clean_up(&self, _: &Run, _: &Self::Observed, _: &Summary) -> Option<Finding> {
+        None
+    }
+
+    /// After every step has succeeded, and the lock is released.
+    async fn conclude(&self, session: &Session, done: Completed<Self::Observed>) -> Ending;
+
+    /// What an operator types to carry on.
+    fn command(&self) -> String {
+        format!("keelwright {}", Self::NAME)
+    }
+}
+
+pub(super) struct Completed<Observed> {
+    pub run: Arc<Run>,
+    pub observed: Observed,
+    pub summary: Summary,
+    pub seconds: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct PlannedChange {
+    #[serde(flatten)]
+    pub id: StepId,
+    #[serde(flatten)]
+    pub change: Change,
+}
+
+pub struct Preview {
+    pub outcome: Outcome,
+    pub findings: Vec<Finding>,
+    /// Host by host, each in the order of the phases. Empty while there is an error.
+    pub changes: Vec<PlannedChange>,
+    /// Absent if the files have an error, as no host is contacted then.
+    pub survey: Option<Survey>,
+}
+
+/// `name` is what the first event calls it.
+pub(super) async fn preview<P: Procedure>(procedure: &P, session: &Session, name: &str) -> Preview {
+    let mut session = session.clone();
+    procedure.adjust(&mut session.options);
+    let (mut changes, mut survey) = (Vec::new(), None);
+    let mut findings = Vec::new();
+    let looking = async {
+        let inputs = match begin(procedure, &session, name, &[PREFLIGHT]) {
+            Ok(inputs) => inputs,
+            Err(errors) => return findings.extend(errors),
+        };
+        findings.clone_from(&inputs.findings);
+        let run = session.run(session.survey(&inputs.spec).await, &inputs, None);
+        let planned = check_and_plan(procedure, &session, &run, &inputs, &mut findings).await;
+        survey = Some(run.survey.clone());
+        let Some((_, plan)) = planned else { return };
+        let probes = plan.downloads.iter().map(|(_, artifact)| run.cache.probe(artifact));
+        let missing = futures::future::join_all(probes).await.into_iter().filter_map(Result::err).collect();
+        if record(&session, &mut findings, place(missing, run.spec())) {
+            changes = list_changes(&run, &plan.graph, P::PHASES);
+        }
+    };
+    let looked = session.unless_stopped(looking).await;
+    let findings = finding::group(findings);
+    Preview { outcome: session.end(looked.map(|()| tally(&findings))), findings, changes, survey }
+}
+
+async fn run<P: Procedure>(procedure: &P, session: &Session) -> Outcome {
+    let work = |mut session: Session| async move {
+        procedure.adjust(&mut session.options);
+        let inputs = begin(procedure, &session, P::NAME, P::PHASES).map_err(|findings| refused(&findings))?;
+        let unreachable = session.unless_stopped(session.connect(&inputs.spec)).await?;
+        // The lock comes first, so that no other run can change what the survey saw.
+        let taking = Lock::take(&session, P::NAME, &inputs.spec, &inputs.scope, &unreachable);
+        let lock = session.unless_stopped(taking).await?.map_err(|finding| session.refusal(&[finding]))?;
+        let result = async {
+            let survey = match &lock {
+                Some(lock) => {
+                    session
+                        .unless_stopped(session.survey_under_lock(&inputs, lock, P::CLUSTER, unreachable))
+                        .await?
+                }
+                None => session.unless_stopped(session.examine(&inputs.spec, unreachable)).await?,
+            };
+            let run = session.run(survey, &inputs, lock.as_ref());
+            carry_out(procedure, &session, run, &inputs, lock.as_ref()).await
+        };
+        let result = Box::pin(result).await;
+        if let Some(lock) = lock {
+            lock.release().await;
+        }
+        Ok(procedure.conclude(&session, result?).await)
+    };
+    session.journalled(P::NAME, work).await
+}
+
+fn begin<P: Procedure>(
+    procedure: &P,
+    session: &Session,
+    name: &str,
+    phases: &[&str],
+) -> Result<Inputs, Vec<Finding>> {
+    let inputs = session.begin_on(name, phases, |scope| procedure.targets(scope))?;
+    if P::LOCKS == Locks::Everything && session.options.limit.is_some() {
+        let message = format!("{} takes its hosts by name, and may have to update the others", P::NAME);
+        let findings = vec![Finding::error("remove-with-limit", message).fix("leave out --limit")];
+        session.report(&findings);
+        return Err(findings);
+    }
+    Ok(inputs)
+}
+
+/// Reports `new` and adds them to `findings`. False if there is now an error.
+fn record(session: &Session, findings: &mut Vec<Finding>, new: Vec<Finding>) -> bool {
+    let new = finding::group(new);
+    session.report(&new);
+    findings.extend(new);
+    !finding::any_error(findings)
+}
+
+/// `None` if `findings` has gained an error.
+async fn check_and_plan<P: Procedure>(
+    procedure: &P,
+    session: &Session,
+    run: &Arc<Run>,
+    inputs: &Inputs,
+    findings: &mut Vec<Finding>,
+) -> Option<(P::Observed, Plan)> {
+    // With the wrong machine or no cluster behind the survey, whatever else it shows would mislead.
+    if !record(session, findings, cluster::preconditions(&run.survey, P::CLUSTER)) {
+        return None;
+    }
+    let guards = finding::group(procedure.guards(&run.survey, &inputs.scope));
+    findings.extend(Box::pin(procedure.check(session, run, inputs, guards)).await);
+    if finding::any_error(findings) {
+        return None;
+    }
+    let observed = match Box::pin(procedure.observe(run)).await {
+        Ok(observed) => observed,
+        Err(finding) => {
+            record(session, findings, vec![finding]);
+            return None;
+        }
+    };
+    let mut plan = procedure.plan(run, &observed);
+    let mut found = waive(std::mem::take(&mut plan.findings), run.spec(), &session.options);
+    found.extend(
+        plan.graph.validate().err().map(|why| {
+            Finding::error("plan-invalid", why).fix("this is a bug in Keelwright; please report it")
+        }),
+    );
+    record(session, findings, found).then_some((observed, plan))
+}
+
+/// Without a lock, which too few control planes answered for, it only looks for the reason.
+async fn carry_out<P: Procedure>(
+    procedure: &P,
+    session: &Session,
+    run: Arc<Run>,
+    inputs: &Inputs,
+    lock: Option<&Lock>,
+) -> Result<Completed<P::Observed>, Ending> {
+    let (began, mut findings) = (Instant::now(), Vec::new());
+    let planned =
+        session.unless_stopped(check_and_plan(procedure, session, &run, inputs, &mut findings)).await?;
+    let (observed, plan) = planned.ok_or_else(|| refused(&findings))?;
+    let lock = lock.ok_or_else(|| session.refusal(&[Lock::no_majority()]))?;
+    session.unless_stopped(session.download(&run, &plan)).await??;
+    let changes = list_changes(&run, &plan.graph, P::PHASES);
+    let overwriting = overwrite_question(&changes).filter(|_| !session.options.overwrite_edits);
+    for question in overwriting.into_iter().chain(procedure.questions(&run, &observed, &changes)) {
+        session.confirm(question).await?;
+    }
+
+    let summary = run_steps(plan.graph, session, lock).await;
+    if lock.lost.is_cancelled() && !summary.succeeded() {
+        let lost = Lock::lost_finding();
+        session.report(std::slice::from_ref(&lost));
+        return Err(Ending::new(Outcome::Failed, lost.message).next(lost.fix));
+    }
+    session.report(procedure.clean_up(&run, &observed, &summary).await.as_slice());
+    if !summary.succeeded() {
+        return Err(Ending::of_unfinished(&summary, &format!("`{}`", procedure.command())));
+    }
+    Ok(Completed { run, observed, summary, seconds: began.elapsed().as_secs() })
+}
+
+/// Losing the lock ends every wait, as the operator's stop does.
+async fn run_steps(graph: Graph, session: &Session, lock: &Lock) -> Summary {
+    let stop = session.stop.child_token();
+    let steps = engine::run(graph, session.options.width(), &session.reporter, &stop);
+    let watch = async {
+        lock.lost.cancelled().await;
+        stop.cancel();
+        std::future::pending().await
+    };
+    tokio::select! {
+        summary = steps => summary,
+        never = watch => never,
+    }
+}
+
+pub(super) fn list_changes(run: &Run, graph: &Graph, phases: &[&str]) -> Vec<PlannedChange> {
+    let mut changes: Vec<PlannedChange> = graph
+        .changes()
+        .map(|(id, change)| PlannedChange { id: id.clone(), change: change.clone() })
+        .collect();
+    changes.sort_by_cached_key(|PlannedChange { id, .. }| {
+        let host = run.spec().hosts.iter().position(|host| host.name == id.host);
+        (host, id.host.clone(), phases.iter().position(|phase| *phase == id.phase))
+    });
+    changes
+}
+
+/// Somebody has to see the difference, so `--yes` does not answer it.
+pub(super) fn overwrite_question(changes: &[PlannedChange]) -> Option<Question> {
+    let edited: Vec<&PlannedChange> = changes.iter().filter(|it| it.change.overwrites_edit).collect();
+    let mut details = Vec::new();
+    for PlannedChange { id, change } in &edited {
+        details.push(format!("{}: {}", id.host, change.summary));
+        details.extend(change.diff.iter().flat_map(|diff| diff.lines()).map(str::to_owned));
+    }
+    (!edited.is_empty()).then(|| Question::Attest {
+        title: format!("Discard the edits in {}?", text::count(edited.len(), "static pod")),
+        details,
+        word: "discard".to_owned(),
+        flag: "--overwrite-edits",
+    })
+}
+
+#[cfg(test)]
+impl Operation {
+    /// The guards' findings and, unless one is an error, the plan for a cluster without add-ons.
+    pub fn plan_offline(&self, run: &Arc<Run>) -> Plan {
+        fn plan<P: Procedure>(procedure: &P, run: &Arc<Run>, observed: impl FnOnce() -> P::Observed) -> Plan {
+            let mut findings = cluster::preconditions(&run.survey, P::CLUSTER);
+            if !finding::any_error(&findings) {
+                findings.extend(procedure.guards(&run.survey, &run.scope.hosts));
+            }
+            let mut plan = Plan::default();
+            if !finding::any_error(&findings) {
+                plan = procedure.plan(run, &observed());
+            }
+            plan.findings.splice(..0, findings);
+            plan
+        }
+        match self {
+            Self::Apply(apply) => plan(apply, run, || super::apply::Observed::without_addons(run)),
+            Self::Remove(remove) => plan(remove, run, || remove.leaving(run)),
+            Self::Reset(reset) => plan(reset, run, || ()),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The checks and probes that hosts go through before anything is installed on them.
+
+use super::probes::{self, Registries};
+use super::{Inputs, Session};
+use crate::checks::{self, hosts::Scope};
+use crate::engine::{Failure, Status, StepId, What};
+use crate::facts::{Cluster, Survey};
+use crate::finding::{self, Finding};
+use crate::ops::review::{review, waive};
+use crate::phases::{self, PREFLIGHT};
+use crate::spec::setting;
+use crate::ssh::{Output, Script};
+
+impl Session {
+    /// Reports findings as they come, beginning with those of the `guards`, and returns them all.
+    pub async fn check_hosts(
+        &self,
+        survey: &Survey,
+        inputs: &Inputs,
+        guards: Vec<Finding>,
+        will_run: bool,
+    ) -> Vec<Finding> {
+        let scope = &inputs.scope;
+        let step = |host: &str| StepId::new(host, PREFLIGHT, "checks");
+        let checked = || survey.spec.hosts.iter().filter(|host| survey.facts.contains_key(&host.name));
+        checked().for_each(|host| self.reporter.status(&step(&host.name), Status::Running, ""));
+        let waived = |findings| finding::group(waive(findings, &survey.spec, &self.options));
+
+        let mut findings = guards;
+        let in_files = review(&self.workspace, &self.options).findings;
+        findings.extend(checks::cluster::weigh_unsupported(survey, scope, in_files));
+        let hosts = Scope::new(survey, Some(scope));
+        let drift = [checks::cluster::drift(survey), checks::cluster::edited_static_pods(survey)].concat();
+        findings.extend(waived([drift, checks::hosts::check(&hosts)].concat()));
+        self.report(&findings);
+        let on_result = |result: probes::Progress| {
+            let message = match result.state {
+                probes::State::Pending => Some(format!("probing {}", result.subject.label())),
+                probes::State::Retrying(why) => Some(why),
+                _ => None,
+            };
+            if let (Some(message), Some(host)) = (message, checked().next()) {
+                self.reporter.emit(What::Progress { id: step(&host.name), message });
+            }
+            self.report(&waived(result.findings));
+        };
+        let pulls_images = inputs.bundle.is_none() || survey.live().is_some_and(|live| !live.ours);
+        let registries = match (pulls_images, will_run) {
+            (false, _) => Registries::Skip,
+            (true, false) => Registries::Ask,
+            (true, true) => Registries::AskAndWait,
+        };
+        let (probed, occupied, damaged) = tokio::join!(
+            probes::run(&hosts, &self.connections.pool, registries, &on_result),
+            self.endpoint_guard(survey),
+            async { self.verify_bundle(inputs.bundle.as_ref()?, &checked().next()?.name).await },
+        );
+        let unwaivable: Vec<Finding> = occupied.into_iter().chain(damaged).collect();
+        self.report(&unwaivable);
+        findings.extend(waived(probed).into_iter().chain(unwaivable));
+
+        for (position, host) in checked().enumerate() {
+            let blames = |f: &&Finding| {
+                f.is_error() && (f.hosts.contains(&host.name) || (f.hosts.is_empty() && position == 0))
+            };
+            match findings.iter().find(blames) {
+                Some(finding) => self.reporter.failed(&step(&host.name), Failure::from(finding.clone())),
+                None => self.reporter.status(&step(&host.name), Status::AlreadyDone, ""),
+            }
+        }
+        findings
+    }
+
+    /// Before a bootstrap: no API server of some other host's may answer at the endpoint.
+    async fn endpoint_guard(&self, survey: &Survey) -> Option<Finding> {
+        let (spec, layout) = (&survey.spec, &survey.layout);
+        let serves = |facts: &crate::facts::HostFacts| {
+            facts.listening.iter().any(|l| l.port == spec.control_plane.api_port)
+        };
+        let planes = || spec.control_planes().filter_map(|host| Some((host, survey.facts.get(&host.name)?)));
+        if !matches!(survey.cluster, Cluster::Absent) || planes().any(|(_, facts)| serves(facts)) {
+            return None;
+        }
+        // A VIP that anything answers on has a finding of its own, unless that has been waived.
+        let vip_is_probed =
+            spec.endpoint.vip().is_some() && self.options.waive.is_empty() && spec.waived.is_empty();
+        let (host, _) = planes().next().filter(|_| !vip_is_probed)?;
+        let address =
+            spec.endpoint.address.map_or_else(|| layout.endpoint_host.clone(), |address| address.to_string());
+        let script = phases::verify::answers_as_api(&address, layout.endpoint_port);
+        self.connections.pool.link(host).run(script).await.ok().filter(Output::ok)?;
+        // After a reboot, the API server of an unfinished init may have started since its host's facts were read.
+        for (host, _) in planes().filter(|(_, facts)| facts.kube.runs_control_plane()) {
+            let look = Script::command(["ss", "-Hltn", &format!("sport = :{}", spec.control_plane.api_port)]);
+            if self
+                .connections
+                .pool
+                .link(host)
+                .run(look)
+                .await
+                .is_ok_and(|seen| !seen.stdout.trim().is_empty())
+            {
+                return None;
+            }
+        }
+        let message = format!("an API server already answers at {}", layout.endpoint());
+        let finding = Finding::error("endpoint-has-cluster", message)
+            .fix("list that cluster's control planes in the inventory, or choose another endpoint");
+        Some(finding.at(spec.place(setting::LOADBALANCER_ADDRESS)))
+    }
+}

@@ -1,0 +1,129 @@
+//! An operation's first and last events, its journal, its findings and its questions.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::Session;
+use crate::artifacts::bundle::Bundle;
+use crate::checks;
+use crate::engine::journal::Journal;
+use crate::engine::{Outcome, What};
+use crate::finding::Finding;
+use crate::ops::ending::{Ending, refused};
+use crate::ops::review;
+use crate::prompt::{Answer, Question};
+use crate::spec::Spec;
+
+/// The spec, and the hosts that the operation may change.
+pub struct Inputs {
+    pub spec: Spec,
+    pub scope: BTreeSet<String>,
+    pub bundle: Option<Arc<Bundle>>,
+    /// What the files showed. It has been reported.
+    pub findings: Vec<Finding>,
+}
+
+impl Session {
+    /// Runs `work` as a whole operation, with its events written beside the inventory.
+    pub async fn journalled<F>(&self, operation: &str, work: impl FnOnce(Self) -> F) -> Outcome
+    where
+        F: Future<Output = Result<Ending, Ending>>,
+    {
+        let dir = self.workspace.dir();
+        match Journal::create(dir, operation) {
+            Ok(journal) => {
+                let session = Self { reporter: self.reporter.with_journal(journal), ..self.clone() };
+                session.end(Box::pin(work(session.clone())).await)
+            }
+            Err(error) => {
+                let message =
+                    format!("cannot write {}: {error}", crate::engine::journal::state_dir(dir).display());
+                let fix = "make the inventory's folder writable: the journal and the kubeconfig go there";
+                self.end(Err(self.refusal(&[Finding::error("journal-unwritable", message).fix(fix)])))
+            }
+        }
+    }
+
+    /// Reads the files and announces the operation. No host is contacted while the files have an error.
+    pub fn begin(&self, operation: &str, phases: &[&str]) -> Result<Inputs, Vec<Finding>> {
+        self.begin_on(operation, phases, |_| Vec::new())
+    }
+
+    /// `targets` picks, from the hosts that `--limit` leaves, what a resumed run would have to name.
+    pub fn begin_on(
+        &self,
+        operation: &str,
+        phases: &[&str],
+        targets: impl FnOnce(&BTreeSet<String>) -> Vec<String>,
+    ) -> Result<Inputs, Vec<Finding>> {
+        let mut review = review(&self.workspace, &self.options);
+        if review
+            .findings
+            .iter()
+            .all(|finding| !finding.is_error() || checks::cluster::depends_on_cluster(finding))
+        {
+            review.findings.retain(|finding| !finding.is_error());
+        }
+        let bundle = self.options.bundle.as_deref().map(Bundle::open).transpose();
+        review.findings.extend(bundle.as_ref().err().cloned());
+        let hosts = review.spec.iter().flat_map(|spec| &spec.hosts).map(|host| host.name.clone());
+        self.reporter.emit(What::Started {
+            operation: operation.to_owned(),
+            cluster: review.spec.as_ref().map(|spec| spec.name.clone()).unwrap_or_default(),
+            hosts: hosts.collect(),
+            phases: phases.iter().map(|phase| (*phase).to_owned()).collect(),
+            targets: targets(&review.scope),
+        });
+        self.report(&review.findings);
+        match review.spec {
+            Some(spec) if !crate::finding::any_error(&review.findings) => {
+                let bundle = bundle.unwrap_or_default().map(Arc::new);
+                Ok(Inputs { spec, bundle, scope: review.scope, findings: review.findings })
+            }
+            _ => Err(review.findings),
+        }
+    }
+
+    pub fn end(&self, result: Result<Ending, Ending>) -> Outcome {
+        let (Ok(ending) | Err(ending)) = result;
+        self.reporter.emit(What::Finished {
+            status: ending.outcome,
+            message: ending.message,
+            next: ending.next,
+        });
+        ending.outcome
+    }
+
+    pub fn report(&self, findings: &[Finding]) {
+        findings.iter().for_each(|finding| self.reporter.finding(finding.clone()));
+    }
+
+    /// Reports `findings`, and ends the operation because of them.
+    pub fn refusal(&self, findings: &[Finding]) -> Ending {
+        self.report(findings);
+        refused(findings)
+    }
+
+    pub async fn confirm(&self, question: Question) -> Result<(), Ending> {
+        let unanswered = match &question {
+            Question::Attest { title, details, flag, .. } => {
+                let message = format!("--yes does not answer this, so nothing was changed: {title}");
+                let ending = details.iter().fold(Ending::new(Outcome::Unanswered, message), Ending::next);
+                ending.next(format!("if the answer is yes, run again with {flag}"))
+            }
+            _ => Ending::new(Outcome::Unanswered, "this needs a confirmation, and there is no terminal")
+                .next("read the plan with --dry-run, then run again with --yes"),
+        };
+        match self.stop.run_until_cancelled(self.connections.prompter.ask(question)).await {
+            Some(Answer::Yes) => Ok(()),
+            Some(Answer::Nobody) => Err(unanswered),
+            Some(_) => Err(Ending::new(Outcome::Declined, "not confirmed; nothing was changed")),
+            None => Err(Ending::interrupted()),
+        }
+    }
+
+    /// For work that changes nothing, and so may be dropped at any moment.
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Ending> {
+        self.stop.run_until_cancelled(work).await.ok_or_else(Ending::interrupted)
+    }
+}

@@ -1,0 +1,34 @@
+//! Whole operations, as far as their plans, on the made-up cluster.
+
+mod drift;
+mod plans;
+mod rules;
+mod settings;
+
+use super::{Apply, Operation, Remove, Reset};
+use crate::engine::Impact;
+use crate::steps::Plan;
+
+const APPLY: Operation = Operation::Apply(Apply { host: None, from: None });
+const RESET: Operation = Operation::Reset(Reset { limit: None });
+
+const HAPROXY: &str = "keelwright_endpoint_mode: haproxy\nloadbalancer_apiserver: {address: 192.0.2.100}\n";
+const KUBE_VIP: &str = "keelwright_endpoint_mode: kube-vip\nkube_vip_address: 192.0.2.100\n";
+const EXTERNAL: &str = "loadbalancer_apiserver: {address: 192.0.2.100, port: 6443}\n";
+const EXTERNAL_ETCD: &str = "etcd_deployment_type: host\nloadbalancer_apiserver: {address: 192.0.2.100}\n";
+
+fn remove(host: &str) -> Operation {
+    Operation::Remove(Remove::new(vec![host.to_owned()]))
+}
+
+/// Each as `id hosts`.
+fn errors(plan: &Plan) -> Vec<String> {
+    let errors = plan.findings.iter().filter(|finding| finding.is_error());
+    errors.map(|finding| format!("{} {}", finding.id, finding.hosts.join(","))).collect()
+}
+
+/// Each restart and cleanup as `host: summary`.
+fn disturbances(plan: &Plan) -> Vec<String> {
+    let weighty = plan.graph.changes().filter(|(_, change)| change.impact != Impact::Safe);
+    weighty.map(|(id, change)| format!("{}: {}", id.host, change.summary)).collect()
+}

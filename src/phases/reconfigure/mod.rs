@@ -1,0 +1,141 @@
+//! Brings members in line with the inventory, one host at a time.
+
+mod control_plane;
+mod node;
+
+use std::sync::Arc;
+
+pub use control_plane::discarded_edit;
+
+use super::{JOIN, PREPARE, step};
+use crate::engine::{Done, Progress, Step};
+use crate::render::api_server;
+use crate::ssh::Script;
+use crate::steps::files::Delta;
+use crate::steps::rollout::{ChangeKind, HostChange, Rollout};
+use crate::steps::{Plan, Run, Target};
+
+const RENEWAL: &str = "renewal";
+
+pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
+    for target in run.new_nodes().filter(|target| target.node.roles.control_plane && run.is_ours()) {
+        plan.add(renewal(run, &target).needs(step::JOIN).needs(step::INIT));
+    }
+    let mut rollout = Rollout::one_at_a_time();
+    for target in in_order(run) {
+        plan.add_for_member(run, start_services(run, &target));
+        let mut changes = vec![node::change(run, &target)];
+        if target.node.roles.control_plane {
+            plan.add_for_member(run, renewal(run, &target));
+            changes.push(control_plane::change(run, &target));
+        }
+        if let Some(step) = reconfigure(run, &target, changes) {
+            plan.add_for_member(run, rollout.next(step));
+        }
+    }
+}
+
+/// Only their static pods, for when etcd's members change.
+pub fn plan_control_planes(run: &Arc<Run>, plan: &mut Plan) {
+    let mut rollout = Rollout::one_at_a_time();
+    for target in in_order(run).iter().filter(|target| target.node.roles.control_plane) {
+        if let Some(step) = reconfigure(run, target, vec![control_plane::change(run, target)]) {
+            plan.add(rollout.next(step));
+        }
+    }
+}
+
+/// A change that was cut short goes first. Then come control planes, and among them one that is ailing:
+/// fixing it costs no availability.
+fn in_order(run: &Run) -> Vec<Target<'_>> {
+    let mut members: Vec<Target> = run.our_members().collect();
+    members.sort_by_key(|target| {
+        (
+            target.facts.unfinished_changes.is_empty(),
+            !target.node.roles.control_plane,
+            target.facts.kube.api_ready,
+        )
+    });
+    members
+}
+
+fn start_services(run: &Arc<Run>, target: &Target) -> Step {
+    let stopped: Vec<&str> =
+        ["containerd", "kubelet"].into_iter().filter(|unit| !target.facts.runs(unit)).collect();
+    let step = Step::new(target.name, PREPARE, step::RUNTIME);
+    if stopped.is_empty() {
+        return step;
+    }
+    let run = run.clone();
+    let step = stopped.iter().fold(step, |step, unit| step.change(format!("start and enable {unit}")));
+    step.run(|progress| async move {
+        // One that its settings keep from starting must not block the change that fixes them.
+        let start = ["systemctl", "enable", "--now", "--no-block", "--quiet", "containerd", "kubelet"];
+        run.target(&progress.id.host)?.act(&progress, Script::command(start)).await?;
+        Ok(Done::Changed(format!("started {}", stopped.join(" and "))))
+    })
+}
+
+fn renewal(run: &Arc<Run>, target: &Target) -> Step {
+    let step = Step::new(target.name, JOIN, RENEWAL);
+    let calendar = run.spec().control_plane.renew_certificates.as_deref();
+    let files = Delta::of(target.facts, calendar.map(api_server::renewal).unwrap_or_default());
+    if files.is_empty() && target.facts.runs(api_server::RENEWAL_TIMER) == calendar.is_some() {
+        return step;
+    }
+    let verb = if calendar.is_some() { "enable" } else { "disable" };
+    let run = run.clone();
+    step.changes(files.changes(target.facts)).change(format!("{verb} certificate renewal")).run(
+        move |progress| async move {
+            let target = run.target(&progress.id.host)?;
+            files.apply(&target).await?;
+            target
+                .act(
+                    &progress,
+                    Script::command(["systemctl", verb, "--now", "--quiet", api_server::RENEWAL_TIMER]),
+                )
+                .await?;
+            Ok(Done::Changed(format!("{verb}d certificate renewal")))
+        },
+    )
+}
+
+/// The changes are made and proved in turn, so that no static pod restarts on a runtime that starts none.
+fn reconfigure(run: &Arc<Run>, target: &Target, mut changes: Vec<HostChange>) -> Option<Step> {
+    changes.retain(|change| change.is_due(target));
+    if changes.is_empty() {
+        return None;
+    }
+    let mut step = Step::new(target.name, JOIN, step::RECONFIGURE)
+        .needs(step::RUNTIME)
+        .needs_each(step::PREPARED)
+        .needs(step::INIT);
+    // Other rollouts end first, so that only one host is ever in the middle of a change.
+    for other in [step::SYSTEM, step::FIREWALL, step::ENDPOINT, step::ETCD_CLIENT] {
+        step = if run.newcomers.is_empty() { step.needs_all(other) } else { step.needs(other) };
+    }
+    for change in &changes {
+        if change.kind.unfinished(target.facts).is_some() {
+            step = step.change("finish the change that an earlier run began");
+        }
+        step = step.changes(change.files.changes(target.facts)).changes(match change.kind {
+            ChangeKind::ControlPlane => control_plane::restarts(change, target.facts),
+            _ => node::restarts(change),
+        });
+    }
+    let run = run.clone();
+    Some(step.needs_all(step::ETCD_MEMBER).run(|progress| async move {
+        for change in &changes {
+            progress.doing("applying the new settings");
+            let run = &run;
+            let health_test = |progress: Progress| async move {
+                match change.kind {
+                    ChangeKind::ControlPlane => control_plane::runs_as_written(run, change, &progress).await,
+                    _ => Ok(()),
+                }
+            };
+            change.carry_out(run, &progress, health_test).await?;
+        }
+        Ok(Done::Changed("runs with the new settings".to_owned()))
+    }))
+}

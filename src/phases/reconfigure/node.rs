@@ -1,0 +1,53 @@
+//! What has to change in a member's containerd and kubelet.
+
+use crate::artifacts::ImageName;
+use crate::engine::{Change, Impact};
+use crate::phases::prepare;
+use crate::render::{containerd, kubeadm, kubelet};
+use crate::steps::files::Delta;
+use crate::steps::rollout::{ChangeKind, HostChange};
+use crate::steps::test_pod::Proof;
+use crate::steps::{Run, Target};
+
+/// What kubeadm's patches for kubelet begin with.
+pub(super) fn kubelet_patches() -> String {
+    format!("{}/kubeletconfiguration", kubeadm::PATCHES)
+}
+
+pub(super) fn change(run: &Run, target: &Target) -> HostChange {
+    let (spec, facts) = (run.spec(), target.facts);
+    let (mut files, mut tasks) = (Delta::default(), Vec::new());
+    let units = [
+        ("containerd", prepare::runtime::member_files(spec, target)),
+        ("kubelet", kubelet::files(spec, target.host, facts.resolv_conf())),
+    ];
+    for (unit, wanted) in units {
+        let is_stale = wanted.iter().any(|file| facts.started_before(unit, &file.path));
+        let delta = Delta::of(facts, wanted);
+        tasks.extend((is_stale || !delta.is_empty()).then_some(unit));
+        files = files.and(delta);
+    }
+    let patches = Delta::exactly(facts, kubeadm::patches(spec), kubeadm::PATCHES).only(&kubelet_patches());
+    tasks.extend((!patches.is_empty()).then_some("kubelet-patches"));
+
+    let registries = Delta::exactly(facts, containerd::registry_files(spec), containerd::REGISTRIES);
+    let serves_test_image = [&ImageName::parse(&spec.supply.verify_image).registry, "_default"]
+        .iter()
+        .any(|registry| registries.touches(&format!("{}/{registry}/", containerd::REGISTRIES)));
+    let proof =
+        if serves_test_image && run.image_bundle().is_none() { Proof::PodAndPull } else { Proof::Pod };
+    HostChange {
+        proof,
+        ..HostChange::new(ChangeKind::Node, target, files.and(patches).and(registries), tasks)
+    }
+}
+
+pub(super) fn restarts(change: &HostChange) -> Vec<Change> {
+    let summaries = [
+        ("containerd", "restart containerd (containers keep running)"),
+        ("kubelet-patches", "restart kubelet with its patches"),
+        ("kubelet", "restart kubelet"),
+    ];
+    let due = summaries.into_iter().filter(|(task, _)| change.tasks.contains(*task));
+    due.map(|(_, summary)| Change::new(summary).impact(Impact::Restart)).collect()
+}

@@ -1,0 +1,22 @@
+//! What the steps of every phase are made of.
+
+pub mod drain;
+pub mod etcd;
+pub mod files;
+pub mod kubeadm;
+mod plan;
+pub mod pods;
+pub mod pulls;
+pub mod rollout;
+pub mod run;
+pub mod test_pod;
+pub mod token;
+pub mod wait;
+
+pub use plan::Plan;
+pub use run::{Run, Scope, Target};
+
+/// Shell functions that start and watch a node's services.
+pub const SERVICES_SHELL: &str = include_str!("services.sh");
+/// Shell functions that take a node apart.
+pub const TEARDOWN_SHELL: &str = include_str!("teardown.sh");

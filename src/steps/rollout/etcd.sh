@@ -1,0 +1,16 @@
+# shellcheck shell=bash
+# For change.sh: restarts a member of external etcd.
+
+is_decided() {
+    [[ $(etcd_state) != starting ]]
+}
+
+start() {
+    restart_etcd
+    await 90 is_decided || true
+    case $(etcd_state) in
+    healthy) ;;
+    crashed) etcd_log && die 'etcd ends as soon as it starts' ;;
+    *) etcd_log && die "etcd has no quorum after $(scaled 90) s" ;;
+    esac
+}

@@ -1,0 +1,77 @@
+//! The one way to change hosts that are in use: in turn, each proving the change before the next gets it.
+//!
+//! [`Rollout`] gives the order. [`HostChange`] is one host's part: gate, change, health test, undo.
+
+mod change;
+
+pub use change::{ChangeKind, HostChange, undo_unfinished};
+
+use super::Run;
+use super::drain::{self, Drain};
+use crate::engine::{Change, Impact, Step, StepId};
+
+/// A step that fails blocks every later one.
+pub struct Rollout {
+    batch: usize,
+    previous: Vec<StepId>,
+    current: Vec<StepId>,
+}
+
+impl Rollout {
+    pub fn one_at_a_time() -> Self {
+        Self::in_batches(1)
+    }
+
+    /// The first host always goes alone.
+    pub fn in_batches(batch: usize) -> Self {
+        Self { batch, previous: Vec::new(), current: Vec::new() }
+    }
+
+    /// Makes `step` wait for its turn. One with nothing to do takes none.
+    pub fn next(&mut self, step: Step) -> Step {
+        if !step.has_work() {
+            return step;
+        }
+        if self.current.len() >= self.batch || (self.previous.is_empty() && !self.current.is_empty()) {
+            self.previous = std::mem::take(&mut self.current);
+        }
+        self.current.push(step.id.clone());
+        needing(step, &self.previous)
+    }
+
+    /// Makes `step` a turn in which a node's pods are evicted. The node stays cordoned.
+    pub fn drain(&mut self, run: &Run, step: Step, drain: Drain) -> Step {
+        let change = Change::new("evict its pods, within their disruption budgets").impact(Impact::Restart);
+        let kube = run.kube.clone();
+        self.next(
+            step.changes([change]).run(|progress| async move { drain::evict(&kube, &progress, drain).await }),
+        )
+    }
+
+    /// Makes `step` wait for every turn so far.
+    pub fn then(&self, step: Step) -> Step {
+        needing(step, &self.current)
+    }
+}
+
+fn needing(step: Step, others: &[StepId]) -> Step {
+    others.iter().fold(step, |step, other| step.needs_on(&other.host, &other.step))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::{Done, Graph};
+
+    #[test]
+    fn one_host_goes_first_and_each_batch_waits_for_the_one_before() {
+        let (mut rollout, mut graph) = (Rollout::in_batches(2), Graph::default());
+        for host in ["idle", "a", "b", "c", "d"] {
+            let step = Step::new(host, "p", "s");
+            let step =
+                if host == "idle" { step } else { step.run(|_| async { Ok(Done::Already(String::new())) }) };
+            graph.add(rollout.next(step));
+        }
+        assert_eq!(graph.to_string(), "a p/s\nb p/s | needs a:s\nc p/s | needs a:s\nd p/s | needs b:s c:s\n");
+    }
+}

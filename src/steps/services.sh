@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# For scripts that start or stop what runs on a node.
+
+cri_ready() {
+    local plugins
+    plugins=$(timeout "$(scaled 5)" ctr plugins ls 2>/dev/null) && grep -qE '^io.containerd.grpc.v1 +cri .* ok' <<<"$plugins"
+}
+
+kubelet_ready() {
+    local answer
+    # shellcheck disable=SC2016
+    answer=$(timeout "$(scaled 3)" bash -c 'exec 3<>/dev/tcp/127.0.0.1/10248 && printf "GET /healthz HTTP/1.0\r\n\r\n" >&3 && head -n 1 <&3' 2>/dev/null)
+    [[ $answer == *' 200 '* ]]
+}
+
+# restart_service UNIT TEST COMPLAINT
+restart_service() {
+    lift_start_limit "$1"
+    if ! systemctl restart "$1" || ! await 40 "$2"; then
+        journalctl --unit "$1" --lines 15 --no-pager --output cat | cut -c -400
+        die "$3"
+    fi
+}
+
+restart_containerd() {
+    restart_service containerd cri_ready 'containerd does not serve the CRI'
+}
+
+restart_kubelet() {
+    restart_service kubelet kubelet_ready 'kubelet does not start'
+}
+
+# The files under /proc by which kube-vip's processes are known.
+kube_vip_processes() {
+    grep -lszE '^(vip_nodename|vip_arp|cp_enable)=' /proc/[0-9]*/environ || true
+}
+
+kube_vip_has_ended() {
+    [[ -z $(kube_vip_processes) ]]
+}

@@ -1,0 +1,36 @@
+//! Taking one lab through stages that build on each other, as a cluster for each would cost minutes.
+
+use std::time::Instant;
+
+use super::Lab;
+
+/// A stage's name, and its function.
+pub type Stage<'a> = (&'a str, fn(&Lab));
+
+impl Lab {
+    /// Runs each stage in turn. The first failure ends the scenario.
+    pub fn stages(&self, stages: &[Stage]) {
+        for (name, function) in stages {
+            self.stage(name, *function);
+        }
+    }
+
+    /// Runs one stage, and prints its name and seconds. For a stage that takes or gives a value.
+    pub fn stage<T>(&self, name: &str, function: impl FnOnce(&Lab) -> T) -> T {
+        let _report = Report { name, began: Instant::now() };
+        function(self)
+    }
+}
+
+/// Prints when dropped, so that the stage that failed is named too.
+struct Report<'a> {
+    name: &'a str,
+    began: Instant,
+}
+
+impl Drop for Report<'_> {
+    fn drop(&mut self) {
+        let failed = if std::thread::panicking() { " FAILED" } else { "" };
+        println!("stage {:>4} s  {}{failed}", self.began.elapsed().as_secs(), self.name);
+    }
+}
