@@ -56,6 +56,18 @@ pub struct Finding {
     /// Edits that together carry out `fix`.
     #[serde(skip)]
     pub edits: Vec<Edit>,
+    #[serde(skip)]
+    pub site: Option<Box<Site>>,
+}
+
+/// The server or proxy that a finding blames, so that one cause is not reported once for each file or image.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Site {
+    pub name: String,
+    /// What could not be had from it.
+    pub wanted: String,
+    /// Waiting may be enough.
+    pub may_pass: bool,
 }
 
 impl Finding {
@@ -69,6 +81,7 @@ impl Finding {
             place: None,
             setting: None,
             edits: Vec::new(),
+            site: None,
         }
     }
 
@@ -114,6 +127,11 @@ impl Finding {
         self
     }
 
+    pub fn site(mut self, site: Site) -> Self {
+        self.site = Some(Box::new(site));
+        self
+    }
+
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
@@ -121,6 +139,36 @@ impl Finding {
 
 pub fn any_error(findings: &[Finding]) -> bool {
     findings.iter().any(Finding::is_error)
+}
+
+/// Findings of one kind about one site become the first of them, which then names what the others wanted.
+pub fn merge_sites(findings: Vec<Finding>) -> Vec<Finding> {
+    let mut merged: Vec<(Finding, indexmap::IndexSet<String>)> = Vec::new();
+    for mut finding in findings {
+        let Some(site) = finding.site.clone() else {
+            merged.push((finding, Default::default()));
+            continue;
+        };
+        let is_same = |first: &Finding| {
+            (&first.id, first.severity) == (&finding.id, finding.severity)
+                && first.site.as_ref().is_some_and(|known| known.name == site.name)
+        };
+        match merged.iter_mut().find(|(first, _)| is_same(first)) {
+            Some((first, wanted)) => {
+                first.hosts.append(&mut finding.hosts);
+                wanted.insert(site.wanted);
+            }
+            None => merged.push((finding, [site.wanted].into())),
+        }
+    }
+    let complete = |(mut finding, wanted): (Finding, indexmap::IndexSet<String>)| {
+        let others: Vec<String> = wanted.into_iter().skip(1).collect();
+        if !others.is_empty() {
+            finding.message += &format!("; the same for {}", others.join(", "));
+        }
+        finding
+    };
+    group(merged.into_iter().map(complete).collect())
 }
 
 /// Merges findings that differ only in their hosts, and puts the worst first.
@@ -160,6 +208,18 @@ mod tests {
         let grouped = group(vec![swap("a"), Finding::error("x", "bad"), swap("b"), swap("a")]);
         assert_eq!(grouped.iter().map(|f| f.id.as_str()).collect::<Vec<_>>(), ["x", "swap-on"]);
         assert_eq!(grouped[1].hosts, ["a", "b"]);
+    }
+
+    #[test]
+    fn one_blocked_site_is_one_finding() {
+        let blocked = |name: &str, wanted: &str, host| {
+            let site = Site { name: name.into(), wanted: wanted.into(), may_pass: false };
+            Finding::error("x", format!("no {wanted} from {name}")).site(site).host(host)
+        };
+        let found = [("s", "a", "h1"), ("t", "c", "h1"), ("s", "b", "h1"), ("s", "a", "h2")];
+        let merged = merge_sites(found.map(|(name, wanted, host)| blocked(name, wanted, host)).into());
+        let shown: Vec<String> = merged.iter().map(|it| format!("{} {:?}", it.message, it.hosts)).collect();
+        assert_eq!(shown, [r#"no a from s; the same for b ["h1", "h2"]"#, r#"no c from t ["h1"]"#]);
     }
 
     #[test]

@@ -15,8 +15,8 @@ pub enum Question {
     Attest { title: String, details: Vec<String>, word: String, flag: &'static str },
     /// Unknown host keys, accepted together. `--accept-host-keys` answers it; `--yes` does not.
     HostKeys { details: Vec<String> },
-    /// Read without echo.
-    Secret { title: String },
+    /// Read without echo. `why` may be empty.
+    Secret { title: String, why: String },
 }
 
 #[derive(Clone, Debug, PartialEq)]

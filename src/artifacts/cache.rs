@@ -13,8 +13,8 @@ use super::bundle::Bundle;
 use super::download::Download;
 use super::http::{self, Fault, Http, OnRetry, Patience};
 use super::{Artifact, Digest, Stored, sums};
-use crate::finding::Finding;
-use crate::spec::{Spec, Timeouts};
+use crate::finding::{Finding, Site};
+use crate::spec::{Spec, Timeouts, setting};
 
 /// The folder that holds this layout, so that another can stand beside it.
 const LAYOUT: &str = "v1";
@@ -71,7 +71,7 @@ impl Cache {
         let proxy = http::choose_proxy(&spec.supply.proxy, |name| std::env::var(name).ok());
         let patience = if on_retry.is_some() { Patience::long } else { Patience::brief };
         let mut http = Http::new(proxy, patience(spec.timeouts));
-        http.on_retry = on_retry;
+        (http.on_retry, http.trusted) = (on_retry, spec.supply.authorities.clone());
         Self(Self::at(&base.join("keelwright"), http).0, bundle)
     }
 
@@ -122,10 +122,10 @@ impl Cache {
             return Ok(digest);
         }
         let (http, shown) = (&self.0.http, http::shown(url));
-        let text = http
-            .retrying(&shown, || http.text(url))
-            .await
-            .map_err(|fault| unpinned(artifact, &format!(", and {shown} cannot be read: {fault}")))?;
+        let text = http.retrying(&shown, || http.text(url)).await.map_err(|fault| {
+            let finding = unpinned(artifact, &format!(", and {shown} cannot be read: {fault}"));
+            finding.site(self.blamed_site(artifact, url, &fault))
+        })?;
         let digest = sums::published(&text, file)
             .ok_or_else(|| unpinned(artifact, &format!(", and {shown} has none for {file}")))?;
         // The note only saves asking again, and a torn one is not a digest.
@@ -133,12 +133,16 @@ impl Cache {
         Ok(digest)
     }
 
+    pub async fn has(&self, artifact: &Artifact) -> Result<bool, Finding> {
+        Ok(self.path_of(&self.digest(artifact).await?).is_file())
+    }
+
     /// Whether [`Cache::fetch`] could succeed: the file is cached, or its server offers it.
     pub async fn probe(&self, artifact: &Artifact) -> Result<(), Finding> {
         if let Some(bundle) = &self.1 {
             return bundle.file(artifact).map(drop);
         }
-        if self.path_of(&self.digest(artifact).await?).is_file() {
+        if self.has(artifact).await? {
             return Ok(());
         }
         // Not HEAD, which signed URLs and some mirrors refuse. The body is left unread.
@@ -232,33 +236,48 @@ impl Cache {
         .fix("make that folder writable with room to spare, or set XDG_CACHE_HOME to another")
     }
 
+    /// The proxy, where the server's own answer did not come through it.
+    fn blamed_site(&self, artifact: &Artifact, url: &str, fault: &Fault) -> Site {
+        let has_answered =
+            matches!(fault, Fault::Status(status) | Fault::Busy(status, _) if status.as_u16() != 407);
+        let site = http::site_of(self.0.http.proxy_for(url).filter(|_| !has_answered).unwrap_or(url));
+        Site { name: format!("{site} {fault}"), wanted: artifact.name.clone(), may_pass: fault.may_pass() }
+    }
+
     fn failed(&self, artifact: &Artifact, fault: Fault) -> Finding {
         let &Artifact { ref name, url_setting, .. } = artifact;
+        let proxy = self.0.http.proxy_for(&artifact.url).map(http::site_of);
+        let other_ways = match &proxy {
+            _ if url_setting == setting::KEELWRIGHT_FILE_MIRROR => {
+                format!("correct {url_setting}, or let this machine reach it")
+            }
+            Some(_) => "check https_proxy and its login, and that the proxy allows this site".to_owned(),
+            None => "let this machine reach it, or set https_proxy or keelwright_file_mirror".to_owned(),
+        };
         let fix = match &fault {
             Fault::Disk(error) => return self.unwritable(name, error),
             Fault::Status(status) if status.as_u16() == 404 => {
                 format!("check that this version exists, and that {url_setting} names a site that has it")
             }
             Fault::Status(status) if status.is_client_error() => {
-                format!("check the login in {url_setting}, and the proxy's")
+                format!("check the login for {url_setting}, and the proxy's")
             }
             Fault::Setup(cause) if cause.contains("certificate") => {
-                "add the server's CA to this machine's trust store, or name its file in SSL_CERT_FILE"
-                    .to_owned()
+                "name the server's CA in keelwright_ca_file".to_owned()
             }
             Fault::Busy(..) => format!("try again later, or point {url_setting} at a mirror"),
-            Fault::Link(cause) if cause.contains("timed out") || cause.contains("silent") => format!(
-                "let this machine reach it, set https_proxy, or point {url_setting} at a mirror; {}",
-                Timeouts::HOW_TO_ALLOW_MORE
-            ),
-            _ => format!("let this machine reach it, set https_proxy, or point {url_setting} at a mirror"),
+            Fault::Link(cause) if cause.contains("timed out") || cause.contains("silent") => {
+                format!("{other_ways}; {}", Timeouts::HOW_TO_ALLOW_MORE)
+            }
+            _ => other_ways,
         };
-        Finding::error(
-            "download-failed",
-            format!("cannot download {name} from {}: {fault}", artifact.shown_url()),
-        )
-        .fix(fix)
-        .setting(url_setting)
+        let way = proxy.map(|proxy| format!(" through {proxy}")).unwrap_or_default();
+        let message = format!("cannot download {name} from {}{way}: {fault}", artifact.shown_url());
+        Finding::error("download-failed", message).fix(fix).setting(url_setting).site(self.blamed_site(
+            artifact,
+            &artifact.url,
+            &fault,
+        ))
     }
 }
 

@@ -6,7 +6,7 @@ use semver::Version;
 
 use super::bundle::KubeadmTags;
 use super::{Artifact, Digest, pins};
-use crate::spec::{Arch, Component, PodNetwork, ServiceLb, Setting, Spec, Supply, setting};
+use crate::spec::{Arch, Component, PodNetwork, ServiceLb, Setting, Spec, setting};
 
 const DL_K8S_IO: &str = "https://dl.k8s.io";
 const GITHUB: &str = "https://github.com";
@@ -98,7 +98,9 @@ pub fn component(spec: &Spec, component: Component, arch: Arch, static_container
     };
     let (url, url_setting) = match supply.urls.get(&(component, arch)) {
         Some(url) => (url.clone(), download_url_setting(component)),
-        None => (format!("{}/{folder}/{file}", mirror.trim_end_matches('/')), url_setting),
+        None => {
+            (format!("{}/{folder}/{file}", mirror.trim_end_matches('/')), site_setting(spec, url_setting))
+        }
     };
     let digest = known(supply.digests.get(&(component, arch)), pins::program(name, version, arch))
         .unwrap_or_else(|| Digest::Published { url: format!("{upstream}/{folder}/{checksum_file}"), file });
@@ -111,6 +113,12 @@ pub fn component(spec: &Spec, component: Component, arch: Arch, static_container
         digest_setting,
         url_setting,
     }
+}
+
+/// The file mirror stands in for a site that has no setting of its own.
+fn site_setting(spec: &Spec, own: &'static Setting) -> &'static Setting {
+    let mirror = setting::KEELWRIGHT_FILE_MIRROR;
+    if spec.is_set(mirror) && !spec.is_set(own) { mirror } else { own }
 }
 
 fn download_url_setting(component: Component) -> &'static Setting {
@@ -164,7 +172,8 @@ pub enum Manifest {
     KubeVipProvider,
 }
 
-pub fn manifest(supply: &Supply, manifest: Manifest, version: &Version) -> Artifact {
+fn manifest(spec: &Spec, manifest: Manifest, version: &Version) -> Artifact {
+    let supply = &spec.supply;
     let (name, repository, folder, file) = match manifest {
         Manifest::Calico { vxlan: true } => {
             ("calico", "projectcalico/calico", "manifests", "calico-vxlan.yaml")
@@ -192,7 +201,7 @@ pub fn manifest(supply: &Supply, manifest: Manifest, version: &Version) -> Artif
         digest: known(supply.manifest_digests.get(name), pins::manifest(file, version))
             .unwrap_or(Digest::Unknown),
         digest_setting: setting::KEELWRIGHT_MANIFEST_CHECKSUMS,
-        url_setting: setting::KEELWRIGHT_GITHUB_RAW_URL,
+        url_setting: site_setting(spec, setting::KEELWRIGHT_GITHUB_RAW_URL),
     }
 }
 
@@ -203,7 +212,7 @@ impl Manifest {
             PodNetwork::Flannel { version, .. } => (Self::Flannel, version),
             PodNetwork::Own | PodNetwork::Later(_) => return None,
         };
-        Some(manifest(&spec.supply, kind, version))
+        Some(manifest(spec, kind, version))
     }
 
     pub fn of_service_lb(spec: &Spec) -> Option<Artifact> {
@@ -212,7 +221,7 @@ impl Manifest {
             ServiceLb::MetalLb { version, .. } => (Self::MetalLb, version),
             ServiceLb::None => return None,
         };
-        Some(manifest(&spec.supply, kind, version))
+        Some(manifest(spec, kind, version))
     }
 }
 

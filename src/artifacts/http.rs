@@ -112,7 +112,9 @@ pub struct Http {
     proxy: Proxy,
     pub patience: Patience,
     pub on_retry: Option<OnRetry>,
-    /// Whom to trust, beyond this machine's own store.
+    /// CAs to trust beyond this machine's own store, as PEM.
+    pub trusted: Option<String>,
+    /// Its settings for TLS count too.
     mirror: Mirror,
     /// Made on first use: reading the trust store is slow, and a warm cache never needs it.
     client: OnceLock<Result<Client, String>>,
@@ -120,17 +122,29 @@ pub struct Http {
 
 impl Http {
     pub fn new(proxy: Proxy, patience: Patience) -> Self {
-        Self { proxy, patience, on_retry: None, mirror: Mirror::default(), client: OnceLock::new() }
+        Self {
+            proxy,
+            patience,
+            on_retry: None,
+            trusted: None,
+            mirror: Mirror::default(),
+            client: OnceLock::new(),
+        }
     }
 
     /// A mirror's certificate files are paths on the nodes; those that this machine has too are used.
     pub fn for_mirror(&self, mirror: &Mirror) -> Self {
-        Self { mirror: mirror.clone(), ..Self::new(self.proxy.clone(), self.patience) }
+        Self {
+            mirror: mirror.clone(),
+            trusted: self.trusted.clone(),
+            ..Self::new(self.proxy.clone(), self.patience)
+        }
     }
 
     fn authorities(&self) -> Vec<Certificate> {
-        let read = |path: &String| Certificate::from_pem_bundle(&std::fs::read(path).ok()?).ok();
-        self.mirror.ca.iter().filter_map(read).flatten().collect()
+        let files = self.mirror.ca.iter().filter_map(|path| std::fs::read(path).ok());
+        let all = files.chain(self.trusted.clone().map(String::into_bytes));
+        all.filter_map(|pem| Certificate::from_pem_bundle(&pem).ok()).flatten().collect()
     }
 
     fn identity(&self) -> Option<Identity> {
@@ -160,8 +174,7 @@ impl Http {
         if let Some(identity) = self.identity() {
             builder = builder.identity(identity);
         }
-        let exceptions = self.proxy.no_proxy.iter().chain(&self.proxy.additional_no_proxy);
-        let exceptions = NoProxy::from_string(&exceptions.cloned().collect::<Vec<_>>().join(","));
+        let exceptions = NoProxy::from_string(&self.exceptions());
         if let Some(url) = &self.proxy.http {
             builder = builder.proxy(reqwest::Proxy::http(url)?.no_proxy(exceptions.clone()));
         }
@@ -184,6 +197,21 @@ impl Http {
             }
         });
         made.as_ref().map_err(|cause| Fault::Setup(cause.clone()))
+    }
+
+    pub fn proxy_for(&self, url: &str) -> Option<&str> {
+        let url = Url::parse(url).ok()?;
+        self.proxy.for_url(&url, &self.exceptions())
+    }
+
+    fn exceptions(&self) -> String {
+        self.proxy
+            .no_proxy
+            .iter()
+            .chain(&self.proxy.additional_no_proxy)
+            .cloned()
+            .collect::<Vec<_>>()
+            .join(",")
     }
 
     pub fn request(&self, url: &str) -> Result<RequestBuilder, Fault> {
@@ -291,4 +319,13 @@ pub fn shown(url: &str) -> String {
         }
         _ => "a malformed URL".to_owned(),
     }
+}
+
+/// A URL's scheme, host and port.
+pub fn site(url: &Url) -> String {
+    format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPort])
+}
+
+pub fn site_of(url: &str) -> String {
+    Url::parse(url).map_or_else(|_| shown(url), |url| site(&url))
 }

@@ -17,7 +17,7 @@ mod tests;
 
 pub use cache::Cache;
 pub use catalog::{Manifest, component, known_tags};
-pub use http::OnRetry;
+pub use http::{OnRetry, site, site_of};
 pub use image::{Document, ImageName, MANIFEST_TYPES, Origin};
 pub use kubeadm::kubeadm_tags;
 pub use stored::{Piece, Stored};

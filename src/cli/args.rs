@@ -63,6 +63,9 @@ pub enum Command {
         /// Print the findings and changes as JSON
         #[arg(long)]
         json: bool,
+        /// Instead, print one page for the network team: DNS records, addresses, ports and sites. No host is contacted
+        #[arg(long, conflicts_with_all = ["diff", "json"])]
+        network_request: bool,
     },
     /// Install the cluster, add hosts to it, or carry on after a failure
     Apply {

@@ -12,7 +12,10 @@ pub fn answer(question: &Question, yes: bool) -> Answer {
     let (title, details, word) = match question {
         Question::Confirm { .. } | Question::Typed { .. } if yes => return Answer::Yes,
         _ if !std::io::stdin().is_terminal() => return Answer::Nobody,
-        Question::Secret { title } => return secret(title).map_or(Answer::Nobody, Answer::Secret),
+        Question::Secret { title, why } => {
+            out::print_error(&why.lines().map(|line| text::safe(line) + "\n").collect::<String>());
+            return secret(title).map_or(Answer::Nobody, Answer::Secret);
+        }
         Question::Confirm { title, details } => (title.as_str(), details, None),
         Question::HostKeys { details } => ("Trust these host keys?", details, None),
         Question::Typed { title, details, word } | Question::Attest { title, details, word, .. } => {

@@ -26,7 +26,10 @@ pub async fn run(arguments: Arguments) -> ExitCode {
             check(&cluster, supply, offline, json).await
         }
         Some(Command::Inventory { files }) => inventory(&files),
-        Some(Command::Plan { cluster, supply, diff, json }) => {
+        Some(Command::Plan { cluster, supply, network_request: true, .. }) => {
+            network_request(&cluster.files, &supply)
+        }
+        Some(Command::Plan { cluster, supply, diff, json, .. }) => {
             let running = Running { dry_run: true, diff, json, ..Running::default() };
             operate(Operation::Apply(Apply::default()), &cluster, supply, running).await
         }
@@ -197,6 +200,19 @@ async fn kubeconfig(cluster: &Cluster) -> Result<Exit, Exit> {
             return Err(outcome.into());
         }
     }
+    Ok(Exit::Fine)
+}
+
+fn network_request(files: &Files, supply: &Supply) -> Result<Exit, Exit> {
+    let workspace = open::workspace(files, findings::complain)?;
+    let review = ops::review(&workspace, &ops::Options::default());
+    let spec = review.spec.ok_or(Exit::Usage)?;
+    // A default would stand in for each value that was refused.
+    if !spec.refused.is_empty() || spec.hosts.is_empty() {
+        findings::complain(&review.findings, Some(&workspace));
+        return Err(Exit::Failed);
+    }
+    out::print(&ops::network_request(&spec, supply.bundle.is_some() || spec.supply.bundle.is_some()));
     Ok(Exit::Fine)
 }
 

@@ -35,6 +35,7 @@ where
         connections: connections.clone(),
         reporter,
         stop: stop.clone(),
+        retries: Default::default(),
     }));
     let mut printer = Printer::new(style, workspace);
     let mut ticks = tokio::time::interval(Duration::from_millis(250));

@@ -1,6 +1,7 @@
 //! Output and evidence in, cause and remedy out. The rules are the tables in `rules/`.
 
 mod log;
+mod noise;
 mod pattern;
 mod rule;
 #[cfg(test)]
@@ -9,6 +10,7 @@ mod transient;
 
 use crate::finding::Finding;
 use crate::text;
+pub use noise::is_noise;
 use rule::{RULES, Weight};
 pub use transient::{TRANSIENT, is_transient};
 
@@ -18,6 +20,8 @@ pub const UNKNOWN: &str = "cause-unknown";
 const EVIDENCE_LINES: usize = 3;
 const TAIL_LINES: usize = 15;
 const LONGEST_EVIDENCE: usize = 400;
+/// Three rows of a narrow screen.
+const LONGEST_HEADLINE: usize = 200;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Diagnosis {
@@ -63,6 +67,17 @@ pub fn is_time_out(text: &str) -> bool {
         .any(|words| text.contains(words))
 }
 
+/// A program's last words as one short line, without the escapes of a dump.
+pub fn headline(symptom: &str) -> String {
+    let whole = log::Log::read(symptom).whole;
+    shortened(&whole.split_whitespace().collect::<Vec<_>>().join(" "), LONGEST_HEADLINE)
+}
+
+fn without_noise(text: &str) -> String {
+    let telling: Vec<&str> = text.lines().filter(|line| !is_noise(line)).collect();
+    if telling.is_empty() { text.to_owned() } else { telling.join("\n") }
+}
+
 /// Says that no rule fits, with the end of the text as its evidence.
 pub fn unexplained(text: &str) -> Diagnosis {
     let log = log::Log::read(text);
@@ -82,18 +97,25 @@ pub fn unexplained(text: &str) -> Diagnosis {
         id: UNKNOWN,
         cause: cause.to_owned(),
         fix: fix.to_owned(),
-        evidence: text::tail(&text::safe(&log.whole), TAIL_LINES).iter().map(|line| excerpt(line)).collect(),
+        evidence: text::tail(&text::safe(&without_noise(&log.whole)), TAIL_LINES)
+            .iter()
+            .map(|line| excerpt(line))
+            .collect(),
         certain: false,
         host: log.lines.iter().find_map(|line| line.host.clone()),
     }
 }
 
-/// Keeps both ends of a long line, as Go programs put the root cause last.
 fn excerpt(line: &str) -> String {
+    shortened(line, LONGEST_EVIDENCE)
+}
+
+/// Keeps both ends of a long line, as Go programs put the root cause last.
+fn shortened(line: &str, longest: usize) -> String {
     let chars: Vec<char> = text::safe(line.trim()).chars().collect();
-    if chars.len() <= LONGEST_EVIDENCE {
+    if chars.len() <= longest {
         return chars.into_iter().collect();
     }
-    let (head, tail) = (LONGEST_EVIDENCE / 3, chars.len() - LONGEST_EVIDENCE * 2 / 3);
+    let (head, tail) = (longest / 3, chars.len() - longest * 2 / 3);
     chars[..head].iter().chain(&[' ', '…', ' ']).chain(&chars[tail..]).collect()
 }

@@ -50,7 +50,7 @@ impl Change {
     }
 }
 
-pub(super) type Action = Box<dyn FnOnce(Progress) -> BoxFuture<'static, Result<Done, Failure>> + Send + Sync>;
+pub(super) type Action = Box<dyn Fn(Progress) -> BoxFuture<'static, Result<Done, Failure>> + Send + Sync>;
 
 /// Names steps by their name, on one host or on all. Naming none is no fault: a plan holds only
 /// the steps that its cluster calls for.
@@ -73,12 +73,15 @@ pub struct Step {
     pub changes: Vec<Change>,
     pub(super) edges: Vec<Edge>,
     pub(super) action: Option<Action>,
+    /// After a failure it can be run again, from the same plan and beside the other steps.
+    pub can_retry: bool,
 }
 
 impl Step {
     /// Without [`Self::run`], a step is already done. `name` is unique on its host.
     pub fn new(host: &str, phase: &str, name: &'static str) -> Self {
-        Self { id: StepId::new(host, phase, name), changes: Vec::new(), edges: Vec::new(), action: None }
+        let id = StepId::new(host, phase, name);
+        Self { id, changes: Vec::new(), edges: Vec::new(), action: None, can_retry: false }
     }
 
     pub fn change(mut self, summary: impl Into<String>) -> Self {
@@ -125,11 +128,11 @@ impl Step {
         self.edge(None, step, Wait::FirstEnded)
     }
 
-    pub fn run<F>(mut self, action: impl FnOnce(Progress) -> F + Send + Sync + 'static) -> Self
+    pub fn run<F>(mut self, action: impl FnOnce(Progress) -> F + Clone + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Done, Failure>> + Send + 'static,
     {
-        self.action = Some(Box::new(|progress| Box::pin(action(progress))));
+        self.action = Some(Box::new(move |progress| Box::pin(action.clone()(progress))));
         self
     }
 

@@ -15,4 +15,4 @@ pub use event::{Event, Failure, Outcome, Status, StepId, What};
 pub use graph::{Change, Done, Graph, Impact, Step};
 pub use meter::Meter;
 pub use report::{Events, Progress, Reporter};
-pub use run::{Summary, run};
+pub use run::{Retries, Summary, run};

@@ -11,7 +11,7 @@ fn works(host: &str, name: &'static str) -> Step {
 
 async fn statuses(steps: Vec<Step>, stop: &CancellationToken) -> (Vec<Status>, Vec<Event>) {
     let (reporter, mut events) = Reporter::new();
-    let summary = run(Graph { steps }, 3, &reporter, stop).await;
+    let summary = run(Graph { steps }, 3, &reporter, stop, &Retries::default()).await;
     (
         summary.statuses.iter().map(|(_, status)| *status).collect(),
         std::iter::from_fn(|| events.try_next()).collect(),
@@ -82,7 +82,11 @@ async fn waiting_for_any_one_step_is_over_with_the_first_and_does_not_cut_other_
 #[tokio::test]
 async fn a_cycle_is_never_a_success() {
     let steps = vec![works("a", "one").needs("two"), works("a", "two").needs("one")];
-    assert!(!run(Graph { steps }, 1, &Reporter::unheard(), &CancellationToken::new()).await.succeeded());
+    assert!(
+        !run(Graph { steps }, 1, &Reporter::unheard(), &CancellationToken::new(), &Retries::default())
+            .await
+            .succeeded()
+    );
 }
 
 #[test]
@@ -165,4 +169,46 @@ fn a_cycle_and_a_repeated_step_are_refused() {
     assert_eq!(twice.unwrap(), "the plan has other/one on a twice");
     let cycle = refusal(vec![works("a", "one").after_all("two"), works("b", "two").needs_on("a", "one")]);
     assert_eq!(cycle.unwrap(), "the plan has a cycle, which phase/one on a waits for");
+}
+
+/// Host `a` fails once. `b` asks for its retry as soon as `a`'s dependants are blocked, and is still running then.
+async fn with_a_retry(can_retry: bool) -> Summary {
+    let (retries, attempts) = (Retries::default(), Arc::new(AtomicUsize::new(0)));
+    let mut flaky = Step::new("a", "phase", "one").run(|_| async move {
+        match attempts.fetch_add(1, Ordering::SeqCst) {
+            0 => Err(Failure::new("broken")),
+            _ => Ok(Done::Changed(String::new())),
+        }
+    });
+    flaky.can_retry = can_retry;
+    let operator = retries.clone();
+    let steps = vec![
+        flaky,
+        Step::new("a", "phase", "nothing").needs("one"),
+        works("a", "two").needs("nothing"),
+        Step::new("b", "phase", "slow").after_all("two").after_all("both").run(|_| async move {
+            operator.ask("a");
+            Ok(Done::Changed(String::new()))
+        }),
+        Step::new("c", "phase", "lost").run(|_| async { Err(Failure::new("for good")) }),
+        works("d", "both").needs_on("a", "one").needs_on("c", "lost"),
+    ];
+    run(Graph { steps }, 3, &Reporter::unheard(), &CancellationToken::new(), &retries).await
+}
+
+#[tokio::test]
+async fn a_retry_frees_what_only_that_host_blocked() {
+    use Status::*;
+    let seen = |summary: Summary| {
+        let failed: String = summary.failures.iter().map(|(id, _)| id.host.as_str()).collect();
+        (summary.statuses.iter().map(|(_, status)| *status).collect::<Vec<_>>(), failed)
+    };
+    assert_eq!(
+        seen(with_a_retry(true).await),
+        (vec![Changed, AlreadyDone, Changed, Changed, Failed, Blocked], "c".into())
+    );
+    assert_eq!(
+        seen(with_a_retry(false).await),
+        (vec![Failed, AlreadyDone, Blocked, Changed, Failed, Blocked], "ac".into())
+    );
 }

@@ -16,7 +16,8 @@ use crate::hash::IndexMap;
 const PRIORITY: &str = "ansible_group_priority";
 
 pub fn build(workspace: &Workspace) -> Result<Inventory, Vec<Finding>> {
-    let mut model = Model { keyring: workspace.keyring.clone(), ..Model::default() };
+    let mut model =
+        Model { keyring: workspace.keyring.clone(), dir: workspace.dir().to_owned(), ..Model::default() };
     for name in ["all", "ungrouped"] {
         model.groups.insert(name.into(), Group { priority: 1, ..Group::default() });
     }

@@ -31,6 +31,8 @@ mod vault;
 mod workspace;
 mod yaml;
 
+pub use encoding::decode;
+pub use ini::host_line;
 pub use located::{Definition, Located};
 pub use masking::{mask, mask_quoted, masked_line, secret_start};
 pub use model::Inventory;

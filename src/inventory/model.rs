@@ -124,6 +124,8 @@ pub struct Model {
     pub names: HashMap<Name, Reach>,
     pub warnings: Vec<Finding>,
     pub keyring: Keyring,
+    /// Of the first inventory.
+    pub dir: std::path::PathBuf,
 }
 
 /// Ids are positions in these maps, which never shrink, so there is always a key.
@@ -177,6 +179,10 @@ impl std::fmt::Debug for Inventory {
 }
 
 impl Inventory {
+    pub fn dir(&self) -> &std::path::Path {
+        &self.model.dir
+    }
+
     /// What was read, but probably not as it was meant.
     pub fn warnings(&self) -> &[Finding] {
         &self.model.warnings

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::operation::{self, Completed, Locks, PlannedChange, Preview, Procedure};
 use super::session::Inputs;
 use super::{Ending, Options, Session};
+use crate::artifacts::{Artifact, Manifest};
 use crate::checks::cluster::{self, ClusterNeed};
 use crate::engine::{Graph, Impact, Outcome, Status, Summary};
 use crate::facts::Survey;
@@ -45,10 +46,15 @@ pub async fn check(session: &Session) -> Preview {
 
 impl Procedure for Apply {
     const NAME: &str = "apply";
+    const PURPOSE: &str = "Add new hosts and apply changed settings";
     const PHASES: &[&str] = &ORDER;
     const CLUSTER: ClusterNeed = ClusterNeed::RunningOrAbsent;
     const LOCKS: Locks = Locks::Limited;
     type Observed = Observed;
+
+    fn aimed_at(_: &[String]) -> Self {
+        Self::default()
+    }
 
     fn adjust(&self, options: &mut Options) {
         options.limit = self.host.clone().or(options.limit.take());
@@ -66,11 +72,11 @@ impl Procedure for Apply {
     async fn check(
         &self,
         session: &Session,
-        run: &Run,
+        run: &Arc<Run>,
         inputs: &Inputs,
         guards: Vec<Finding>,
     ) -> Vec<Finding> {
-        session.check_hosts(&run.survey, inputs, guards, run.scope.retries.is_some()).await
+        session.check_hosts(&run.survey, inputs, guards, &downloads(run), run.scope.retries.is_some()).await
     }
 
     async fn observe(&self, run: &Arc<Run>) -> Result<Observed, Finding> {
@@ -99,6 +105,11 @@ impl Procedure for Apply {
         let load_balancer = phases::addons::plan(addons, &mut plan);
         phases::verify::plan(run, &mut plan);
         phases::verify::load_balancer::plan(run, &mut plan, load_balancer);
+        // What is half done on a member, in etcd or by `kubeadm init` has to be surveyed afresh.
+        for step in &mut plan.graph.steps {
+            step.can_retry = run.newcomers.contains(&step.id.host)
+                && ![phases::ETCD, phases::BOOTSTRAP].contains(&step.id.phase.as_str());
+        }
         plan.findings.extend(self.from.iter().flat_map(|from| skipped_work(&plan.graph, from)));
         plan
     }
@@ -153,6 +164,19 @@ impl Procedure for Apply {
             .next(format!("export KUBECONFIG={}", shlex::try_quote(&kubeconfig).unwrap_or_default()))
             .next("kubectl get nodes")
     }
+}
+
+/// What the plan will fetch from a site, known before there is a plan so that all faults are found together.
+fn downloads(run: &Arc<Run>) -> Vec<Artifact> {
+    if run.scope.bundle.is_some() {
+        return Vec::new();
+    }
+    let mut plan = Plan::default();
+    phases::prepare::plan(run, &mut plan);
+    phases::etcd::plan(run, &mut plan);
+    let manifests = [Manifest::of_pod_network(run.spec()), Manifest::of_service_lb(run.spec())];
+    let manifests = manifests.into_iter().flatten().filter(|_| run.is_ours() && !run.is_scale_out());
+    plan.downloads.into_iter().map(|(_, artifact)| artifact).chain(manifests).collect()
 }
 
 /// Starting from a phase first confirms what it depends on. A token is always made afresh.

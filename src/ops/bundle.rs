@@ -43,7 +43,7 @@ pub async fn bundle(session: &Session, order: Order, file: NamedTempFile, output
     session.end(Box::pin(result).await)
 }
 
-fn downloads(spec: &Spec, order: &Order) -> IndexSet<Artifact> {
+pub(super) fn downloads(spec: &Spec, order: &Order) -> IndexSet<Artifact> {
     use Component::{CniPlugins, Containerd, Etcd, Kubeadm, Kubectl, Kubelet, Runc};
     let mut components = vec![Containerd, Runc, CniPlugins, Kubeadm, Kubelet, Kubectl];
     components.extend((spec.etcd.mode == EtcdMode::Service).then_some(Etcd));

@@ -10,7 +10,9 @@ use super::ending::{Ending, refused, tally};
 use super::review::waive;
 use super::session::{Inputs, Lock, place};
 use super::{Apply, Options, Remove, Reset, Session};
+use crate::artifacts::Artifact;
 use crate::checks::cluster::{self, ClusterNeed};
+use crate::checks::hosts::sites::SiteCheck;
 use crate::engine::{self, Change, Graph, Outcome, StepId, Summary};
 use crate::facts::Survey;
 use crate::finding::{self, Finding};
@@ -39,6 +41,35 @@ macro_rules! with_procedure {
 }
 
 impl Operation {
+    /// One of each, for the wizard to list. Those that take hosts are aimed at `selected`.
+    pub fn all(selected: &[String]) -> Vec<Self> {
+        vec![
+            Self::Apply(Apply::aimed_at(selected)),
+            Self::Remove(Remove::aimed_at(selected)),
+            Self::Reset(Reset::aimed_at(selected)),
+        ]
+    }
+
+    /// The command's name, with the hosts that it takes.
+    pub fn title(&self) -> String {
+        with_procedure!(self, procedure => procedure.command().trim_start_matches("keelwright ").to_owned())
+    }
+
+    pub fn purpose(&self) -> &'static str {
+        fn purpose<P: Procedure>(_: &P) -> &'static str {
+            P::PURPOSE
+        }
+        with_procedure!(self, procedure => purpose(procedure))
+    }
+
+    /// Why it cannot run on the cluster as `survey` saw it. Contacts nothing, so a preview may find more.
+    pub fn obstacle(&self, survey: &Survey) -> Option<Finding> {
+        let scope = survey.spec.hosts.iter().map(|host| host.name.clone()).collect();
+        with_procedure!(self, procedure => guard(procedure, survey, &scope))
+            .into_iter()
+            .find(Finding::is_error)
+    }
+
     pub async fn run(&self, session: &Session) -> Outcome {
         with_procedure!(self, procedure => Box::pin(run(procedure, session)).await)
     }
@@ -61,11 +92,16 @@ pub(super) enum Locks {
 /// What is particular to one operation, in the order in which the driver asks for it.
 pub(super) trait Procedure {
     const NAME: &str;
+    /// In a line, for a list of operations.
+    const PURPOSE: &str;
     const PHASES: &[&str];
     const CLUSTER: ClusterNeed;
     const LOCKS: Locks;
     /// What planning needs beyond the survey.
     type Observed;
+
+    /// With its default flags, for the hosts that the operator has selected if it takes any.
+    fn aimed_at(hosts: &[String]) -> Self;
 
     fn adjust(&self, options: &mut Options);
 
@@ -76,7 +112,7 @@ pub(super) trait Procedure {
     fn guards(&self, survey: &Survey, scope: &BTreeSet<String>) -> Vec<Finding>;
 
     /// Adds to the guards' findings those that take a question to the hosts. Reports and returns them all.
-    async fn check(&self, session: &Session, _: &Run, _: &Inputs, guards: Vec<Finding>) -> Vec<Finding> {
+    async fn check(&self, session: &Session, _: &Arc<Run>, _: &Inputs, guards: Vec<Finding>) -> Vec<Finding> {
         session.report(&guards);
         guards
     }
@@ -123,6 +159,9 @@ pub struct Preview {
     pub findings: Vec<Finding>,
     /// Host by host, each in the order of the phases. Empty while there is an error.
     pub changes: Vec<PlannedChange>,
+    /// What a run would ask before its first change.
+    pub questions: Vec<Question>,
+    pub sites: Vec<SiteCheck>,
     /// Absent if the files have an error, as no host is contacted then.
     pub survey: Option<Survey>,
 }
@@ -132,7 +171,7 @@ pub(super) async fn preview<P: Procedure>(procedure: &P, session: &Session, name
     let mut session = session.clone();
     procedure.adjust(&mut session.options);
     let (mut changes, mut survey) = (Vec::new(), None);
-    let mut findings = Vec::new();
+    let (mut findings, mut questions, mut sites) = (Vec::new(), Vec::new(), Vec::new());
     let looking = async {
         let inputs = match begin(procedure, &session, name, &[PREFLIGHT]) {
             Ok(inputs) => inputs,
@@ -141,17 +180,26 @@ pub(super) async fn preview<P: Procedure>(procedure: &P, session: &Session, name
         findings.clone_from(&inputs.findings);
         let run = session.run(session.survey(&inputs.spec).await, &inputs, None);
         let planned = check_and_plan(procedure, &session, &run, &inputs, &mut findings).await;
-        survey = Some(run.survey.clone());
-        let Some((_, plan)) = planned else { return };
-        let probes = plan.downloads.iter().map(|(_, artifact)| run.cache.probe(artifact));
-        let missing = futures::future::join_all(probes).await.into_iter().filter_map(Result::err).collect();
+        (survey, sites) = (Some(run.survey.clone()), inputs.sites.take());
+        let Some((observed, plan)) = planned else { return };
+        // Without a bundle, the checks have asked the sites.
+        let lacks = |(_, artifact): &(String, Artifact)| inputs.bundle.as_ref()?.file(artifact).err();
+        let missing = plan.downloads.iter().filter_map(lacks).collect();
         if record(&session, &mut findings, place(missing, run.spec())) {
             changes = list_changes(&run, &plan.graph, P::PHASES);
+            questions = procedure.questions(&run, &observed, &changes);
         }
     };
     let looked = session.unless_stopped(looking).await;
     let findings = finding::group(findings);
-    Preview { outcome: session.end(looked.map(|()| tally(&findings))), findings, changes, survey }
+    Preview {
+        outcome: session.end(looked.map(|()| tally(&findings))),
+        findings,
+        changes,
+        questions,
+        sites,
+        survey,
+    }
 }
 
 async fn run<P: Procedure>(procedure: &P, session: &Session) -> Outcome {
@@ -197,6 +245,15 @@ fn begin<P: Procedure>(
         return Err(findings);
     }
     Ok(inputs)
+}
+
+/// The findings that the survey alone gives.
+fn guard<P: Procedure>(procedure: &P, survey: &Survey, scope: &BTreeSet<String>) -> Vec<Finding> {
+    let mut findings = cluster::preconditions(survey, P::CLUSTER);
+    if !finding::any_error(&findings) {
+        findings.extend(procedure.guards(survey, scope));
+    }
+    findings
 }
 
 /// Reports `new` and adds them to `findings`. False if there is now an error.
@@ -256,11 +313,13 @@ async fn carry_out<P: Procedure>(
     let lock = lock.ok_or_else(|| session.refusal(&[Lock::no_majority()]))?;
     session.unless_stopped(session.download(&run, &plan)).await??;
     let changes = list_changes(&run, &plan.graph, P::PHASES);
+    let before_questions = began.elapsed();
     let overwriting = overwrite_question(&changes).filter(|_| !session.options.overwrite_edits);
     for question in overwriting.into_iter().chain(procedure.questions(&run, &observed, &changes)) {
         session.confirm(question).await?;
     }
 
+    let began = Instant::now();
     let summary = run_steps(plan.graph, session, lock).await;
     if lock.lost.is_cancelled() && !summary.succeeded() {
         let lost = Lock::lost_finding();
@@ -271,13 +330,13 @@ async fn carry_out<P: Procedure>(
     if !summary.succeeded() {
         return Err(Ending::of_unfinished(&summary, &format!("`{}`", procedure.command())));
     }
-    Ok(Completed { run, observed, summary, seconds: began.elapsed().as_secs() })
+    Ok(Completed { run, observed, summary, seconds: (before_questions + began.elapsed()).as_secs() })
 }
 
 /// Losing the lock ends every wait, as the operator's stop does.
 async fn run_steps(graph: Graph, session: &Session, lock: &Lock) -> Summary {
     let stop = session.stop.child_token();
-    let steps = engine::run(graph, session.options.width(), &session.reporter, &stop);
+    let steps = engine::run(graph, session.options.width(), &session.reporter, &stop, &session.retries);
     let watch = async {
         lock.lost.cancelled().await;
         stop.cancel();
@@ -322,10 +381,7 @@ impl Operation {
     /// The guards' findings and, unless one is an error, the plan for a cluster without add-ons.
     pub fn plan_offline(&self, run: &Arc<Run>) -> Plan {
         fn plan<P: Procedure>(procedure: &P, run: &Arc<Run>, observed: impl FnOnce() -> P::Observed) -> Plan {
-            let mut findings = cluster::preconditions(&run.survey, P::CLUSTER);
-            if !finding::any_error(&findings) {
-                findings.extend(procedure.guards(&run.survey, &run.scope.hosts));
-            }
+            let findings = guard(procedure, &run.survey, &run.scope.hosts);
             let mut plan = Plan::default();
             if !finding::any_error(&findings) {
                 plan = procedure.plan(run, &observed());

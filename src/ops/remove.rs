@@ -51,10 +51,15 @@ impl Remove {
 
 impl Procedure for Remove {
     const NAME: &str = "remove";
+    const PURPOSE: &str = "Drain the selected hosts, remove and wipe them";
     const PHASES: &[&str] = &phases::remove::ORDER;
     const CLUSTER: ClusterNeed = ClusterNeed::Running;
     const LOCKS: Locks = Locks::Everything;
     type Observed = Leaving;
+
+    fn aimed_at(hosts: &[String]) -> Self {
+        Self::new(hosts.to_vec())
+    }
 
     fn adjust(&self, options: &mut Options) {
         // Shrinking etcd passes through an even number of members.
@@ -72,7 +77,7 @@ impl Procedure for Remove {
     async fn check(
         &self,
         session: &Session,
-        run: &Run,
+        run: &Arc<Run>,
         _: &Inputs,
         mut findings: Vec<Finding>,
     ) -> Vec<Finding> {

@@ -42,10 +42,15 @@ async fn still_in_use(target: Target<'_>) -> Option<Finding> {
 
 impl Procedure for Reset {
     const NAME: &str = "reset";
+    const PURPOSE: &str = "Destroy the cluster, and wipe every host";
     const PHASES: &[&str] = &[PREFLIGHT, Self::NAME];
     const CLUSTER: ClusterNeed = ClusterNeed::AtMostOne;
     const LOCKS: Locks = Locks::Limited;
     type Observed = ();
+
+    fn aimed_at(_: &[String]) -> Self {
+        Self::default()
+    }
 
     fn adjust(&self, options: &mut Options) {
         options.limit = self.limit.clone().or(options.limit.take());
@@ -62,7 +67,7 @@ impl Procedure for Reset {
     async fn check(
         &self,
         session: &Session,
-        run: &Run,
+        run: &Arc<Run>,
         _: &Inputs,
         mut findings: Vec<Finding>,
     ) -> Vec<Finding> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{PREPARE, step};
 use crate::engine::{Change, Done, Failure, Impact, Progress, Step};
-use crate::facts::Standing;
+use crate::facts::{HostFacts, Standing};
 use crate::kube::etcd::Member;
 use crate::spec::EtcdMode;
 use crate::ssh::script;
@@ -54,6 +54,35 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
         });
         plan.add(if changes_etcd { rollout.next(step) } else { step });
     }
+}
+
+/// Before a join is tried again within one run. Clears away what the first attempt left, unless that is alive.
+pub async fn after_failed_join(run: &Run, progress: &Progress) -> Result<(), Failure> {
+    let target = run.target(&progress.id.host)?;
+    let left = HostFacts::gather(target.link, run.spec()).await?.kube;
+    if !left.touched() {
+        return Ok(());
+    }
+    let too_far = || {
+        Failure::new(format!("the first join of {} got too far to be cleared away", target.name))
+            .fix("retry once this run has ended: the next one finishes that join")
+    };
+    if left.api_ready || (target.node.roles.control_plane && run.survey.join_can_resume(target.name)) {
+        return Err(too_far());
+    }
+    progress.doing("clearing away the first attempt");
+    let has_member = target.node.roles.control_plane && run.spec().etcd.mode == EtcdMode::Stacked;
+    if has_member {
+        let _turn = run.etcd_turn.lock().await;
+        match run.etcd.members().await?.iter().find(|member| member.is_at(target.node.ip)) {
+            Some(member) if member.healthy => return Err(too_far()),
+            Some(member) => remove_dead_member(run, progress, member).await?,
+            None => {}
+        }
+    }
+    clear(run, &target, progress, left.etcd_data.as_deref().filter(|_| has_member)).await?;
+    run.kube.kubectl(&["delete", "--ignore-not-found", &format!("node/{}", target.node.name)]).await?;
+    Ok(())
 }
 
 /// kubeadm refuses to join as a Node that is Ready. The host's pods, its etcd member among them, run on.

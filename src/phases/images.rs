@@ -1,6 +1,7 @@
 //! Every image that a cluster of ours runs.
 
 use indexmap::IndexSet;
+use semver::Version;
 
 use super::addons;
 use crate::artifacts::bundle::KubeadmTags;
@@ -8,7 +9,7 @@ use crate::artifacts::{Cache, ImageName};
 use crate::finding::Finding;
 use crate::render::addons::Part;
 use crate::render::{containerd, kube_vip};
-use crate::spec::{EtcdMode, Spec};
+use crate::spec::{EtcdMode, PodNetwork, ServiceLb, Spec};
 
 pub struct Images {
     every_node: Vec<String>,
@@ -24,6 +25,28 @@ impl Images {
             images.every_node.extend(addon.iter().flat_map(|addon| addon.objects.images()));
         }
         Ok(images)
+    }
+
+    /// Where the add-ons' manifests cannot be read: one image of each, which is enough to know its registry.
+    pub fn sampled(spec: &Spec, tags: &KubeadmTags) -> Self {
+        let network = match &spec.pod_network {
+            PodNetwork::Calico(calico) => {
+                let registry = if calico.version < Version::new(3, 31, 0) { "docker.io" } else { "quay.io" };
+                Some(format!("{registry}/calico/node:v{}", calico.version))
+            }
+            PodNetwork::Flannel { version, .. } => Some(format!("ghcr.io/flannel-io/flannel:v{version}")),
+            PodNetwork::Own | PodNetwork::Later(_) => None,
+        };
+        let balancer = match &spec.service_lb {
+            ServiceLb::KubeVip { provider_version, .. } => {
+                Some(format!("ghcr.io/kube-vip/kube-vip-cloud-provider:v{provider_version}"))
+            }
+            ServiceLb::MetalLb { version, .. } => Some(format!("quay.io/metallb/speaker:v{version}")),
+            ServiceLb::None => None,
+        };
+        let mut images = Self::without_addons(spec, tags);
+        images.every_node.extend(network.iter().chain(&balancer).map(|image| spec.supply.redirect(image)));
+        images
     }
 
     pub fn without_addons(spec: &Spec, tags: &KubeadmTags) -> Self {

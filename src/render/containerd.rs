@@ -9,6 +9,8 @@ use crate::spec::{Limits, Node, Registry, Spec};
 pub const SOCKET: &str = "unix:///run/containerd/containerd.sock";
 pub const REGISTRIES: &str = "/etc/containerd/certs.d";
 pub const UNIT: &str = "/etc/systemd/system/containerd.service";
+/// A registry without a directory of its own gets `_default`, whose `*.crt` files containerd trusts.
+const AUTHORITIES: &str = "/etc/containerd/certs.d/_default/keelwright-ca.crt";
 const PROXY_FILE: &str = "/etc/keelwright/containerd.env";
 
 /// The files that containerd reads only when it starts.
@@ -91,19 +93,27 @@ fn config(spec: &Spec, version: &Version) -> Value {
 
 /// These are read at every pull, so changing them restarts nothing.
 pub fn registry_files(spec: &Spec) -> Vec<File> {
-    spec.runtime.registries.iter().map(registry_file).collect()
+    let authorities = spec.supply.authorities.as_ref().map(|pem| File::new(AUTHORITIES, pem));
+    let own_ca = authorities.as_ref().map(|_| AUTHORITIES);
+    spec.runtime
+        .registries
+        .iter()
+        .map(|registry| registry_file(registry, own_ca))
+        .chain(authorities)
+        .collect()
 }
 
-fn registry_file(registry: &Registry) -> File {
+fn registry_file(registry: &Registry, own_ca: Option<&str>) -> File {
     let mut hosts = Map::new();
     for mirror in &registry.mirrors {
+        let ca: Vec<&str> = mirror.ca.iter().map(String::as_str).chain(own_ca).collect();
         let headers: Map<String, Value> =
             mirror.headers.iter().map(|(name, value)| (name.clone(), value.expose().into())).collect();
         let options = [
             ("capabilities", json!(mirror.capabilities), !mirror.capabilities.is_empty()),
             ("skip_verify", json!(true), mirror.skip_verify),
             ("override_path", json!(true), mirror.override_path),
-            ("ca", json!(mirror.ca), !mirror.ca.is_empty()),
+            ("ca", json!(ca), !ca.is_empty()),
             ("client", json!(mirror.client), !mirror.client.is_empty()),
             ("header", json!(headers), !headers.is_empty()),
         ];
@@ -111,7 +121,7 @@ fn registry_file(registry: &Registry) -> File {
             options.into_iter().filter(|(_, _, set)| *set).map(|(name, value, _)| (name.to_owned(), value));
         hosts.insert(mirror.url.clone(), Value::Object(options.collect()));
     }
-    let text = toml_text(&json!({ "server": registry.server, "host": hosts }));
+    let text = toml_text(&json!({ "server": registry.server, "ca": own_ca, "host": hosts }));
     let file = File::config(format!("{REGISTRIES}/{}/hosts.toml", registry.prefix), &text);
     let has_secret =
         registry.mirrors.iter().any(|mirror| !mirror.headers.is_empty() || mirror.url.contains('@'));

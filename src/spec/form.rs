@@ -23,6 +23,8 @@ pub struct Field {
     pub templated: bool,
     /// `value` must be masked.
     pub secret: bool,
+    /// It comes from a vault, which an edit would leave in clear.
+    pub encrypted: bool,
     /// Whose variable an edit sets, and whose it is now.
     scope: Scope,
     defined_for: Scope,
@@ -48,6 +50,7 @@ impl Field {
             place: None,
             templated: false,
             secret: row.secret,
+            encrypted: false,
             scope: host.map_or(Scope::Cluster, |host| Scope::Host(host.to_owned())),
             defined_for: Scope::Cluster,
             raw: None,
@@ -58,7 +61,8 @@ impl Field {
         let (variable, key) = split(name);
         field.name = name;
         field.defined_for = definition.scope.clone();
-        field.secret |= definition.is_encrypted();
+        field.encrypted = definition.is_encrypted();
+        field.secret |= field.encrypted;
         field.templated = definition.is_templated();
         field.place = definition.place.clone();
         field.raw = Some(definition.raw());
@@ -69,6 +73,7 @@ impl Field {
             holder.map_or_else(|| inventory.var_of_all(variable), |host| inventory.var(host, variable));
         let value = match evaluated.and_then(Result::ok) {
             Some(located) => {
+                field.encrypted |= located.secret;
                 field.secret |= located.secret;
                 let part = key.map_or(Some(located.clone()), |key| located.get(key));
                 field.place = part.as_ref().and_then(|part| part.place.clone());
@@ -78,6 +83,13 @@ impl Field {
         };
         field.value = value.filter(|value| !is_blank(value)).map(|value| show(row, &value));
         field
+    }
+
+    /// A list or a map as it is written, with any templates inside it.
+    pub fn structure(&self) -> Option<Value> {
+        let as_data = |value: &Value| Kind::Data.accept(value).ok();
+        let written = self.raw.as_ref().filter(|raw| raw.is_array() || raw.is_object() || !self.templated);
+        written.and_then(as_data).or_else(|| as_data(&self.value.as_deref()?.into()))
     }
 
     /// The value, else the default.
@@ -198,6 +210,12 @@ fn default(spec: &Spec, row: &Setting, host: Option<&str>) -> String {
         _ if row == setting::KEELWRIGHT_ENDPOINT_MODE => spec.endpoint.mode.word().to_owned(),
         _ if row == setting::KUBE_VIP_ADDRESS || row == setting::LOADBALANCER_ADDRESS => address(),
         _ if row == setting::LOADBALANCER_PORT => spec.endpoint.port.to_string(),
+        _ if row == setting::KEELWRIGHT_FILE_MIRROR && spec.is_set(setting::DL_K8S_IO_URL) => {
+            "(see dl_k8s_io_url)".to_owned()
+        }
+        _ if row == setting::KEELWRIGHT_REGISTRY_MIRROR && !spec.runtime.registries.is_empty() => {
+            "(set by registry)".to_owned()
+        }
         _ if row == setting::DNS_DOMAIN => spec.network.dns_domain.clone(),
         _ if row == setting::ETCD_DEPLOYMENT_TYPE => {
             if spec.etcd.mode == EtcdMode::Stacked { "kubeadm" } else { "host" }.to_owned()

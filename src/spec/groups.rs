@@ -23,6 +23,10 @@ impl Role {
         }
     }
 
+    pub fn of_group(group: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|role| role.groups().contains(&group))
+    }
+
     /// The group that this inventory uses for the role, or would use.
     pub fn group(self, inventory: &Inventory) -> &'static str {
         let groups = self.groups();

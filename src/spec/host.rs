@@ -85,6 +85,15 @@ pub struct Access {
     pub timeouts: Timeouts,
 }
 
+impl Access {
+    /// `user@address:port`, without what is left to ssh.
+    pub fn login(&self) -> String {
+        let user = self.user.as_ref().map(|user| format!("{user}@")).unwrap_or_default();
+        let port = self.port.map(|port| format!(":{port}")).unwrap_or_default();
+        format!("{user}{}{port}", self.address)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Taint {
     pub key: String,

@@ -26,6 +26,8 @@ pub enum Kind {
     Interface,
     /// Absolute, on the hosts.
     Path,
+    /// On this machine.
+    LocalFile,
     Url,
     Digest,
     /// Of single lines; text is split at commas.
@@ -85,6 +87,7 @@ impl Kind {
             Self::DnsName => "a DNS name",
             Self::Interface => "an interface name",
             Self::Path => "an absolute path",
+            Self::LocalFile => "a file on this machine",
             Self::Url => "an http or https URL",
             Self::Digest => "a SHA-256 digest",
             Self::List => "a list",
@@ -116,7 +119,7 @@ impl Kind {
                 // A folded YAML scalar ends in a newline that nobody meant.
                 let text = if self == Self::Text { text.trim_end_matches('\n') } else { text.trim() };
                 one_line(text)?;
-                if self != Self::Text && names::is_placeholder(text) {
+                if !matches!(self, Self::Text | Self::LocalFile) && names::is_placeholder(text) {
                     return Err(Fault { id: "placeholder-left", why: "is a placeholder".to_owned() });
                 }
                 self.scalar(text, value.is_f64())
@@ -175,7 +178,7 @@ impl Kind {
                 let hex = lower.strip_prefix("sha256:").unwrap_or(&lower);
                 (hex.len() == 64 && hex.bytes().all(|b| b.is_ascii_hexdigit())).then(|| hex.into())
             }
-            Self::Text | Self::List | Self::Map | Self::Data => Some(text.into()),
+            Self::Text | Self::LocalFile | Self::List | Self::Map | Self::Data => Some(text.into()),
         };
         accepted.ok_or_else(|| self.wrong())
     }

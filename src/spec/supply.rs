@@ -1,6 +1,8 @@
 //! Where files and images come from, and the runtime that pulls them.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::path::PathBuf;
 
 use semver::Version;
 use serde_json::{Map, Value};
@@ -56,9 +58,28 @@ pub struct Supply {
     pub github_image_repo: String,
     pub verify_image: String,
     pub proxy: Proxy,
+    /// The site's own CAs, as PEM.
+    pub authorities: Option<String>,
+    pub bundle: Option<PathBuf>,
 }
 
 impl Supply {
+    /// An upstream image's name, in the repository that stands for its registry.
+    pub fn redirect(&self, image: &str) -> String {
+        let (registry, path) = match image.split_once('/') {
+            Some((first, rest)) if first.contains(['.', ':']) => (first, rest),
+            _ => ("docker.io", image),
+        };
+        let registry = match registry {
+            "registry.k8s.io" => &self.kube_image_repo,
+            "docker.io" => &self.docker_image_repo,
+            "quay.io" => &self.quay_image_repo,
+            "ghcr.io" => &self.github_image_repo,
+            other => other,
+        };
+        format!("{}/{path}", registry.trim_end_matches('/'))
+    }
+
     pub(super) fn default_verify_image(kube_image_repo: &str) -> String {
         format!("{kube_image_repo}/e2e-test-images/busybox:1.36.1-1")
     }
@@ -71,6 +92,27 @@ pub struct Proxy {
     /// Replaces the computed exceptions.
     pub no_proxy: Option<String>,
     pub additional_no_proxy: Vec<String>,
+}
+
+impl Proxy {
+    /// The proxy that a request would go through. `no_proxy` is read as Go reads it.
+    pub fn for_url(&self, url: &url::Url, no_proxy: &str) -> Option<&str> {
+        let (host, port) = (url.host_str()?.trim_matches(['[', ']']), url.port_or_known_default()?);
+        let ip = host.parse::<IpAddr>().ok();
+        let is_direct = host == "localhost"
+            || ip.is_some_and(|ip| ip.is_loopback())
+            || no_proxy.split(',').map(str::trim).any(|entry| match entry.parse::<ipnet::IpNet>() {
+                Ok(net) => ip.is_some_and(|ip| net.contains(&ip)),
+                Err(_) => {
+                    let name = entry.strip_suffix(&format!(":{port}")).unwrap_or(entry).to_lowercase();
+                    let parent = name.trim_start_matches(['*', '.']);
+                    entry == "*"
+                        || host == name
+                        || (!parent.is_empty() && host.ends_with(&format!(".{parent}")))
+                }
+            });
+        if url.scheme() == "http" { &self.http } else { &self.https }.as_deref().filter(|_| !is_direct)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -72,10 +72,10 @@ impl Keyring {
     }
 
     /// Holds the lock while asking, so that other hosts wait for the one answer.
-    pub async fn secret(&self, title: &str) -> Option<Secret> {
+    pub async fn secret(&self, title: &str, why: String) -> Option<Secret> {
         let mut secrets = self.secrets.lock().await;
         if !secrets.contains_key(title) {
-            let answer = match self.prompter.ask(Question::Secret { title: title.to_owned() }).await {
+            let answer = match self.prompter.ask(Question::Secret { title: title.to_owned(), why }).await {
                 Answer::Secret(secret) if !secret.expose().is_empty() => Some(secret),
                 _ => None,
             };
@@ -124,8 +124,8 @@ impl Keyring {
             let given = if is_target { Some(access) } else { access.bastion.as_deref() };
             let secret = match given.and_then(|access| access.password.clone()) {
                 Some(password) if is_password => Some(password),
-                _ if is_password && is_target => self.secret(SSH_PASSWORD).await,
-                _ => self.secret(prompt.trim_end_matches(':')).await,
+                _ if is_password && is_target => self.secret(SSH_PASSWORD, why_a_password(access)).await,
+                _ => self.secret(prompt.trim_end_matches(':'), String::new()).await,
             };
             secret.map(|secret| secret.expose().to_owned())
         };
@@ -134,6 +134,15 @@ impl Keyring {
         }
         Some(served)
     }
+}
+
+fn why_a_password(access: &Access) -> String {
+    let reason = match &access.private_key {
+        Some(key) if !key.exists() => format!("the key {} does not exist", key.display()),
+        Some(key) => format!("it did not accept the key {}", key.display()),
+        None => "it accepted none of ssh's own keys".to_owned(),
+    };
+    format!("{} asks for one, as {reason}. It is tried on all hosts that ask.", access.login())
 }
 
 /// The host, and its key's type and fingerprint, if `prompt` asks whether to trust an unknown key.

@@ -243,8 +243,11 @@ impl Error {
 
     pub fn finding(&self, host: &Host) -> Finding {
         let (id, _, fix) = self.advice();
+        let key_is_unusable =
+            ["PRIVATE KEY FILE", "not accessible"].iter().any(|words| self.detail.contains(words));
         let setting = match self.fault {
             _ if self.at_bastion => setting::ANSIBLE_SSH_COMMON_ARGS,
+            Fault::Denied if key_is_unusable => setting::ANSIBLE_SSH_PRIVATE_KEY_FILE,
             Fault::Denied | Fault::NoShell | Fault::SudoRefused => setting::ANSIBLE_USER,
             Fault::Refused => setting::ANSIBLE_PORT,
             Fault::BadOption => setting::ANSIBLE_SSH_COMMON_ARGS,

@@ -95,6 +95,19 @@ impl Link {
         Ok(output.ok().then_some(output.stdout))
     }
 
+    /// The `ssh` command for a person's own shell. Over a connection that is open, it asks for no password.
+    pub async fn interactive_shell(&self) -> tokio::process::Command {
+        let Shared { access, handshakes, connections, max_sessions, .. } = &*self.shared;
+        let route = handshakes.route(access).await;
+        // A login that is under way holds the list, and a host that allows one session has none to spare.
+        let open = connections.try_lock().ok().filter(|_| max_sessions.load(Ordering::Relaxed) > 1);
+        let socket =
+            open.as_ref().and_then(|open| open.first()).map(|first| first.master.session.control_socket());
+        let mut command = tokio::process::Command::new("ssh");
+        command.args(super::master::shell_arguments(access, &route, socket));
+        command
+    }
+
     pub async fn close(&self) {
         for connection in std::mem::take(&mut *self.shared.connections.lock().await) {
             connection.master.stop().await;
@@ -226,7 +239,13 @@ impl Link {
         }
         let password = match &self.shared.access.become_password {
             Some(password) => password.clone(),
-            None => self.shared.keyring.secret("sudo password").await.ok_or(refusal)?,
+            None => {
+                let why = format!(
+                    "sudo asks for the login's own on {}. It is tried on all hosts that ask.",
+                    self.access().login()
+                );
+                self.shared.keyring.secret("sudo password", why).await.ok_or(refusal)?
+            }
         };
         let privilege = Privilege::SudoWith(password);
         self.run_alone(master, &privilege, Script::command(["true"])).await?;

@@ -128,7 +128,7 @@ fn arguments(access: &Access, route: &Route, socket: &Path, accept_unknown_keys:
     words.extend(route.hop.as_ref().map(|_| "-v".to_owned()));
     let mut option = |text: &str| words.extend(["-o".to_owned(), text.to_owned()]);
     option("ControlMaster=yes");
-    option(&format!("ControlPath={}", socket.display().to_string().replace('%', "%%")));
+    option(&control_path(socket));
     // If we are killed, the master leaves by itself.
     option("ControlPersist=120");
     option("ClearAllForwardings=yes");
@@ -154,6 +154,26 @@ fn arguments(access: &Access, route: &Route, socket: &Path, accept_unknown_keys:
     words
 }
 
+pub(super) fn shell_arguments(access: &Access, route: &Route, socket: Option<&Path>) -> Vec<String> {
+    let mut options = vec![format!("ConnectTimeout={}", route.connect_seconds)];
+    if let Some(socket) = socket {
+        options.extend(["ControlMaster=no".to_owned(), control_path(socket)]);
+    }
+    if let (Some(Hop::Command(command)), Some(_)) = (&route.hop, &access.bastion) {
+        options.push(format!("ProxyCommand={}", command.replacen("ssh -v ", "ssh ", 1)));
+    }
+    let options = options.into_iter().flat_map(|option| ["-o".to_owned(), option]);
+    options
+        .chain(["-t".to_owned()])
+        .chain(login(access))
+        .chain(["--".to_owned(), access.address.clone()])
+        .collect()
+}
+
+fn control_path(socket: &Path) -> String {
+    format!("ControlPath={}", socket.display().to_string().replace('%', "%%"))
+}
+
 pub(super) fn login(access: &Access) -> Vec<String> {
     let mut words = Vec::new();
     words.extend(access.port.iter().flat_map(|port| ["-p".to_owned(), port.to_string()]));
@@ -177,6 +197,14 @@ mod tests {
         let words = words("-oProxyCommand=x", "", false);
         assert!(!words.iter().any(|word| word.contains("StrictHostKeyChecking")));
         assert_eq!(words[words.len() - 2..], ["--", "-oProxyCommand=x"]);
+    }
+
+    #[test]
+    fn a_shell_has_the_hosts_login_and_bastion() {
+        let bastion = Some(Box::new(Access { address: "gate".into(), ..Access::default() }));
+        let access = Access { address: "n".into(), user: Some("ops".into()), bastion, ..Access::default() };
+        let words = shell_arguments(&access, &Route::read(&access, ""), None).join(" ");
+        assert!(words.contains("ProxyCommand=ssh -W") && words.ends_with("gate -t -l ops -- n"), "{words}");
     }
 
     #[test]

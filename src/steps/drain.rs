@@ -15,6 +15,7 @@ const ROUND: Duration = Duration::from_secs(15);
 /// A kubelet renews its lease every ten seconds.
 const SILENCE: Duration = Duration::from_secs(22);
 
+#[derive(Clone)]
 pub struct Drain {
     pub node: String,
     /// Its kubelet runs, so evicted pods can be waited for.

@@ -251,7 +251,8 @@ pub fn succeeded(output: Output) -> Result<String, Failure> {
 pub fn complaint(said: &str) -> Option<String> {
     let lines =
         || said.lines().rev().map(str::trim).filter(|line| !line.is_empty() && !line.contains("--v=5"));
-    lines().find(|line| line.starts_with("[ERROR")).or_else(|| lines().next()).map(str::to_owned)
+    let telling = || lines().find(|line| !diagnose::is_noise(line)).or_else(|| lines().next());
+    lines().find(|line| line.starts_with("[ERROR")).or_else(telling).map(str::to_owned)
 }
 
 /// The cause that `evidence` shows, or else `symptom` with the end of the evidence.
@@ -260,7 +261,10 @@ pub fn explained(symptom: &str, evidence: &str) -> Failure {
         Some(found) => Failure::new(found.cause).id(found.id).fix(found.fix).evidence(found.evidence),
         None => {
             let unknown = diagnose::unexplained(evidence);
-            Failure::new(symptom).id(unknown.id).fix(unknown.fix).evidence(unknown.evidence)
+            Failure::new(diagnose::headline(symptom))
+                .id(unknown.id)
+                .fix(unknown.fix)
+                .evidence(unknown.evidence)
         }
     }
 }

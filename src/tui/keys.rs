@@ -2,6 +2,8 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
+use super::state::Step;
+
 /// Where a key applies. Several hold at once, and the innermost wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Context {
@@ -12,6 +14,7 @@ pub enum Context {
     Hosts,
     Form,
     Findings,
+    Operations,
     Review,
     Run,
     Log,
@@ -35,6 +38,7 @@ impl Context {
             Self::Hosts => "Hosts",
             Self::Form | Self::Fields => "Form",
             Self::Findings => "Findings",
+            Self::Operations => "Operations",
             Self::Review => "Review",
             Self::Run => "Run",
             Self::Log => "Log",
@@ -53,12 +57,17 @@ pub enum Action {
     Quit,
     NextStep,
     PreviousStep,
-    /// The key's digit says which.
+    /// The key says which.
     GoToStep,
+    Search,
     NextPane,
     Connect,
     Pictures,
     EditFile,
+    ExternalEditor,
+    Shell,
+    NetworkRequest,
+    Complete,
     NextFile,
     Undo,
     Redo,
@@ -89,6 +98,7 @@ pub enum Action {
     ShowLog,
     Timeline,
     Follow,
+    ShowAll,
     NextMatch,
     PreviousMatch,
 }
@@ -129,7 +139,7 @@ pub const TABLE: &[Binding] = {
     use Context as C;
     use self::Move as M;
     &[
-        key(C::Hosts, &["a"], Add, "add", "Add hosts: a list, a range or a paste"),
+        key(C::Hosts, &["a"], Add, "add", "Add hosts or nodes: a list, a range or a paste"),
         key(C::Hosts, &["enter"], Accept, "edit", "Edit this host's settings"),
         key(C::Hosts, &["space"], Mark, "mark", "Mark this row; the keys below act on all marked rows"),
         key(C::Hosts, &["*"], MarkAll, "", "Mark every row shown, or none"),
@@ -140,6 +150,7 @@ pub const TABLE: &[Binding] = {
         key(C::Hosts, &["T"], Taints, "taints", "Edit taints"),
         key(C::Hosts, &["N"], Rename, "", "Rename this host"),
         key(C::Hosts, &["d", "delete"], Delete, "remove", "Remove from the inventory, or from the cluster"),
+        key(C::Hosts, &["!"], Shell, "shell", "Open a shell on this host; exit comes back"),
         key(C::Hosts, &["/"], Filter, "filter", "Filter by name, address, role, label or state"),
         key(C::Hosts, &["o"], Sort, "sort", "Sort by the next column"),
         key(C::Hosts, &["esc"], Cancel, "", "Clear the marks, then the filter"),
@@ -153,12 +164,17 @@ pub const TABLE: &[Binding] = {
         key(C::Findings, &["space"], Mark, "read", "Read the whole finding"),
         key(C::Findings, &["esc"], Cancel, "", "Back to the step"),
 
+        key(C::Operations, &["enter"], Accept, "preview", "Preview this operation, and then run it if you wish"),
+        key(C::Operations, &["esc"], Cancel, "", "Back to the nodes"),
+
         key(C::Review, &["r"], Start, "run", "Save the inventory and start the run"),
         key(C::Review, &["enter"], Accept, "diffs", "Read this host's plan with its diffs"),
+        key(C::Review, &["w"], NetworkRequest, "request", "Write a request for the network team: DNS, addresses, firewall ports, sites"),
 
-        key(C::Run, &["r"], Start, "run", "Start the run, or retry what failed"),
+        key(C::Run, &["r"], Start, "run", "Start the run, or retry what failed, also while others run"),
         key(C::Run, &["R"], RetryFrom, "from phase…", "Retry from a phase, on this host or on all"),
         key(C::Run, &["l", "enter"], ShowLog, "log", "Open this host's log"),
+        key(C::Run, &["!"], Shell, "shell", "Open a shell on this host; exit comes back"),
         key(C::Run, &["t"], Timeline, "timeline", "Switch between the grid and the timeline"),
         key(C::Run, &["/"], Filter, "filter", "Filter by host name or status"),
         key(C::Run, &["esc"], Cancel, "", "Clear the filter"),
@@ -167,6 +183,8 @@ pub const TABLE: &[Binding] = {
         key(C::Log, &["n"], NextMatch, "next", "Next match"),
         key(C::Log, &["N"], PreviousMatch, "previous", "Previous match"),
         key(C::Log, &["f"], Follow, "follow", "Follow new lines, or stop following"),
+        key(C::Log, &["a"], ShowAll, "all lines", "Show or hide the lines that are known to be harmless"),
+        key(C::Log, &["!"], Shell, "shell", "Open a shell on this host; exit comes back"),
         key(C::Log, &["esc", "l", "q"], Cancel, "back", "Back to the grid"),
 
         key(C::Editor, &["esc"], Cancel, "back", "Back to the step; the text is kept"),
@@ -175,9 +193,15 @@ pub const TABLE: &[Binding] = {
         key(C::Editor, &["ctrl-y"], Redo, "redo", "Redo"),
         key(C::Editor, &["ctrl-o"], NextFile, "other file", "Open another file of the inventory"),
         key(C::Editor, &["ctrl-g"], NextMatch, "next finding", "Go to the next finding"),
+        key(C::Editor, &["f4"], ExternalEditor, "", "Open this file in $EDITOR"),
+        key(C::Editor, &["pgup"], Move(M::PageUp), "", "A page up"),
+        key(C::Editor, &["pgdn"], Move(M::PageDown), "", "A page down"),
+        key(C::Editor, &["ctrl-home"], Move(M::Top), "", "To the start of the file"),
+        key(C::Editor, &["ctrl-end"], Move(M::Bottom), "", "To the end of the file"),
 
         key(C::Typing, &["enter"], Accept, "accept", "Accept"),
         key(C::Typing, &["esc"], Cancel, "cancel", "Cancel"),
+        key(C::Typing, &["tab"], Complete, "complete", "Complete a path, or a name from ~/.ssh/config"),
         key(C::Typing, &["ctrl-u"], Delete, "clear", "Clear the text"),
         key(C::Typing, &["up"], Move(M::Up), "", "Scroll up"),
         key(C::Typing, &["down"], Move(M::Down), "", "Scroll down"),
@@ -210,8 +234,10 @@ pub const TABLE: &[Binding] = {
 
         key(C::Wizard, &["n", "]"], NextStep, "next", "Next step"),
         key(C::Wizard, &["p", "["], PreviousStep, "", "Previous step"),
-        key(C::Wizard, &["1", "2", "3", "4", "5", "6", "7"], GoToStep, "", "Go to a step"),
+        key(C::Wizard, &Step::KEYS, GoToStep, "", "Go to a step; 0 is the running cluster"),
+        key(C::Wizard, &[":"], Search, "search", "Search every setting and action"),
         key(C::Wizard, &["e"], EditFile, "edit file", "Edit the inventory as text"),
+        key(C::Wizard, &["V", "f4"], ExternalEditor, "", "Open the inventory in $EDITOR"),
         key(C::Wizard, &["v"], Pictures, "", "View the topology and the address map"),
         key(C::Wizard, &["?"], Help, "help", "This help"),
         key(C::Wizard, &["q"], Quit, "quit", "Quit"),
@@ -267,7 +293,14 @@ mod tests {
     #[test]
     fn no_step_hides_a_key_that_all_steps_share() {
         let shared = [Context::Editing, Context::Wizard, Context::Moving, Context::Always];
-        let steps = [Context::Hosts, Context::Form, Context::Findings, Context::Review, Context::Run];
+        let steps = [
+            Context::Hosts,
+            Context::Form,
+            Context::Findings,
+            Context::Operations,
+            Context::Review,
+            Context::Run,
+        ];
         for key in bindings(&steps).flat_map(|binding| binding.keys) {
             assert_eq!(action(&shared, key), None, "{key}");
         }

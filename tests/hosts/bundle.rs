@@ -86,9 +86,7 @@ fn a_cluster_is_installed_and_grown_from_a_bundle_alone() {
 
     lab.add_host("spare1", &["kube_node"]);
     let mut wizard = lab.terminal(&["--bundle", "b.tar"]);
-    wizard.wait_for_text("esc cancel", 20);
-    wizard.press_until(key::ESCAPE, "c connect", 10);
-    wizard.press_until("c", "• new", 60);
+    wizard.wait_for_text("• new", 90);
     wizard.press_until("6", "Ready to run", 90);
     wizard.press_until("r", "Add spare1 to cluster", 90);
     wizard.press_until("y", "Succeeded after", 240);

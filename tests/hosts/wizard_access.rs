@@ -63,14 +63,14 @@ fn assert_is_asked_for(lab: &Lab, prompt: &str, refusal: &str) {
 #[ignore = "needs the lab: run tests/run"]
 fn an_ssh_password_is_asked_for() {
     let lab = with_password("rm /home/ops/.ssh/authorized_keys");
-    assert_is_asked_for(&lab, "SSH password", "ssh-login-denied");
+    assert_is_asked_for(&lab, "SSH password", "login was refused");
 }
 
 #[test]
 #[ignore = "needs the lab: run tests/run"]
 fn a_sudo_password_is_asked_for() {
     let lab = with_password("echo 'ops ALL=(ALL) ALL' >/etc/sudoers.d/ops");
-    assert_is_asked_for(&lab, "sudo password", "sudo-");
+    assert_is_asked_for(&lab, "sudo password", "✖ sudo ");
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn a_keys_passphrase_is_asked_for() {
     assert!(protect.output().unwrap().status.success());
     // Otherwise ssh goes on to ask for a password after the wrong passphrase.
     lab.set_variable("ansible_ssh_extra_args", "-o PreferredAuthentications=publickey");
-    assert_is_asked_for(&lab, "passphrase", "ssh-login-denied");
+    assert_is_asked_for(&lab, "passphrase", "login was refused");
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn unknown_host_keys_are_shown_and_accepted_together_or_not_at_all() {
     let mut wizard = connect(&lab);
     wizard.wait_for_screen("both fingerprints", 30, shows_all);
     wizard.press("n");
-    assert_both_hosts_are(&wizard, "ssh-host-key-unk");
+    assert_both_hosts_are(&wizard, "key is not known");
     assert_eq!(known(), 0);
     wizard.press_until("c", "unknown host keys?", 30);
     wizard.press("y");

@@ -19,4 +19,4 @@ pub use preconditions::{ClusterNeed, preconditions};
 pub use removal::{named_by_endpoint, removal};
 pub use reset::{lacks_control_plane, reset, serves_another_cluster};
 pub use static_pods::edited_static_pods;
-pub use unsupported::{depends_on_cluster, weigh_unsupported};
+pub use unsupported::{depends_on_cluster, is_for_new_cluster, weigh_unsupported};

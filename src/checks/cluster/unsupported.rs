@@ -41,3 +41,8 @@ pub fn weigh_unsupported(
     }
     in_files
 }
+
+/// A finding in the files that is idle once the cluster exists.
+pub fn is_for_new_cluster(finding: &Finding) -> bool {
+    finding.id == "dns-domain-from-name"
+}

@@ -1,6 +1,7 @@
 //! Checks that need nothing but the files. They run on every keystroke, so each is linear in the hosts.
 
 mod components;
+mod dns;
 mod endpoint;
 mod etcd;
 mod groups;
@@ -33,6 +34,7 @@ pub fn files(inventory: &Inventory, spec: &Spec) -> Vec<Finding> {
     for check in [
         versions::check,
         ranges::check,
+        dns::check,
         endpoint::check,
         ports::check,
         pools::check,

@@ -62,12 +62,11 @@ pub fn check(files: &mut Files) {
         }
         let mut values =
             inventory.var_across(&hosts, row.name).into_iter().filter_map(|reading| reading.value);
-        files.findings.extend(values.find_map(|value| match value {
-            Ok(located) => {
-                row.is_asked_by(&located.value).then(|| unsupported(row, located.scope).at(located.place))
-            }
+        let found = values.find_map(|value| match value {
+            Ok(located) => row.is_asked_by(&located.value).then(|| unsupported(files, row).at(located.place)),
             Err(unevaluated) => row.is_error.then_some(unevaluated),
-        }));
+        });
+        files.findings.extend(found);
     }
     dns_address(files, &inventory);
     unknown(files);
@@ -86,7 +85,7 @@ fn dns_address(files: &mut Files, inventory: &Inventory) {
         let message = format!("{NAME} is not supported: a new cluster's DNS is at {used}, not at {asked}");
         let finding = Finding::warning("setting-unsupported", message)
             .fix(format!("remove it, or add `setting-unsupported:{NAME}` to keelwright_waive"))
-            .edit(Edit::UnsetVar { scope: given.scope, name: NAME.to_owned() });
+            .edit(waiver(files, NAME));
         files.report(finding.at(given.place));
     }
 }
@@ -100,19 +99,20 @@ fn in_use(spec: &spec::Spec, addon: &str) -> bool {
     }
 }
 
-fn unsupported(row: &Unsupported, scope: Scope) -> Finding {
-    let severity = if row.is_error { Severity::Error } else { Severity::Warning };
-    let name = row.name.to_owned();
-    let finding =
-        Finding::new(severity, "setting-unsupported", format!("{name} is not supported: {}", row.effect))
-            .setting(row);
-    let accept = format!("or add `setting-unsupported:{name}` to keelwright_waive");
-    match row.neutral() {
-        Some(value) => {
-            finding.fix(format!("set it to {value}, {accept}")).edit(Edit::SetVar { scope, name, value })
-        }
-        None => finding.fix(format!("remove it, {accept}")).edit(Edit::UnsetVar { scope, name }),
-    }
+/// The edit is the waiver: Kubespray may still read these files, and must go on finding its setting there.
+fn unsupported(files: &Files, row: &Unsupported) -> Finding {
+    let (name, severity) = (row.name, if row.is_error { Severity::Error } else { Severity::Warning });
+    let turn_off = row.neutral().map_or("remove it".to_owned(), |value| format!("set it to {value}"));
+    Finding::new(severity, "setting-unsupported", format!("{name} is not supported: {}", row.effect))
+        .setting(row)
+        .fix(format!("{turn_off}, or add `setting-unsupported:{name}` to keelwright_waive"))
+        .edit(waiver(files, name))
+}
+
+fn waiver(files: &Files, name: &str) -> Edit {
+    let field = files.field(setting::KEELWRIGHT_WAIVE);
+    let earlier = field.effective().split(", ").filter(|id| !id.is_empty()).map(str::to_owned);
+    field.set(earlier.chain([format!("setting-unsupported:{name}")]).collect::<Vec<_>>())
 }
 
 fn known() -> impl Iterator<Item = &'static str> {

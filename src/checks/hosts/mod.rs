@@ -13,6 +13,7 @@ mod kernel;
 mod machine;
 mod ports;
 mod scope;
+pub mod sites;
 mod software;
 #[cfg(test)]
 mod tests;

@@ -7,14 +7,19 @@ use std::time::Duration;
 
 use self::attempt::{Attempt, Outcome, Problem};
 use self::source::Source;
+use super::sites::{Reply, SiteCheck};
 use super::{Scope, Seen};
-use crate::artifacts::ImageName;
+use crate::artifacts::{ImageName, site, site_of};
 use crate::facts::probe::{Answer, Question};
-use crate::finding::{Finding, Severity};
+use crate::finding::{Finding, Severity, Site};
 use crate::spec::{Arch, Setting, setting};
 
-const SETTINGS: [&Setting; 3] =
-    [setting::CONTAINERD_REGISTRIES_MIRRORS, setting::HTTPS_PROXY, setting::KUBE_IMAGE_REPO];
+const SETTINGS: [&Setting; 4] = [
+    setting::CONTAINERD_REGISTRIES_MIRRORS,
+    setting::KEELWRIGHT_REGISTRY_MIRROR,
+    setting::HTTPS_PROXY,
+    setting::KUBE_IMAGE_REPO,
+];
 
 /// One image on one node. Its sources are tried in order, so upstream is not contacted while a mirror serves.
 pub struct Pull {
@@ -117,6 +122,19 @@ impl Pull {
         self.failures().map(|failure| failure.describe()).collect::<Vec<_>>().join("; ")
     }
 
+    /// Of the source that the inventory means to be used.
+    pub fn site_check(&self, seen: Seen) -> Option<SiteCheck> {
+        let served = self.outcomes.len().saturating_sub(1);
+        let (source, outcome) =
+            self.sources.iter().zip(&self.outcomes).nth(if self.is_served() { served } else { 0 })?;
+        let reply = match outcome {
+            Outcome::Serves => Reply::Serves,
+            Outcome::Untested => Reply::Answers,
+            Outcome::Fails { .. } => Reply::Fails,
+        };
+        Some(SiteCheck { site: site(&source.manifest), node: Some(seen.name().to_owned()), reply })
+    }
+
     pub fn judge(&self, scope: &Scope, seen: Seen) -> Option<Finding> {
         let Some(failure) = self.main_failure() else {
             return Some(scope.blame(self.remark()?.host(seen.name()), &SETTINGS));
@@ -124,22 +142,32 @@ impl Pull {
         let (image, registry, reasons) = (&self.image, &self.image.registry, self.reasons());
         let nothing = format!("nothing can be pulled from {registry}: {reasons}");
         let mut settings = &SETTINGS[..];
+        let is_short_form = scope.spec.is_set(setting::KEELWRIGHT_REGISTRY_MIRROR);
         let finding = match failure.problem {
             Problem::Busy { .. } => Finding::warning(
                 "registry-busy",
                 format!("{registry} does not serve just now: {reasons}"),
             )
-            .fix("pulls are retried; if it lasts, log in or name a mirror in containerd_registries_mirrors"),
+            .fix("pulls are retried; if it lasts, log in or name a mirror in keelwright_registry_mirror"),
             Problem::Denied => {
-                settings = &[setting::CONTAINERD_REGISTRY_AUTH, setting::CONTAINERD_REGISTRIES_MIRRORS];
-                Finding::error("registry-login-refused", nothing)
-                    .fix(format!(
-                        "give the right login for {} in containerd_registry_auth; or, if it needs none, check the images' names",
-                        failure.source.authority
-                    ))
+                settings = &[
+                    setting::CONTAINERD_REGISTRY_AUTH,
+                    setting::KEELWRIGHT_MIRROR_USER,
+                    setting::CONTAINERD_REGISTRIES_MIRRORS,
+                    setting::KEELWRIGHT_REGISTRY_MIRROR,
+                ];
+                let login = if is_short_form {
+                    "keelwright_mirror_user and its password"
+                } else {
+                    "containerd_registry_auth"
+                };
+                Finding::error("registry-login-refused", nothing).fix(format!(
+                    "give the right login for {} in {login}; or, if it needs none, check the images' names",
+                    failure.source.authority
+                ))
             }
             Problem::Untrusted(_) => Finding::error("registry-untrusted", nothing)
-                .fix("put the registry's CA on the node, and name that file as the mirror's `ca`"),
+                .fix("name the registry's CA in keelwright_ca_file, which copies it to the nodes"),
             Problem::NotFound | Problem::NoBuildFor(_) => {
                 let (severity, doubt) = match self.is_guess {
                     true => (Severity::Warning, "; this release of kubeadm may want another tag"),
@@ -155,11 +183,18 @@ impl Pull {
             Problem::Away(_) | Problem::Unreachable(_) => {
                 let blocked = failure.elsewhere.and_then(|url| url.host_str()).unwrap_or("it");
                 Finding::error("registry-unreachable", nothing).fix(format!(
-                    "let the node reach {blocked}, set https_proxy, or name a mirror in containerd_registries_mirrors"
+                    "let the node reach {blocked}, set https_proxy, or name a mirror in keelwright_registry_mirror"
                 ))
             }
         };
-        Some(scope.blame(finding.host(seen.name()), settings))
+        let is_of_image = matches!(failure.problem, Problem::NotFound | Problem::NoBuildFor(_));
+        let wanted = if is_of_image { image.to_string() } else { registry.clone() };
+        // Where nothing answers, the first source is the one that was meant to.
+        let is_silent = matches!(failure.problem, Problem::Away(_) | Problem::Unreachable(_));
+        let blamed =
+            self.failures().next().filter(|_| is_silent && failure.elsewhere.is_none()).unwrap_or(failure);
+        let site = Site { name: blamed.cause(), wanted, may_pass: self.retry().is_some() };
+        Some(scope.blame(finding.host(seen.name()).site(site), settings))
     }
 
     /// On an image that can be pulled, as far as is known.
@@ -183,6 +218,17 @@ impl Pull {
 }
 
 impl Failure<'_> {
+    /// The same for all failures that have one remedy.
+    fn cause(&self) -> String {
+        let url = self.elsewhere.unwrap_or(&self.source.manifest);
+        match (self.problem, self.source.proxy_for(url)) {
+            (Problem::Away(why) | Problem::Unreachable(why), Some(proxy)) => {
+                format!("{} {why}", site_of(proxy))
+            }
+            _ => site(url),
+        }
+    }
+
     fn describe(&self) -> String {
         let mut place = self.source.show(&self.source.manifest);
         if let Some(url) = self.elsewhere {

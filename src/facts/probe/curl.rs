@@ -13,17 +13,20 @@ pub struct Curl {
     pub mirror: Mirror,
     /// A folder whose `*.crt` files are trusted too.
     pub authorities: Option<String>,
+    /// Further CAs as PEM, which the host does not have yet.
+    pub trusted: Option<String>,
     pub proxy: Option<String>,
 }
 
 impl Curl {
-    /// Lines of curl's configuration, and the script's own `ca` and `ca-folder`.
+    /// Lines of curl's configuration, and the script's own `ca`, `ca-folder` and `ca-line`.
     pub(super) fn settings(&self) -> String {
         let mirror = &self.mirror;
         let mut lines = vec![option("url", &self.url)];
         lines.extend(self.headers.iter().map(|header| option("header", header)));
         lines.extend(mirror.ca.iter().map(|path| format!("ca {path}")));
         lines.extend(self.authorities.iter().map(|path| format!("ca-folder {path}")));
+        lines.extend(self.trusted.iter().flat_map(|pem| pem.lines()).map(|line| format!("ca-line {line}")));
         lines.extend(mirror.skip_verify.then(|| "insecure".to_owned()));
         if let Some((certificate, key)) = mirror.client.first() {
             lines.push(option("cert", &certificate.replace(':', "\\:")));

@@ -2,7 +2,7 @@
 # For ask.sh: `payload` holds curl's settings, one a line. They reach it on standard input, as they hold logins.
 
 probe_curl() {
-    local line file options=() authorities=() authority why status
+    local line file options=() authorities=() authority why status pem=''
     while IFS= read -r line; do
         case $line in
             'ca '*)
@@ -10,9 +10,16 @@ probe_curl() {
                 authorities+=("${line#* }")
                 ;;
             'ca-folder '*) for file in "${line#* }"/*.crt; do [[ ! -r $file ]] || authorities+=("$file"); done ;;
+            'ca-line '*) pem+=${line#* }$'\n' ;;
             *) options+=("$line") ;;
         esac
     done < <(printf '%s\n' "$payload" 2>/dev/null)
+
+    if [[ -n $pem ]]; then
+        # Some builds of curl cannot read this from a pipe. The file has no name, so nothing is left behind.
+        file=$(mktemp) && printf %s "$pem" >"$file" && exec 6<"$file" && authorities+=(/proc/self/fd/6)
+        rm -f "$file"
+    fi
 
     # containerd trusts the given authorities and the system's; curl takes one file at a time.
     for authority in "${authorities[@]}" ''; do

@@ -88,3 +88,21 @@ pub fn statements(text: &str, warnings: &mut Vec<Fault>) -> Result<Vec<Statement
 fn has_comment_inside(value: &str) -> bool {
     [" #", "\t#", " ; "].iter().any(|mark| value.contains(mark)) && literal::length(value).is_none()
 }
+
+/// What one line of a group says.
+pub struct HostLine {
+    pub names: Vec<String>,
+    pub port: Option<u64>,
+    pub vars: Vec<(String, serde_json::Value)>,
+}
+
+/// `None` for a line that names no host, such as a comment.
+pub fn host_line(line: &str) -> Result<Option<HostLine>, String> {
+    let read = statements(line, &mut Vec::new()).map_err(|fault| super::mask_quoted(&fault.message))?;
+    let Some(Statement::Hosts { names, port, vars, .. }) = read.into_iter().next() else { return Ok(None) };
+    Ok(Some(HostLine {
+        names: names.iter().map(ToString::to_string).collect(),
+        port,
+        vars: vars.iter().map(|(name, entry)| (name.to_string(), entry.node.to_json())).collect(),
+    }))
+}

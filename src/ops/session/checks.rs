@@ -2,6 +2,8 @@
 
 use super::probes::{self, Registries};
 use super::{Inputs, Session};
+use crate::artifacts::Artifact;
+use crate::checks::hosts::sites::{Reply, SiteCheck};
 use crate::checks::{self, hosts::Scope};
 use crate::engine::{Failure, Status, StepId, What};
 use crate::facts::{Cluster, Survey};
@@ -18,6 +20,7 @@ impl Session {
         survey: &Survey,
         inputs: &Inputs,
         guards: Vec<Finding>,
+        downloads: &[Artifact],
         will_run: bool,
     ) -> Vec<Finding> {
         let scope = &inputs.scope;
@@ -28,6 +31,8 @@ impl Session {
 
         let mut findings = guards;
         let in_files = review(&self.workspace, &self.options).findings;
+        let for_new_cluster = in_files.iter().filter(|finding| checks::cluster::is_for_new_cluster(finding));
+        findings.extend(for_new_cluster.filter(|_| survey.live().is_none()).cloned());
         findings.extend(checks::cluster::weigh_unsupported(survey, scope, in_files));
         let hosts = Scope::new(survey, Some(scope));
         let drift = [checks::cluster::drift(survey), checks::cluster::edited_static_pods(survey)].concat();
@@ -50,14 +55,26 @@ impl Session {
             (true, false) => Registries::Ask,
             (true, true) => Registries::AskAndWait,
         };
-        let (probed, occupied, damaged) = tokio::join!(
-            probes::run(&hosts, &self.connections.pool, registries, &on_result),
+        let (probed, occupied, damaged, mut unavailable) = tokio::join!(
+            probes::run(&hosts, &self.connections.pool, registries, &inputs.sites, &on_result),
             self.endpoint_guard(survey),
             async { self.verify_bundle(inputs.bundle.as_ref()?, &checked().next()?.name).await },
+            super::downloads::probe_sites(&survey.spec, downloads, &inputs.sites),
         );
-        let unwaivable: Vec<Finding> = occupied.into_iter().chain(damaged).collect();
+        inputs.sites.add(inputs.bundle.iter().map(|bundle| SiteCheck {
+            site: bundle.path.display().to_string(),
+            node: None,
+            reply: if damaged.is_some() { Reply::Fails } else { Reply::Serves },
+        }));
+        findings.extend(waived(probed));
+        let may_pass = |finding: &Finding| finding.site.as_ref().is_some_and(|site| site.may_pass);
+        if will_run && !finding::any_error(&findings) && unavailable.iter().all(may_pass) {
+            // The downloads themselves wait for a site that is away.
+            unavailable.clear();
+        }
+        let unwaivable: Vec<Finding> = occupied.into_iter().chain(damaged).chain(unavailable).collect();
         self.report(&unwaivable);
-        findings.extend(waived(probed).into_iter().chain(unwaivable));
+        findings.extend(unwaivable);
 
         for (position, host) in checked().enumerate() {
             let blames = |f: &&Finding| {

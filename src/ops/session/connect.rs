@@ -29,6 +29,29 @@ impl Session {
         self.examine(spec, unreachable).await
     }
 
+    /// `earlier` as it is now. Workers that answered are not asked again, as the API tells of them; nor is a
+    /// host that refused the login, which could lock the account.
+    pub async fn refresh(&self, earlier: &Survey) -> Survey {
+        let (spec, pool) = (&earlier.wanted, &self.connections.pool);
+        let (mut facts, mut unreachable) = (earlier.facts.clone(), earlier.unreachable.clone());
+        let is_due = |host: &&Host| match unreachable.get(&host.name) {
+            Some(error) => error.is_silence() || error.fault == ssh::Fault::Lost,
+            None => host.roles.control_plane || host.roles.etcd,
+        };
+        let due: Vec<&Host> = spec.hosts.iter().filter(is_due).collect();
+        let gathered =
+            on_each(&due, |host| Box::pin(async move { HostFacts::gather(&pool.link(host), spec).await }));
+        for (name, result) in gathered.await {
+            facts.remove(&name);
+            unreachable.remove(&name);
+            match result {
+                Ok(found) => drop(facts.insert(name, found)),
+                Err(error) => drop(unreachable.insert(name, error)),
+            }
+        }
+        Survey::complete(spec, facts, unreachable, |host| pool.link(host)).await
+    }
+
     /// Logs in everywhere, asking once about all unknown host keys.
     pub async fn connect(&self, spec: &Spec) -> Unreachable {
         let pool = &self.connections.pool;

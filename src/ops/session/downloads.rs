@@ -5,7 +5,8 @@ use std::sync::Arc;
 use futures::future::join_all;
 
 use crate::artifacts::bundle::Bundle;
-use crate::artifacts::{Artifact, Cache, Stored};
+use crate::artifacts::{self, Artifact, Cache, Stored};
+use crate::checks::hosts::sites::{Reply, SiteCheck, SiteLog};
 use crate::engine::{Meter, Progress, Status, StepId};
 use crate::finding::{self, Finding};
 use crate::ops::{Ending, Session};
@@ -60,11 +61,27 @@ impl Session {
         results: Vec<Result<T, Finding>>,
     ) -> Result<Vec<T>, Ending> {
         let faults = results.iter().filter_map(|result| result.as_ref().err().cloned()).collect();
-        let faults = finding::group(place(faults, spec));
+        let faults = place(faults, spec);
         let Some(first) = faults.first() else { return Ok(results.into_iter().flatten().collect()) };
         self.reporter.failed(&progress.id, first.clone().into());
         Err(self.refusal(&faults))
     }
+}
+
+/// Asks every site at once for the files that are not in the cache.
+pub(super) async fn probe_sites(spec: &Spec, artifacts: &[Artifact], sites: &SiteLog) -> Vec<Finding> {
+    let cache = &Cache::open(spec, None, None);
+    let probes = artifacts.iter().map(|artifact| async move {
+        let result = match cache.has(artifact).await {
+            Ok(true) => Ok(Reply::Cached),
+            Ok(false) => cache.probe(artifact).await.map(|()| Reply::Serves),
+            Err(finding) => Err(finding),
+        };
+        let reply = *result.as_ref().unwrap_or(&Reply::Fails);
+        sites.add([SiteCheck { site: artifacts::site_of(&artifact.url), node: None, reply }]);
+        result.err()
+    });
+    place(join_all(probes.collect::<Vec<_>>()).await.into_iter().flatten().collect(), spec)
 }
 
 pub async fn fetch_all(
@@ -79,11 +96,11 @@ pub async fn fetch_all(
     join_all(fetches.collect::<Vec<_>>()).await
 }
 
-/// Gives findings that name a setting the place where it is set.
+/// Merges the findings about one site, and gives each the place of the setting that it names.
 pub fn place(findings: Vec<Finding>, spec: &Spec) -> Vec<Finding> {
     let placed = |finding: Finding| {
         let place = finding.place.clone().or_else(|| spec.place_of(&finding));
         finding.at(place)
     };
-    findings.into_iter().map(placed).collect()
+    finding::merge_sites(findings.into_iter().map(placed).collect())
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Session;
 use crate::artifacts::bundle::Bundle;
-use crate::checks;
+use crate::checks::{self, hosts::sites::SiteLog};
 use crate::engine::journal::Journal;
 use crate::engine::{Outcome, What};
 use crate::finding::Finding;
@@ -21,6 +21,8 @@ pub struct Inputs {
     pub bundle: Option<Arc<Bundle>>,
     /// What the files showed. It has been reported.
     pub findings: Vec<Finding>,
+    /// Filled by the checks.
+    pub sites: SiteLog,
 }
 
 impl Session {
@@ -64,7 +66,9 @@ impl Session {
         {
             review.findings.retain(|finding| !finding.is_error());
         }
-        let bundle = self.options.bundle.as_deref().map(Bundle::open).transpose();
+        review.findings.retain(|finding| !checks::cluster::is_for_new_cluster(finding));
+        let in_files = review.spec.as_ref().and_then(|spec| spec.supply.bundle.as_deref());
+        let bundle = self.options.bundle.as_deref().or(in_files).map(Bundle::open).transpose();
         review.findings.extend(bundle.as_ref().err().cloned());
         let hosts = review.spec.iter().flat_map(|spec| &spec.hosts).map(|host| host.name.clone());
         self.reporter.emit(What::Started {
@@ -78,7 +82,13 @@ impl Session {
         match review.spec {
             Some(spec) if !crate::finding::any_error(&review.findings) => {
                 let bundle = bundle.unwrap_or_default().map(Arc::new);
-                Ok(Inputs { spec, bundle, scope: review.scope, findings: review.findings })
+                Ok(Inputs {
+                    spec,
+                    bundle,
+                    scope: review.scope,
+                    findings: review.findings,
+                    sites: SiteLog::default(),
+                })
             }
             _ => Err(review.findings),
         }

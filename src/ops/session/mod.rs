@@ -15,7 +15,7 @@ pub(super) use events::Inputs;
 pub(super) use lock::Lock;
 use tokio_util::sync::CancellationToken;
 
-use crate::engine::{Progress, Reporter, StepId, journal};
+use crate::engine::{Progress, Reporter, Retries, StepId, journal};
 use crate::facts::Survey;
 use crate::inventory::Workspace;
 use crate::phases::PREFLIGHT;
@@ -74,6 +74,7 @@ pub struct Session {
     pub reporter: Reporter,
     /// Cancel it to stop at the next safe point.
     pub stop: CancellationToken,
+    pub retries: Retries,
 }
 
 impl Session {

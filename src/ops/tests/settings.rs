@@ -46,6 +46,14 @@ const CLUSTERS: &[(&[&Setting], &[&str])] = &[
     (&[CILIUM_KUBE_PROXY_REPLACEMENT], &["kube_network_plugin: cilium"]),
     (&[KUBE_PROXY_STRICT_ARP], &["kube_proxy_mode: ipvs"]),
     (&[NO_PROXY, ADDITIONAL_NO_PROXY], &["http_proxy: http://proxy.example.com"]),
+    (
+        &[KEELWRIGHT_PROXY_USER, KEELWRIGHT_PROXY_PASSWORD],
+        &["http_proxy: http://proxy.example.com\nkeelwright_proxy_user: ops"],
+    ),
+    (
+        &[KEELWRIGHT_MIRROR_USER, KEELWRIGHT_MIRROR_PASSWORD],
+        &["keelwright_registry_mirror: https://mirror.example.com\nkeelwright_mirror_user: ops"],
+    ),
     (&[LOADBALANCER_ADDRESS, LOADBALANCER_PORT, KEELWRIGHT_VRRP_ROUTER_ID], &[HAPROXY]),
     (&[APISERVER_LOADBALANCER_DOMAIN_NAME, KEELWRIGHT_WRITE_HOSTS_FILE], &[NAMED]),
     (&[KEELWRIGHT_ENDPOINT_MODE], &["kube_vip_address: 192.0.2.100", BGP]),
@@ -92,6 +100,7 @@ const CLUSTERS: &[(&[&Setting], &[&str])] = &[
 /// As YAML, where the row's kind does not give a value that would do.
 const NEW_VALUES: &[(&Setting, &str)] = &[
     (KUBE_VERSION, "1.34.4"),
+    (KEELWRIGHT_CA_FILE, concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/ca.crt")),
     (ETCD_VERSION, "3.6.5"),
     (CALICO_VERSION, "3.31.7"),
     (ACCESS_IP, "\"{{ ip | replace('192.0.2', '198.51.100') }}\""),
@@ -143,7 +152,7 @@ fn new_value(row: &Setting) -> String {
         Kind::Text | Kind::Word | Kind::DnsName | Kind::Interface => "changed".to_owned(),
         Kind::Address => "192.0.2.101".to_owned(),
         Kind::Cidr => "10.99.0.0/18".to_owned(),
-        Kind::Path => "/srv/changed".to_owned(),
+        Kind::Path | Kind::LocalFile => "/srv/changed".to_owned(),
         Kind::Url => "https://changed.example.com".to_owned(),
         Kind::Digest => "a".repeat(64),
         Kind::List => "[changed]".to_owned(),

@@ -27,6 +27,7 @@ pub struct Surveyed {
 }
 
 /// What `verify` needs in order to tell whether this very add-on has passed before.
+#[derive(Clone)]
 pub struct Unverified {
     pub deployment: Key,
     pub digest: String,
@@ -162,6 +163,7 @@ impl Surveyed {
     }
 }
 
+#[derive(Clone)]
 struct Work {
     name: String,
     objects: Vec<Value>,

@@ -17,6 +17,7 @@ use crate::steps::rollout::Rollout;
 use crate::steps::{Plan, Run, Target};
 
 /// A certificate that is in use and has to be replaced, which is done one host at a time.
+#[derive(Clone)]
 pub struct Renewal {
     issuer: Arc<Issuer>,
     needed: Needed,

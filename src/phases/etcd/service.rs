@@ -21,6 +21,7 @@ const CHANGE_SECONDS: u64 = 45;
 /// A learner has to copy the whole database.
 const CATCH_UP_SECONDS: u64 = 600;
 
+#[derive(Clone)]
 pub struct Service {
     pub run: Arc<Run>,
     pub member: Member,

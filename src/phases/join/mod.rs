@@ -3,6 +3,7 @@
 pub mod labels;
 mod mounts;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::{JOIN, step};
@@ -36,8 +37,13 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
             step =
                 step.change(format!("join as control plane {}", target.node.name)).after_all(step::CLEANUP);
         }
-        let shared = run.clone();
-        let step = step.run(|progress| async move { join(&shared, &progress).await });
+        let (shared, was_tried) = (run.clone(), Arc::new(AtomicBool::new(false)));
+        let step = step.run(|progress| async move {
+            if was_tried.swap(true, Ordering::Relaxed) {
+                super::cleanup::after_failed_join(&shared, &progress).await?;
+            }
+            join(&shared, &progress).await
+        });
         // With data at stake, etcd's members change one at a time.
         plan.add(if run.in_service() && target.node.roles.control_plane { planes.next(step) } else { step });
     }

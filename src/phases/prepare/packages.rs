@@ -71,6 +71,7 @@ pub fn needed(spec: &Spec, roles: Roles, distribution: Distribution) -> Vec<(&'s
 }
 
 /// A package to install, and the command or `module:NAME` that proves it came.
+#[derive(Clone)]
 struct Missing {
     proof: String,
     package: String,

@@ -13,6 +13,7 @@ use crate::steps::test_pod::{self, Proof};
 use crate::steps::{Run, Target};
 
 /// One part of `system.sh`.
+#[derive(Clone)]
 struct Task {
     name: &'static str,
     /// Its line in the plan.

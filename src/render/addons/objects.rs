@@ -114,7 +114,7 @@ impl Objects {
     pub(super) fn redirect_images(&mut self, supply: &Supply) {
         for container in self.containers() {
             if let Some(image) = container["image"].as_str() {
-                container["image"] = redirect(image, supply).into();
+                container["image"] = supply.redirect(image).into();
                 // Tags are pinned, and a node must be able to restart the pod without its registry.
                 container["imagePullPolicy"] = "IfNotPresent".into();
             }
@@ -141,21 +141,6 @@ impl Objects {
             object["metadata"]["annotations"][DIGEST_ANNOTATION] = digest.into();
         }
     }
-}
-
-fn redirect(image: &str, supply: &Supply) -> String {
-    let (registry, path) = match image.split_once('/') {
-        Some((first, rest)) if first.contains(['.', ':']) => (first, rest),
-        _ => ("docker.io", image),
-    };
-    let registry = match registry {
-        "registry.k8s.io" => &supply.kube_image_repo,
-        "docker.io" => &supply.docker_image_repo,
-        "quay.io" => &supply.quay_image_repo,
-        "ghcr.io" => &supply.github_image_repo,
-        other => other,
-    };
-    format!("{}/{path}", registry.trim_end_matches('/'))
 }
 
 pub(super) struct PodTemplate<'a>(&'a mut Value);

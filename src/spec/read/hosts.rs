@@ -10,7 +10,7 @@ use super::flags::{self, merge};
 use super::labels;
 use crate::secret::Secret;
 use crate::spec::groups::{self, Membership};
-use crate::spec::{Access, EtcdMode, Feed, Host, Roles, setting};
+use crate::spec::{Access, EtcdMode, Feed, Host, Roles, local_file, setting};
 
 /// What the command line says about access. As in Ansible, the inventory outranks it.
 #[derive(Clone, Debug, Default)]
@@ -84,7 +84,9 @@ fn access(r: &mut Reader, name: &str, given: &Overrides) -> Access {
             None => {}
         }
     }
-    let key = r.opt::<String>(setting::ANSIBLE_SSH_PRIVATE_KEY_FILE).map(|path| expand_home(&path));
+    // As for Ansible, a relative path begins in the working directory.
+    let key = r.opt::<String>(setting::ANSIBLE_SSH_PRIVATE_KEY_FILE);
+    let key = key.map(|path| local_file::locate(&path, "".as_ref()));
     Access {
         address: r.opt(setting::ANSIBLE_HOST).unwrap_or_else(|| name.to_owned()),
         port: r.opt(setting::ANSIBLE_PORT),
@@ -105,13 +107,6 @@ fn has_own_hop(access: &Access) -> bool {
         let lower = word.to_ascii_lowercase();
         word.starts_with("-J") || lower.contains("proxycommand") || lower.contains("proxyjump")
     })
-}
-
-fn expand_home(path: &str) -> PathBuf {
-    match (path.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
-    }
 }
 
 fn node_name(r: &mut Reader, name: &str) -> Option<String> {

@@ -9,6 +9,7 @@ mod lookup;
 mod network;
 mod pools;
 mod reader;
+mod sources;
 mod supply;
 #[cfg(test)]
 mod tests;

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Reader;
+use super::{Reader, sources};
 use crate::secret::Secret;
 use crate::spec::kind::{one_line, scalar, truth};
 use crate::spec::{
@@ -32,9 +32,11 @@ pub fn read(r: &mut Reader, etcd_is_downloaded: bool) -> Supply {
     let kube_image_repo = r.text(setting::KUBE_IMAGE_REPO);
     let no_proxy = r.list(setting::NO_PROXY);
     let mut supply = Supply {
-        dl_k8s_io_url: r.text(setting::DL_K8S_IO_URL),
-        github_url: r.text(setting::GITHUB_URL),
-        github_raw_url: r.text(setting::KEELWRIGHT_GITHUB_RAW_URL),
+        dl_k8s_io_url: sources::file_site(r, setting::DL_K8S_IO_URL),
+        github_url: sources::file_site(r, setting::GITHUB_URL),
+        github_raw_url: sources::file_site(r, setting::KEELWRIGHT_GITHUB_RAW_URL),
+        authorities: sources::authorities(r),
+        bundle: sources::local_path(r, setting::KEELWRIGHT_BUNDLE),
         verify_image: r
             .opt(setting::KEELWRIGHT_VERIFY_IMAGE)
             .unwrap_or_else(|| Supply::default_verify_image(&kube_image_repo)),
@@ -43,8 +45,8 @@ pub fn read(r: &mut Reader, etcd_is_downloaded: bool) -> Supply {
         quay_image_repo: r.text(setting::QUAY_IMAGE_REPO),
         github_image_repo: r.text(setting::GITHUB_IMAGE_REPO),
         proxy: Proxy {
-            http: r.opt(setting::HTTP_PROXY),
-            https: r.opt(setting::HTTPS_PROXY),
+            http: sources::proxy(r, setting::HTTP_PROXY),
+            https: sources::proxy(r, setting::HTTPS_PROXY),
             no_proxy: (!no_proxy.is_empty()).then(|| words(r, setting::NO_PROXY, no_proxy).join(",")),
             additional_no_proxy: {
                 let listed = r.list(setting::ADDITIONAL_NO_PROXY);
@@ -83,6 +85,7 @@ pub fn runtime(r: &mut Reader) -> Runtime {
             registries.extend(prefix.map(|prefix| Registry { prefix, server: None, mirrors }));
         }
     }
+    sources::add_registry_mirror(r, &mut registries);
     let mut logins = logins(r);
     for mirror in registries.iter_mut().flat_map(|registry| &mut registry.mirrors) {
         let login = take_login(&mut mirror.url);

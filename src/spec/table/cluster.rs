@@ -25,6 +25,25 @@ section!(
         .viya("kubernetes_cluster_name")
         .or("cluster.local")
         .form(Network, "Cluster name"),
+        KUBE_ENCRYPT_SECRET_DATA = install(
+            "kube_encrypt_secret_data",
+            Bool,
+            fixed::ENCRYPTION,
+            "Encrypt Secrets in etcd, so that its disk and snapshots do not give them away."
+        )
+        .or("false")
+        .form(Network, "Encrypt Secrets"),
+        KUBERNETES_AUDIT =
+            rolling("kubernetes_audit", Bool, "Write an audit log of API requests on each control plane.")
+                .or("false")
+                .form(Network, "Audit log"),
+        AUTO_RENEW_CERTIFICATES = live(
+            "auto_renew_certificates",
+            Bool,
+            "Renew the control plane's certificates on a timer. Otherwise they expire after a year."
+        )
+        .or("false")
+        .form(Network, "Renew certs"),
         KEELWRIGHT_WAIVE =
             next_run("keelwright_waive", List, "Ids of findings that are accepted and no longer stop a run."),
         KEELWRIGHT_TIMEOUT_SCALE = next_run(
@@ -53,18 +72,13 @@ section!(
             Data,
             "A list of `name`, `hostPath`, `mountPath` and `readOnly`."
         ),
-        KUBE_ENCRYPT_SECRET_DATA =
-            install("kube_encrypt_secret_data", Bool, fixed::ENCRYPTION, "Encrypt Secrets in etcd.")
-                .or("false"),
         KUBE_ENCRYPTION_ALGORITHM = install(
             "kube_encryption_algorithm",
             Choice(&["secretbox", "aescbc", "aesgcm"]),
             fixed::CIPHER,
-            "The cipher for that."
+            "The cipher that encrypts Secrets."
         )
         .or("secretbox"),
-        KUBERNETES_AUDIT =
-            rolling("kubernetes_audit", Bool, "Write an audit log on each control plane.").or("false"),
         AUDIT_LOG_HOSTPATH = rolling("audit_log_hostpath", Path, "The folder of the audit log.")
             .or("/var/log/kubernetes/audit"),
         AUDIT_LOG_MAXAGE =
@@ -76,11 +90,8 @@ section!(
                 .or("100"),
         AUDIT_POLICY_CUSTOM_RULES =
             rolling("audit_policy_custom_rules", Data, "Audit rules that replace the built-in ones."),
-        AUTO_RENEW_CERTIFICATES =
-            live("auto_renew_certificates", Bool, "Renew the control plane's certificates on a timer.")
-                .or("false"),
         AUTO_RENEW_CERTIFICATES_SYSTEMD_CALENDAR =
-            live("auto_renew_certificates_systemd_calendar", Text, "When that timer fires.")
+            live("auto_renew_certificates_systemd_calendar", Text, "When certificates are renewed.")
                 .or("Mon *-*-1,2,3,4,5,6,7 03:00:00"),
         KUBE_APISERVER_ENABLE_ADMISSION_PLUGINS =
             rolling("kube_apiserver_enable_admission_plugins", List, "Admission plugins to add.")

@@ -37,6 +37,25 @@ section!(
             "`kube-vip` if its variables are on; else `external` with `loadbalancer_apiserver`; else \
              `direct` for one control plane and `localhost` for several",
         )
+        .explained(&[
+            ("direct", "Nodes and kubectl use the first control plane's own address. It cannot fail over."),
+            (
+                "haproxy",
+                "A VIP moves between the control planes (keepalived), and HAProxy spreads the load. \
+                         It needs one spare address in their subnet; most clouds do not allow that."
+            ),
+            (
+                "kube-vip",
+                "A VIP moves between the control planes, held by a pod and announced by ARP or BGP. \
+                          It needs one spare address, and can serve LoadBalancer Services too."
+            ),
+            ("external", "Your own load balancer passes TCP to the control planes. It must exist first."),
+            (
+                "localhost",
+                "Each node has its own proxy to all control planes. It needs no spare address, \
+                           but kubectl outside the cluster is tied to one control plane."
+            ),
+        ])
         .form(Endpoint, "Mode"),
         KUBE_VIP_ADDRESS = install(
             "kube_vip_address",
@@ -182,12 +201,16 @@ section!(
             "What gives addresses to Services of type LoadBalancer.",
         )
         .derived("`metallb` with `metallb_enabled`; else `kube_vip` if there are addresses; else `none`")
+        .explained(&[
+            ("none", "Services of type LoadBalancer get no address. A provider can be added later."),
+            ("kube_vip", "kube-vip gives Services of type LoadBalancer addresses from your pool."),
+            ("metallb", "MetalLB gives Services of type LoadBalancer addresses from your pools."),
+        ])
         .form(LoadBalancers, "Provider"),
         KUBERNETES_LOADBALANCER_ADDRESSES = live(
             "kubernetes_loadbalancer_addresses",
             List,
-            "Free addresses, each a CIDR or `first-last`. For kube-vip, `range-NAMESPACE: ` or \
-             `cidr-NAMESPACE: ` in front keeps them for one namespace.",
+            "Free addresses for Services, each a CIDR or `first-last`.",
         )
         .old(&["metallb_ip_range"])
         .form(LoadBalancers, "Addresses")
@@ -210,7 +233,7 @@ section!(
         METALLB_CONFIG = live(
             "metallb_config",
             Map,
-            "MetalLB's `address_pools`, and the `layer2` and `layer3` that announce them.",
+            "MetalLB's address pools, and the `layer2` and `layer3` that announce them.",
         )
         .form(LoadBalancers, "Pools")
         .when(metallb_config),

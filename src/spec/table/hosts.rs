@@ -74,7 +74,7 @@ section!(
             .per_host()
             .form(Access, "Port"),
         ANSIBLE_SSH_PRIVATE_KEY_FILE =
-            next_run("ansible_ssh_private_key_file", Text, "The private key, as a path on this machine.")
+            next_run("ansible_ssh_private_key_file", LocalFile, "The SSH private key.")
                 .old(&["ansible_private_key_file"])
                 .derived("`--private-key`, else ssh's own")
                 .per_host()
@@ -129,6 +129,11 @@ section!(
             "What to do about an active firewalld or ufw: leave it, open the cluster's ports, or turn it \
              off.",
         )
+        .explained(&[
+            ("leave", "An active firewalld or ufw is left alone. Ports that it blocks are reported."),
+            ("configure", "An active firewalld or ufw gets rules for the cluster's ports."),
+            ("disable", "An active firewalld or ufw is turned off."),
+        ])
         .or("leave")
         .form(Access, "Firewall"),
     ]

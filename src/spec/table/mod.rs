@@ -21,6 +21,7 @@ mod supply;
 use std::fmt;
 
 pub use fixed::Fixed;
+pub use supply::SOURCE_KIND;
 
 use super::{Kind, Spec};
 use crate::edit::Variable;
@@ -62,11 +63,17 @@ pub fn settings() -> impl Iterator<Item = &'static Setting> {
     SECTIONS.iter().flat_map(|(_, rows)| rows.iter().copied())
 }
 
+/// Whether the row describes one host, as opposed to the cluster or the way to all hosts.
+pub fn is_hosts_own(row: &Setting) -> bool {
+    hosts::HOSTS.contains(&row)
+}
+
 /// The steps of the wizard that have a form.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
     Hosts,
     Access,
+    Sources,
     Network,
     Endpoint,
     LoadBalancers,
@@ -111,6 +118,8 @@ pub struct Setting {
     /// In words, a default that depends on other settings.
     pub derived: &'static str,
     pub help: &'static str,
+    /// What each choice means. A form shows the current one's in the place of `help`.
+    pub choice_help: &'static [(&'static str, &'static str)],
     pub per_host: bool,
     pub secret: bool,
     pub step: Option<Step>,
@@ -134,6 +143,7 @@ const fn row(name: &'static str, kind: Kind, change: Change, help: &'static str)
         default: "",
         derived: "",
         help,
+        choice_help: &[],
         per_host: false,
         secret: false,
         step: None,
@@ -197,6 +207,10 @@ impl Setting {
 
     const fn derived(self, derived: &'static str) -> Self {
         Self { derived, ..self }
+    }
+
+    const fn explained(self, choice_help: &'static [(&'static str, &'static str)]) -> Self {
+        Self { choice_help, ..self }
     }
 
     const fn fixed(self, fixed: Fixed) -> Self {

@@ -36,6 +36,12 @@ section!(
             "cloud",
             "none"
         ])
+        .explained(&[
+            ("calico", "Calico is installed. It enforces NetworkPolicy."),
+            ("flannel", "Flannel is installed. It is simple, and does not enforce NetworkPolicy."),
+            ("cilium", "The cluster is made ready for Cilium, which you install afterwards."),
+            ("cni", "None is installed: the hosts have a CNI configuration already."),
+        ])
         .or("calico")
         .form(Network, "Pod network"),
         KUBE_PODS_SUBNET = install(
@@ -46,7 +52,7 @@ section!(
         )
         .viya("kubernetes_pod_subnet")
         .or("10.233.64.0/18")
-        .form(Network, "Pod range"),
+        .form(Network, "Pod CIDR"),
         KUBE_SERVICE_ADDRESSES = install(
             "kube_service_addresses",
             Cidr,
@@ -55,7 +61,7 @@ section!(
         )
         .viya("kubernetes_service_subnet")
         .or("10.233.0.0/18")
-        .form(Network, "Service range"),
+        .form(Network, "Service CIDR"),
         KUBE_NETWORK_NODE_PREFIX = install(
             "kube_network_node_prefix",
             Number(8, 30),

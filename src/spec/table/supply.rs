@@ -1,8 +1,22 @@
 //! Settings of the container runtime, and of where files and images come from.
 
+use super::Step::Sources;
 use super::fixed::{self, field};
 use super::{Setting, install, live, new_hosts, next_run, rolling};
 use crate::spec::Kind::*;
+
+/// No variable: it chooses which of the other fields the Sources form shows.
+pub const SOURCE_KIND: &Setting = &next_run("source", Choice(&["internet", "proxy", "mirror", "bundle"]), "")
+    .explained(&[
+        (
+            "internet",
+            "This machine downloads the binaries, and the nodes pull images, straight from upstream.",
+        ),
+        ("proxy", "Downloads, image pulls and OS packages go through your HTTP proxy."),
+        ("mirror", "Binaries come from your file server, and images from your registry."),
+        ("bundle", "Air-gapped: everything but OS packages comes from one file made by keelwright bundle."),
+    ])
+    .form(Sources, "Source");
 
 const fn url(name: &'static str) -> Setting {
     next_run(name, Url, "The whole URL of this download. `image_arch` is the host's architecture.")
@@ -79,9 +93,53 @@ section!(
 section!(
     SOURCES = [
         HTTP_PROXY = rolling("http_proxy", Url, "The proxy for HTTP."),
-        HTTPS_PROXY = rolling("https_proxy", Url, "The proxy for HTTPS."),
+        HTTPS_PROXY = rolling("https_proxy", Url, "The proxy for HTTPS, such as `http://proxy.example.com:3128`.")
+            .form(Sources, "Proxy"),
         NO_PROXY = rolling("no_proxy", List, "Replaces the computed list of what bypasses the proxy."),
-        ADDITIONAL_NO_PROXY = rolling("additional_no_proxy", List, "Adds to that list."),
+        ADDITIONAL_NO_PROXY = rolling(
+            "additional_no_proxy",
+            List,
+            "Names and CIDRs that bypass the proxy, besides the cluster's own."
+        )
+        .form(Sources, "Bypass"),
+        KEELWRIGHT_PROXY_USER =
+            rolling("keelwright_proxy_user", Text, "The login at the proxy, unless its URL has one.")
+                .form(Sources, "Proxy user"),
+        KEELWRIGHT_PROXY_PASSWORD =
+            rolling("keelwright_proxy_password", Text, "Its password. It is saved in clear: move it to a vault.")
+                .secret()
+                .form(Sources, "Password"),
+        KEELWRIGHT_FILE_MIRROR = next_run(
+            "keelwright_file_mirror",
+            Url,
+            "A server with `/dl.k8s.io`, `/github.com` and `/raw.githubusercontent.com` under this URL.",
+        )
+        .form(Sources, "File server"),
+        KEELWRIGHT_REGISTRY_MIRROR = live(
+            "keelwright_registry_mirror",
+            Url,
+            "A registry that serves the images of registry.k8s.io, docker.io, quay.io and ghcr.io.",
+        )
+        .form(Sources, "Registry"),
+        KEELWRIGHT_MIRROR_USER =
+            rolling("keelwright_mirror_user", Text, "The login at that file server and registry.")
+                .form(Sources, "Mirror user"),
+        KEELWRIGHT_MIRROR_PASSWORD =
+            rolling("keelwright_mirror_password", Text, "Its password. It is saved in clear: move it to a vault.")
+                .secret()
+                .form(Sources, "Password"),
+        KEELWRIGHT_CA_FILE = live(
+            "keelwright_ca_file",
+            LocalFile,
+            "The CA of your mirror or proxy. Downloads trust it, and it is copied to the nodes for containerd.",
+        )
+        .form(Sources, "CA file"),
+        KEELWRIGHT_BUNDLE = next_run(
+            "keelwright_bundle",
+            LocalFile,
+            "A file made by `keelwright bundle`. With it nothing is downloaded or pulled.",
+        )
+        .form(Sources, "Bundle file"),
         KUBE_IMAGE_REPO =
             install("kube_image_repo", Word, fixed::IMAGE_REPO, "Stands for `registry.k8s.io`.")
                 .or("registry.k8s.io"),

@@ -72,6 +72,7 @@ impl ChangeKind {
     }
 }
 
+#[derive(Clone)]
 pub struct HostChange {
     pub kind: ChangeKind,
     pub files: Delta,

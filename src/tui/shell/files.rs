@@ -38,6 +38,19 @@ impl Files {
     }
 }
 
+pub fn has_journal(inventory: &Path) -> bool {
+    let beside = inventory.parent().filter(|_| !inventory.is_dir()).unwrap_or(inventory);
+    !journal::list(&Path::new(".").join(beside)).is_empty()
+}
+
+/// What to say of it, either way.
+pub fn write(path: &Path, text: &str) -> Result<String, String> {
+    let name = crate::text::inert(&path.strip_prefix(".").unwrap_or(path).display().to_string());
+    std::fs::write(path, text)
+        .map(|()| format!("Wrote {name}."))
+        .map_err(|error| format!("{name} cannot be written: {error}"))
+}
+
 /// History only, so a journal that cannot be read is passed over.
 fn last_run(dir: &Path) -> Option<Run> {
     let replay = |path: &PathBuf| {
@@ -47,8 +60,7 @@ fn last_run(dir: &Path) -> Option<Run> {
             let message = "it was cut short, or is still under way in another terminal".to_owned();
             run.end(Ending { outcome: Outcome::Interrupted, message, next: Vec::new() });
         }
-        let acted = !matches!(run.outcome(), Some(Outcome::Declined | Outcome::Unanswered));
-        (acted && ["apply", "remove", "reset"].contains(&run.operation.as_str())).then_some(run)
+        (!matches!(run.outcome(), Some(Outcome::Declined | Outcome::Unanswered))).then_some(run)
     };
     journal::list(dir).iter().rev().take(20).find_map(replay)
 }

@@ -6,16 +6,15 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::engine::{Events, Outcome, Reporter};
-use crate::ops::{Apply, Connections, Operation, Options, Session};
+use crate::engine::{Events, Outcome, Reporter, Retries};
+use crate::facts::{Survey, probe};
+use crate::ops::{Apply, Connections, Operation, Options, Preview, Session};
 use crate::prompt::{Answer, Asked, Prompter};
 use crate::ssh::Pool;
-use crate::tui::state::{Document, Live, Message, Plan, Task};
+use crate::tui::state::{Document, Live, Message, Plan, Surveyed, Task, vip_candidates};
 
 /// How long leaving waits for connections to close.
 const CLOSING: Duration = Duration::from_secs(2);
-
-type Surveyed = Option<(Live, Option<Plan>)>;
 
 pub struct Jobs {
     connections: Connections,
@@ -28,9 +27,10 @@ pub struct Jobs {
 struct Running {
     events: Events,
     stop: CancellationToken,
-    work: JoinHandle<Surveyed>,
+    retries: Retries,
+    work: JoinHandle<Option<Box<Surveyed>>>,
     /// Kept until the events before it have been handed over.
-    result: Option<Surveyed>,
+    result: Option<Option<Box<Surveyed>>>,
 }
 
 impl Jobs {
@@ -54,19 +54,31 @@ impl Jobs {
         self.has_run
     }
 
-    pub fn start(&mut self, task: Task, document: &Document) {
-        self.has_run |= task != Task::Survey;
-        let ((reporter, events), stop) = (Reporter::new(), CancellationToken::new());
-        let (workspace, options) = (document.workspace().clone(), document.options.clone());
-        let session = Session {
-            workspace,
-            options,
+    /// One that nobody listens to.
+    pub fn session(&self, document: &Document) -> Session {
+        Session {
+            workspace: document.workspace().clone(),
+            options: document.options.clone(),
             connections: self.connections.clone(),
-            reporter,
-            stop: stop.clone(),
-        };
+            reporter: Reporter::unheard(),
+            stop: CancellationToken::new(),
+            retries: Retries::default(),
+        }
+    }
+
+    pub fn start(&mut self, task: Task, document: &Document) {
+        self.has_run |= task.changes_hosts();
+        let (reporter, events) = Reporter::new();
+        let session = Session { reporter, ..self.session(document) };
+        let (stop, retries) = (session.stop.clone(), session.retries.clone());
         let work = tokio::spawn(perform(task, session));
-        self.running = Some(Running { events, stop, work, result: None });
+        self.running = Some(Running { events, stop, retries, work, result: None });
+    }
+
+    pub fn retry(&self, host: &str) {
+        if let Some(running) = &self.running {
+            running.retries.ask(host);
+        }
     }
 
     pub fn stop(&mut self) {
@@ -130,12 +142,26 @@ impl Jobs {
     }
 }
 
-async fn perform(task: Task, session: Session) -> Surveyed {
-    if let Task::Run(operation) = task {
-        operation.run(&session).await;
-        return None;
-    }
-    let preview = Operation::Apply(Apply::default()).preview(&session).await;
-    let plan = preview.changes.iter().map(|planned| (&planned.id, &planned.change)).collect();
-    Some((Live::from(&preview.survey?), (preview.outcome == Outcome::Succeeded).then_some(plan)))
+async fn perform(task: Task, session: Session) -> Option<Box<Surveyed>> {
+    let operation = match task {
+        Task::Run(operation) => {
+            operation.run(&session).await;
+            return None;
+        }
+        Task::Preview(operation) => operation,
+        Task::Survey => Operation::Apply(Apply::default()),
+    };
+    let Preview { outcome, changes, questions, sites, survey, .. } = operation.preview(&session).await;
+    let survey = survey?;
+    let plan = Plan { questions, ..changes.iter().map(|planned| (&planned.id, &planned.change)).collect() };
+    let free_address = session.stop.run_until_cancelled(free_address(&survey, &session)).await.flatten();
+    let live = Live { free_address, ..Live::new(survey, jiff::Timestamp::now()) };
+    Some(Box::new(Surveyed { live, plan: (outcome == Outcome::Succeeded).then_some(plan), sites }))
+}
+
+async fn free_address(survey: &Survey, session: &Session) -> Option<std::net::IpAddr> {
+    let candidates = vip_candidates(survey);
+    let witness = survey.spec.control_planes().next().filter(|_| !candidates.is_empty())?;
+    let taken = probe::occupants(&session.connections.pool.link(witness), &candidates).await.ok()?;
+    candidates.into_iter().find(|address| taken.iter().all(|occupant| occupant.address != *address))
 }

@@ -9,9 +9,10 @@ use tokio::time::{Interval, MissedTickBehavior, interval};
 
 /// A terminal can vanish without a SIGHUP, as under `setsid` or some `su` and container wrappers.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
-const UNREAD: usize = 64;
 
 pub struct Keyboard {
+    requests: std::sync::mpsc::Sender<()>,
+    is_requested: bool,
     events: mpsc::Receiver<io::Result<Event>>,
     looks: Interval,
 }
@@ -22,19 +23,27 @@ pub fn is_gone() -> bool {
 
 impl Keyboard {
     /// Reads on a thread of its own, because crossterm never returns from reading a terminal that has gone.
+    /// It reads only when asked, so that no key meant for a shell or an editor is taken from it.
     pub fn listen() -> io::Result<Self> {
-        let (sender, events) = mpsc::channel(UNREAD);
-        std::thread::Builder::new().spawn(move || while sender.blocking_send(event::read()).is_ok() {})?;
+        let ((requests, requested), (sender, events)) = (std::sync::mpsc::channel(), mpsc::channel(1));
+        let read = move || while requested.recv().is_ok() && sender.blocking_send(event::read()).is_ok() {};
+        std::thread::Builder::new().spawn(read)?;
         let mut looks = interval(LOOK_EVERY);
         looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Ok(Self { events, looks })
+        Ok(Self { requests, is_requested: false, events, looks })
     }
 
     /// `None` once the terminal is gone. Loses nothing when it is dropped unfinished.
     pub async fn next(&mut self) -> Option<io::Result<Event>> {
+        if !std::mem::replace(&mut self.is_requested, true) {
+            self.requests.send(()).ok()?;
+        }
         loop {
             tokio::select! {
-                event = self.events.recv() => return event,
+                event = self.events.recv() => {
+                    self.is_requested = false;
+                    return event;
+                }
                 _ = self.looks.tick() => if is_gone() { return None },
             }
         }

@@ -1,4 +1,4 @@
-//! Runs a form's probes in the background, once the keys have paused.
+//! Runs a form's probes in the background, those over the network once the keys have paused.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -38,12 +38,22 @@ impl Probes {
             };
             let lookups = self.lookups.clone();
             self.running.spawn(async move {
-                tokio::time::sleep(PAUSE).await;
-                let found = match &probe {
-                    Probe::Name { name, .. } => resolve(name.clone(), lookups).await,
-                    Probe::Free { address, .. } => occupants(link, *address).await,
+                let pause = tokio::time::sleep(PAUSE);
+                let verdict = match probe.clone() {
+                    Probe::Name { name, .. } => {
+                        pause.await;
+                        probe.judge(resolve(name, lookups).await.as_deref())
+                    }
+                    Probe::Free { address, .. } => {
+                        pause.await;
+                        probe.judge(occupants(link, address).await.as_deref())
+                    }
+                    Probe::File { path, setting } => {
+                        let fault =
+                            tokio::task::spawn_blocking(move || super::local::fault(&path, setting)).await;
+                        fault.map_or_else(|_| probe.judge(None), |fault| probe.judge_file(fault))
+                    }
                 };
-                let verdict = probe.judge(found.as_deref());
                 Message::Probed(probe, verdict)
             });
         }

@@ -31,9 +31,18 @@ impl Screen {
         // One write a frame, so that a slow link never shows half of one.
         let output = BufWriter::with_capacity(1 << 16, io::stdout());
         let screen = Self(ManuallyDrop::new(Terminal::new(CrosstermBackend::new(output))?));
-        enable_raw_mode()?;
-        execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste, Print(MOUSE_ON))?;
+        enter()?;
         Ok(screen)
+    }
+
+    /// Leaves the terminal as it was found, for another program.
+    pub fn lend(&mut self) {
+        restore();
+    }
+
+    pub fn take_back(&mut self) -> io::Result<()> {
+        enter()?;
+        self.forget()
     }
 
     /// Forgets what is on the screen, so that the next frame is drawn whole.
@@ -50,6 +59,11 @@ impl Drop for Screen {
             restore();
         }
     }
+}
+
+fn enter() -> io::Result<()> {
+    enable_raw_mode()?;
+    execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste, Print(MOUSE_ON))
 }
 
 /// Failures are ignored: after a hang-up there is no terminal to restore.

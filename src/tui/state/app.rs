@@ -1,21 +1,21 @@
 //! The wizard's state as a whole.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use ratatui::layout::Rect;
 
-use super::document::Reading;
 use super::hosts::HostTable;
 use super::{
-    Cursor, Dialog, Document, Editor, Effect, Input, Kind, Live, Log, LogReader, Next, Plan, Probe, Proposal,
-    Run, Task, Verdict,
+    Cursor, Dialog, Document, Editor, Effect, Entries, Input, Kind, Live, Log, LogReader, Next, Operations,
+    Pending, Plan, Probe, Proposal, Reading, Run, Step, Task, Verdict,
 };
-use crate::finding::{self, Finding, Severity};
+use crate::checks::hosts::sites::SiteCheck;
+use crate::finding::{Finding, Severity};
 use crate::prompt::Question;
-use crate::spec::{self, Field};
+use crate::spec::Field;
 use crate::tui::keys::{Action, Context};
 use crate::tui::theme::Theme;
 
@@ -23,10 +23,18 @@ pub struct App {
     pub theme: Theme,
     pub now: Timestamp,
     pub document: Document,
+    pub pending: Option<Pending>,
+    /// The names that the user's SSH configuration defines.
+    pub ssh_aliases: Vec<String>,
+    /// Which source's fields the form shows, once the operator has said.
+    pub source: Option<&'static str>,
     /// Present during a guided first install.
     pub proposal: Option<Proposal>,
 
+    /// As far as the journal or a survey has told.
+    pub has_cluster: bool,
     pub step: Step,
+    pub visited: HashSet<Step>,
     pub focus: Focus,
     pub overlay: Overlay,
     /// The last is on top.
@@ -36,13 +44,14 @@ pub struct App {
     pub notice: Option<(Tone, String)>,
     pub table: HostTable,
     pub grid: Grid,
+    pub operations: Operations,
     pub form_cursor: Cursor,
     pub plan_cursor: Cursor,
     pub finding_cursor: Cursor,
     /// Left by the view for the next click.
     pub targets: RefCell<Vec<(Rect, Target)>>,
 
-    /// The files', the hosts' and the probes' together, worst first.
+    /// The files', the hosts' and the probes' together: this step's first, and then the worst.
     pub findings: Vec<Finding>,
     /// Each host's worst finding, as an index into `findings`.
     pub blamed: HashMap<String, usize>,
@@ -52,7 +61,11 @@ pub struct App {
     /// `live` may hold names and addresses that the files still lack.
     pub fresh_survey: bool,
     pub host_findings: Vec<Finding>,
-    /// The reading of the files that `host_findings` and `plan` belong to.
+    /// What the sites replied.
+    pub sites: Vec<SiteCheck>,
+    /// The reading of the files that `host_findings` and `sites` belong to.
+    pub found_in: Option<Arc<Reading>>,
+    /// The reading that `plan` belongs to.
     pub checked: Option<Arc<Reading>>,
     pub plan: Option<Plan>,
     /// Without a verdict while pending.
@@ -61,6 +74,10 @@ pub struct App {
     pub job: Option<Job>,
     /// Starts when the job in hand is over.
     pub queued: Option<Task>,
+    /// The operator has asked for a run, and is shown its question once there is a plan.
+    pub awaits_plan: bool,
+    /// The questions that were answered before the run began.
+    pub approved: Vec<Question>,
     pub after_save: Option<Next>,
     /// Held back while the operator types, so that no key meant for a field answers it.
     pub question: Option<Question>,
@@ -74,22 +91,16 @@ pub struct Job {
     pub task: Task,
     pub reading: Arc<Reading>,
     pub stopping: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    Hosts,
-    Access,
-    Network,
-    Endpoint,
-    LoadBalancers,
-    Review,
-    Run,
+    /// Failed hosts whose retry the run has not taken up.
+    pub retries: Vec<String>,
+    /// Since when a question has been waiting.
+    pub asked_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Focus {
     Step,
+    Operations,
     Findings,
 }
 
@@ -108,12 +119,20 @@ pub struct Typing {
 
 pub enum Typed {
     /// Each key is tried on the files as they were at `before`.
-    Field {
-        field: Box<Field>,
+    Value {
+        subject: Subject,
         before: Arc<Reading>,
         fault: Option<String>,
     },
     Filter,
+}
+
+#[derive(Clone)]
+pub enum Subject {
+    /// With the host whose form it is in.
+    Field(Box<Field>, Option<String>),
+    /// With the entry that it replaces.
+    Entry(Entries, Option<String>),
 }
 
 #[derive(Default)]
@@ -139,6 +158,7 @@ pub enum Target {
     Step(Step),
     Hint(Action),
     Row(usize),
+    Operation(usize),
     Finding(usize),
     Text,
 }
@@ -153,51 +173,19 @@ impl From<Severity> for Tone {
     }
 }
 
-impl Step {
-    pub const ALL: [Self; 7] = [
-        Self::Hosts,
-        Self::Access,
-        Self::Network,
-        Self::Endpoint,
-        Self::LoadBalancers,
-        Self::Review,
-        Self::Run,
-    ];
-
-    pub fn title(self) -> &'static str {
-        ["Hosts", "Access", "Network", "Endpoint", "Load balancers", "Review", "Run"][self as usize]
-    }
-
-    pub fn form(self) -> Option<spec::Step> {
-        use spec::Step::*;
-        [Hosts, Access, Network, Endpoint, LoadBalancers].get(self as usize).copied()
-    }
-
-    /// Where a finding is mended.
-    pub fn of(finding: &Finding) -> Self {
-        let form = finding.setting.and_then(spec::setting::named).and_then(|setting| setting.step);
-        let begins = |starts: &[&str]| starts.iter().any(|start| finding.id.starts_with(start));
-        match Self::ALL.into_iter().find(|step| form.is_some() && step.form() == form) {
-            Some(step) => step,
-            None if begins(&["ssh-", "sudo-"]) => Self::Access,
-            None if begins(&["endpoint-", "vip-"]) => Self::Endpoint,
-            None if begins(&["pool-"]) => Self::LoadBalancers,
-            None if !finding.hosts.is_empty() || begins(&["etcd-", "control-plane-", "group-"]) => {
-                Self::Hosts
-            }
-            None => Self::Review,
-        }
-    }
-}
-
 impl App {
     pub fn new(theme: Theme, document: Document, now: Timestamp) -> Self {
         Self {
             theme,
             now,
             document,
+            pending: None,
+            ssh_aliases: Vec::new(),
+            source: None,
             proposal: None,
+            has_cluster: false,
             step: Step::Hosts,
+            visited: [Step::Hosts].into(),
             focus: Focus::Step,
             overlay: Overlay::None,
             dialogs: Vec::new(),
@@ -205,6 +193,7 @@ impl App {
             notice: None,
             table: HostTable::default(),
             grid: Grid::default(),
+            operations: Operations::default(),
             form_cursor: Cursor::default(),
             plan_cursor: Cursor::default(),
             finding_cursor: Cursor::default(),
@@ -215,11 +204,15 @@ impl App {
             live: Live::default(),
             fresh_survey: false,
             host_findings: Vec::new(),
+            sites: Vec::new(),
+            found_in: None,
             checked: None,
             plan: None,
             probes: Vec::new(),
             job: None,
             queued: None,
+            awaits_plan: false,
+            approved: Vec::new(),
             after_save: None,
             question: None,
             survey: Run::default(),
@@ -240,13 +233,14 @@ impl App {
             (Some(Kind::Unsaved(_)), _) => &[Unsaved, Moving],
             (Some(Kind::Menu(_)), _) => &[Menu, Moving],
             (Some(Kind::Entries(_)), _) => &[Entries, Moving],
-            (Some(Kind::Host(_)), _) => &[Form, Fields, Moving],
+            (Some(Kind::Form { .. }), _) => &[Form, Fields, Moving],
             (None, Overlay::Editor(_)) => &[Editor],
             (None, Overlay::Log { .. }) => &[Log, Wizard, Moving],
             (None, Overlay::None) => match self.step {
                 Step::Run => &[Run, Wizard, Moving],
                 _ if self.focus == Focus::Findings => &[Findings, Editing, Wizard, Moving],
-                Step::Hosts => &[Hosts, Editing, Wizard, Moving],
+                _ if self.focus == Focus::Operations => &[Operations, Editing, Wizard, Moving],
+                Step::Cluster | Step::Hosts => &[Hosts, Editing, Wizard, Moving],
                 Step::Review => &[Review, Editing, Wizard, Moving],
                 _ => &[Form, Editing, Wizard, Moving],
             },
@@ -256,7 +250,7 @@ impl App {
 
     /// A job that changes hosts is under way.
     pub fn is_running(&self) -> bool {
-        self.job.as_ref().is_some_and(|job| job.task != Task::Survey)
+        self.job.as_ref().is_some_and(|job| job.task.changes_hosts())
     }
 
     pub fn is_surveying(&self) -> bool {
@@ -274,63 +268,11 @@ impl App {
         (self.job.is_some() && !waits) || self.probes.iter().any(|(_, verdict)| verdict.is_none())
     }
 
-    pub fn log_of(&self, host: &str) -> Option<&Log> {
-        Some(&self.run.as_ref()?.hosts.get(host)?.log)
+    pub fn log_of(&self, host: &str, reader: &LogReader) -> Option<&Log> {
+        Some(self.run.as_ref()?.hosts.get(host)?.log_for(reader))
     }
 
     pub fn say(&mut self, tone: Tone, text: impl Into<String>) {
         self.notice = Some((tone, text.into()));
-    }
-
-    /// The form in view: a host's own, or the step's.
-    pub fn fields(&self) -> Vec<Field> {
-        let host = self.dialogs.iter().find_map(Dialog::host);
-        match (host, self.step.form()) {
-            (Some(host), _) => self.host_fields(host),
-            (None, Some(form)) => self.document.fields(form, None),
-            (None, None) => Vec::new(),
-        }
-    }
-
-    pub fn host_fields(&self, host: &str) -> Vec<Field> {
-        let forms = [spec::Step::Hosts, spec::Step::Access].into_iter();
-        forms
-            .flat_map(|form| self.document.fields(form, Some(host)))
-            .filter(|field| field.setting.per_host)
-            .collect()
-    }
-
-    /// Gathers `findings` again, and keeps the cursor on the one that it was on.
-    pub fn collect_findings(&mut self) {
-        let selected =
-            self.finding_cursor.of(&self.findings).filter(|_| self.focus == Focus::Findings).cloned();
-        // A first install has no faults to speak of before it has a host.
-        let blank = self.proposal.is_some()
-            && !self.document.is_broken()
-            && self.document.inventory().hosts().len() == 0;
-        let mut findings = if blank { Vec::new() } else { self.document.findings().to_vec() };
-        findings.extend(self.host_findings.iter().cloned());
-        for finding in self.probes.iter().filter_map(|(_, verdict)| verdict.as_ref()?.finding.as_ref()) {
-            let known = findings.iter().any(|known| known.setting == finding.setting && known.is_error());
-            if !known && !findings.iter().any(|known| known.id == finding.id) {
-                findings.push(finding.clone());
-            }
-        }
-        self.findings = finding::group(findings);
-        for finding in &mut self.findings {
-            finding.message = crate::text::safe(&finding.message);
-            finding.fix = crate::text::safe(&finding.fix);
-        }
-        self.findings
-            .sort_by_key(|finding| (std::cmp::Reverse(finding.severity), Step::of(finding) != self.step));
-        self.blamed.clear();
-        for (index, finding) in self.findings.iter().enumerate().rev() {
-            self.blamed.extend(finding.hosts.iter().map(|host| (host.clone(), index)));
-        }
-        self.finding_cursor.at =
-            self.findings.iter().position(|each| Some(each) == selected.as_ref()).unwrap_or(0);
-        if self.findings.is_empty() {
-            self.focus = Focus::Step;
-        }
     }
 }

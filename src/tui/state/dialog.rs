@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::{Cursor, Entries, Input, Scroll, Task};
+use super::{Cursor, Entries, Input, Plan, Program, Scroll, Step, Task};
 use crate::finding::Finding;
 use crate::prompt::Question;
+use crate::spec::Setting;
 use crate::tui::keys::Context;
 
 pub struct Dialog {
@@ -17,7 +18,15 @@ pub struct Dialog {
 
 pub enum Body {
     Text(Vec<String>),
+    /// The unsaved changes.
     Diff(String),
+    /// What a run's question tells, and the unsaved changes.
+    Start {
+        details: Vec<String>,
+        diff: String,
+    },
+    /// An operation's plan for every host, or else what stands in its way.
+    Preview(Result<Plan, Vec<Finding>>),
     Help(Vec<Context>),
     Finding(Box<Finding>),
     /// Of this host.
@@ -36,8 +45,11 @@ pub enum Kind {
     },
     Menu(Vec<(String, Next)>),
     Entries(Entries),
-    /// One host's form.
-    Host(String),
+    /// One host's settings, or only one setting.
+    Form {
+        host: Option<String>,
+        only: Option<&'static Setting>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,7 +61,14 @@ pub enum Next {
     AskForInventory,
     Save(Box<Next>),
     Start(Task),
-    ShowRun,
+    /// Runs `apply`, and says yes to these questions if it asks the very same.
+    Approve(Vec<Question>),
+    Show(Step),
+    Launch(Program),
+    Write {
+        path: PathBuf,
+        text: String,
+    },
     /// Takes hosts out of the inventory.
     Forget(Vec<String>),
     EditFile(PathBuf),
@@ -66,8 +85,8 @@ pub enum Purpose {
     Inventory,
     AddHosts,
     Rename(String),
-    /// An entry of the list beneath, replacing this one.
-    Entry(Option<String>),
+    /// For a setting or an action, among the keys of these contexts and those of the steps.
+    Search(Vec<Context>),
 }
 
 impl Purpose {
@@ -78,7 +97,8 @@ impl Purpose {
 
 impl Kind {
     pub fn ask(purpose: Purpose, text: &str) -> Self {
-        Self::Ask { input: Input::new(text), purpose, fault: None }
+        let input = if purpose == Purpose::AddHosts { Input::of_lines() } else { Input::default() };
+        Self::Ask { input: input.with(text), purpose, fault: None }
     }
 }
 
@@ -86,6 +106,10 @@ impl Dialog {
     pub fn new(title: impl Into<String>, kind: Kind) -> Self {
         let (scroll, cursor) = Default::default();
         Self { title: title.into(), body: Body::Text(Vec::new()), kind, scroll, cursor }
+    }
+
+    pub fn host_form(host: &str) -> Self {
+        Self::new(host, Kind::Form { host: Some(host.to_owned()), only: None })
     }
 
     pub fn body(self, body: Body) -> Self {
@@ -97,7 +121,7 @@ impl Dialog {
     }
 
     pub fn host(&self) -> Option<&str> {
-        if let Kind::Host(host) = &self.kind { Some(host) } else { None }
+        if let Kind::Form { host, .. } = &self.kind { host.as_deref() } else { None }
     }
 
     /// Whether a job waits for its answer.
@@ -123,9 +147,9 @@ impl From<Question> for Dialog {
                 );
                 ("Accept these unknown host keys?".to_owned(), details, Kind::Confirm(Next::Agree))
             }
-            Question::Secret { title } => (
+            Question::Secret { title, why } => (
                 title,
-                vec!["It is kept in memory until you quit.".to_owned()],
+                vec![format!("{why}\nIt is kept in memory until you quit.").trim_start().to_owned()],
                 Kind::ask(Purpose::Secret, ""),
             ),
         };

@@ -20,12 +20,34 @@ pub struct Reading {
     broken: bool,
 }
 
+impl Reading {
+    pub fn followed_by(&self, workspace: Workspace, options: &Options) -> Arc<Self> {
+        let review = ops::review(&workspace, options);
+        let meaning = review.inventory.zip(review.spec).map(Arc::new);
+        let broken = meaning.is_none();
+        let meaning = meaning.unwrap_or_else(|| self.meaning.clone());
+        Arc::new(Self { workspace, findings: review.findings, meaning, broken })
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.broken
+    }
+
+    /// `None` for a host that the files do not have.
+    pub fn field(&self, setting: &'static Setting, host: Option<&str>) -> Option<Field> {
+        let (inventory, spec) = &*self.meaning;
+        host.is_none_or(|host| inventory.has_host(host)).then(|| Field::new(inventory, spec, setting, host))
+    }
+}
+
 pub struct Document {
     pub options: Options,
     reading: Arc<Reading>,
     /// The texts of a new inventory, which are not worth a question when they are dropped.
     blank: Option<Arc<Reading>>,
     open: bool,
+    /// Those that were typed, for when the files are read again.
+    vault_passwords: Vec<Secret>,
     undo: Vec<Workspace>,
     redo: Vec<Workspace>,
 }
@@ -43,12 +65,14 @@ impl Document {
             blank: Some(reading.clone()),
             reading,
             open: false,
+            vault_passwords: Vec::new(),
             undo: Vec::new(),
             redo: Vec::new(),
         })
     }
 
-    pub fn open(&mut self, workspace: Workspace, is_new: bool) {
+    pub fn open(&mut self, mut workspace: Workspace, is_new: bool) {
+        self.vault_passwords.iter().for_each(|password| workspace.add_vault_password(password.clone()));
         self.open = true;
         self.undo.clear();
         self.redo.clear();
@@ -98,10 +122,8 @@ impl Document {
         spec::fields(self.inventory(), self.spec(), step, host)
     }
 
-    /// `None` for a host that the files do not have.
     pub fn field(&self, setting: &'static Setting, host: Option<&str>) -> Option<Field> {
-        let known = host.is_none_or(|host| self.inventory().has_host(host));
-        known.then(|| Field::new(self.inventory(), self.spec(), setting, host))
+        self.reading.field(setting, host)
     }
 
     /// Of the first file.
@@ -118,12 +140,8 @@ impl Document {
     }
 
     /// Reads `workspace` in the place of the current one, as part of the last undo step.
-    pub fn show(&mut self, workspace: Workspace) {
-        let review = ops::review(&workspace, &self.options);
-        let meaning = review.inventory.zip(review.spec).map(Arc::new);
-        let broken = meaning.is_none();
-        let meaning = meaning.unwrap_or_else(|| self.reading.meaning.clone());
-        self.reading = Arc::new(Reading { workspace, findings: review.findings, meaning, broken });
+    fn show(&mut self, workspace: Workspace) {
+        self.reading = self.reading.followed_by(workspace, &self.options);
     }
 
     /// Earlier states get the password too, so that undoing does not lock the vault again.
@@ -132,6 +150,7 @@ impl Document {
         for each in self.undo.iter_mut().chain(&mut self.redo).chain([&mut workspace]) {
             each.add_vault_password(password.clone());
         }
+        self.vault_passwords.push(password);
         self.show(workspace);
     }
 
@@ -156,17 +175,12 @@ impl Document {
         !self.redo.is_empty()
     }
 
-    pub fn undo(&mut self) {
-        if let Some(workspace) = self.undo.pop() {
-            self.redo.push(self.workspace().clone());
-            self.show(workspace);
-        }
+    /// The texts to go back to.
+    pub fn undo(&mut self) -> Option<Workspace> {
+        self.undo.pop().inspect(|_| self.redo.push(self.reading.workspace.clone()))
     }
 
-    pub fn redo(&mut self) {
-        if let Some(workspace) = self.redo.pop() {
-            self.undo.push(self.workspace().clone());
-            self.show(workspace);
-        }
+    pub fn redo(&mut self) -> Option<Workspace> {
+        self.redo.pop().inspect(|_| self.undo.push(self.reading.workspace.clone()))
     }
 }

@@ -1,9 +1,12 @@
 //! One file of the inventory as text.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
 use tui_textarea::{CursorMove, TextArea};
 
+use super::cursor::moved;
+use crate::tui::keys::Move;
 use crate::tui::theme::Theme;
 
 pub struct Editor {
@@ -11,6 +14,8 @@ pub struct Editor {
     pub area: TextArea<'static>,
     /// The last key was a letter of a word, so the next one joins its undo step.
     pub in_word: bool,
+    /// How many lines the view last showed.
+    pub page: Cell<usize>,
     line_end: &'static str,
 }
 
@@ -25,7 +30,8 @@ impl Editor {
         area.set_line_number_style(theme.muted);
         area.set_cursor_line_style(Default::default());
         area.set_selection_style(theme.selected);
-        let mut editor = Self { path: path.to_owned(), area, in_word: false, line_end };
+        let mut editor =
+            Self { path: path.to_owned(), area, in_word: false, page: Cell::default(), line_end };
         editor.go_to(line);
         editor
     }
@@ -42,6 +48,20 @@ impl Editor {
     pub fn go_to(&mut self, line: usize) {
         self.area.move_cursor(CursorMove::Jump(u16::try_from(line.saturating_sub(1)).unwrap_or(u16::MAX), 0));
         self.area.move_cursor(CursorMove::End);
+    }
+
+    /// The text area's own keys would scroll past the last line, and take Ctrl-End for End.
+    pub fn go(&mut self, to: Move) {
+        let last = self.area.lines().len() - 1;
+        let line = moved(self.line() - 1, to, self.page.get(), last);
+        let column = u16::try_from(self.area.cursor().1).unwrap_or(u16::MAX);
+        self.area.cancel_selection();
+        self.area.move_cursor(CursorMove::Jump(u16::try_from(line).unwrap_or(u16::MAX), column));
+        match to {
+            Move::Top => self.area.move_cursor(CursorMove::Head),
+            Move::Bottom => self.area.move_cursor(CursorMove::End),
+            _ => {}
+        }
     }
 
     /// Takes a text that was changed elsewhere, and goes to the first line that differs.

@@ -5,12 +5,13 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::{App, Cursor, Tone};
+use super::{App, Cursor, Step, Tone};
+use crate::edit::Edit;
 use crate::facts::Standing;
-use crate::finding::Severity;
+use crate::finding::{Finding, Severity};
 use crate::hash;
 use crate::spec::groups::Membership;
-use crate::spec::{Host, Roles};
+use crate::spec::{Host, Role, Roles};
 
 #[derive(Default)]
 pub struct HostTable {
@@ -51,9 +52,9 @@ impl HostRow<'_> {
         [(self.roles.control_plane, "control"), (self.roles.etcd, "etcd"), (self.roles.worker, "worker")]
     }
 
-    pub fn labels(&self) -> String {
+    pub fn labels(&self, app: &App) -> String {
         let Some(host) = self.host else { return String::new() };
-        let (labels, taints) = host.labels_and_taints(host.node_name.as_deref().unwrap_or(self.name));
+        let (labels, taints) = host.labels_and_taints(app.node_name(host).unwrap_or(self.name));
         let labels = labels.iter().map(|(key, value)| format!("{key}={value}"));
         labels
             .chain(taints.iter().map(|taint| format!("{}:{}", taint.key, taint.effect)))
@@ -62,7 +63,59 @@ impl HostRow<'_> {
     }
 }
 
+/// Shows edits that are still being written and checked.
+fn foresee<'a>(rows: &mut Vec<HostRow<'a>>, edits: &'a [Edit]) {
+    let give = |roles: &mut Roles, group: &str, has: bool| match Role::of_group(group) {
+        Some(Role::ControlPlane) => roles.control_plane = has,
+        Some(Role::Worker) => roles.worker = has,
+        Some(Role::Etcd) => roles.etcd = has,
+        None => {}
+    };
+    let mut by_host: hash::HashMap<&str, Vec<&Edit>> = hash::HashMap::default();
+    for edit in edits {
+        match edit {
+            Edit::AddHost { name, groups, .. } => {
+                let mut roles = Roles::default();
+                groups.iter().for_each(|group| give(&mut roles, group, true));
+                rows.push(HostRow { name, host: None, roles });
+            }
+            Edit::AddToGroup { host, .. }
+            | Edit::RemoveFromGroup { host, .. }
+            | Edit::RemoveHost { name: host }
+            | Edit::RenameHost { from: host, .. } => by_host.entry(host).or_default().push(edit),
+            _ => {}
+        }
+    }
+    rows.retain_mut(|row| {
+        for edit in by_host.get(row.name).into_iter().flatten() {
+            match edit {
+                Edit::AddToGroup { group, .. } => give(&mut row.roles, group, true),
+                Edit::RemoveFromGroup { group, .. } => give(&mut row.roles, group, false),
+                Edit::RenameHost { to, .. } => row.name = to,
+                _ => return false,
+            }
+        }
+        true
+    });
+}
+
+/// The first few words of a finding, which state the fact.
+fn gist(finding: &Finding) -> &str {
+    let fact = finding.message.split([':', ';']).next().unwrap_or_default();
+    let fact = fact.split(" (").next().unwrap_or_default();
+    fact.trim_start_matches("the ").trim_start_matches("host ")
+}
+
 impl App {
+    /// `None` until a host that goes by its own name has told it.
+    pub fn node_name<'a>(&'a self, host: &'a Host) -> Option<&'a str> {
+        host.node_name.as_deref().or_else(|| self.live.hosts.get(&host.name)?.node_name.as_deref())
+    }
+
+    pub fn finding_of(&self, host: &str) -> Option<&Finding> {
+        self.blamed.get(host).map(|&index| &self.findings[index]).filter(|f| f.severity > Severity::Note)
+    }
+
     pub fn host_rows(&self) -> Vec<HostRow<'_>> {
         let inventory = self.document.inventory();
         let hosts: hash::HashMap<&str, &Host> =
@@ -74,12 +127,13 @@ impl App {
             HostRow { name, host: hosts.get(name).copied(), roles }
         };
         let mut rows: Vec<HostRow> = inventory.hosts().map(row).collect();
+        foresee(&mut rows, self.pending_edits());
         let filter = self.table.filter.to_lowercase();
         if !filter.is_empty() {
             rows.retain(|row| {
                 let roles = row.role_words().map(|(has, word)| if has { word } else { "" }).join(" ");
                 let address = row.host.map(|host| self.address_text(host)).unwrap_or_default();
-                let text = [row.name, &address, &roles, &row.labels(), self.standing(row.name).1]
+                let text = [row.name, &address, &roles, &row.labels(self), self.standing(row.name).1]
                     .join(" ")
                     .to_lowercase();
                 filter.split_whitespace().all(|word| text.contains(word))
@@ -118,14 +172,29 @@ impl App {
     }
 
     pub fn standing(&self, host: &str) -> (Tone, &str) {
-        let finding =
-            self.blamed.get(host).map(|&index| &self.findings[index]).filter(|f| f.severity > Severity::Note);
+        let seen = self.connection(host);
+        match self.finding_of(host).filter(|_| seen.0 != Tone::Busy) {
+            Some(finding) if finding.is_error() && seen.1 != "NotReady" => (Tone::Error, gist(finding)),
+            Some(_) if seen.0 < Tone::Warning => (Tone::Warning, seen.1),
+            _ => seen,
+        }
+    }
+
+    /// As [`Self::standing`], but for the faults of the machine itself.
+    pub fn connection(&self, host: &str) -> (Tone, &str) {
+        let refusal = self.finding_of(host).filter(|finding| Step::of(finding) == Step::Access);
         let answered = self.survey.hosts.get(host).map(|steps| steps.status().is_final());
-        let seen = match self.live.hosts.get(host).map(|seen| (seen.standing, &seen.node)) {
-            _ if self.is_surveying() && answered == Some(false) => return (Tone::Busy, "checking"),
+        match self.live.hosts.get(host).map(|seen| (seen.standing, &seen.node)) {
+            None | Some((Standing::Unreachable, _)) if self.is_surveying() && answered == Some(false) => {
+                (Tone::Busy, "checking")
+            }
             None if self.is_surveying() && answered.is_some() => (Tone::Busy, "answered"),
             None => (Tone::Unknown, "not connected"),
-            Some((Standing::Unreachable, _)) => (Tone::Error, "unreachable"),
+            Some((Standing::Unreachable, _)) => match refusal {
+                Some(finding) => (Tone::Error, gist(finding)),
+                None if self.has_changed(Step::Access, Some(host)) => (Tone::Unknown, "not tried again"),
+                None => (Tone::Error, "unreachable"),
+            },
             Some((Standing::Member, Some(node))) if node.ready => (Tone::Good, "Ready"),
             Some((Standing::Member, Some(_))) => (Tone::Error, "NotReady"),
             Some((Standing::Member, None)) => (Tone::Warning, "member, API down"),
@@ -138,11 +207,6 @@ impl App {
                 None if self.live.cluster.is_some() => (Tone::Note, "new"),
                 None => (Tone::Good, "reachable"),
             },
-        };
-        match finding {
-            Some(finding) if finding.is_error() => (Tone::Error, &finding.id),
-            Some(_) if seen.0 < Tone::Warning => (Tone::Warning, seen.1),
-            _ => seen,
         }
     }
 

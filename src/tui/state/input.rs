@@ -3,19 +3,33 @@
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 /// Enough for a pasted list of several thousand hosts.
-const LONGEST: usize = 200_000;
+const LONGEST: usize = 1_000_000;
 
 #[derive(Clone, Default)]
 pub struct Input {
     chars: Vec<char>,
     cursor: usize,
+    /// A paste keeps its line ends.
+    has_lines: bool,
 }
 
 impl Input {
     pub fn new(text: &str) -> Self {
-        let mut input = Self::default();
-        input.insert(text);
-        input
+        Self::default().with(text)
+    }
+
+    pub fn of_lines() -> Self {
+        Self { has_lines: true, ..Self::default() }
+    }
+
+    pub fn with(mut self, text: &str) -> Self {
+        self.insert(text);
+        self
+    }
+
+    pub fn replace(&mut self, text: &str) {
+        self.cut(0, self.chars.len());
+        self.insert(text);
     }
 
     pub fn text(&self) -> String {
@@ -27,12 +41,13 @@ impl Input {
         self.chars.split_at(self.cursor)
     }
 
-    /// The lines of a paste become items of a list.
+    /// Unless they are kept, the lines of a paste become items of a list.
     pub fn insert(&mut self, text: &str) {
-        let lines: Vec<&str> = text.split(['\r', '\n']).filter(|line| !line.is_empty()).collect();
-        let text = lines.join(", ").replace('\t', " ");
+        let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\t', " ");
+        let items = || text.lines().filter(|line| !line.is_empty()).collect::<Vec<_>>().join(", ");
+        let text = if self.has_lines { text.clone() } else { items() };
         let room = LONGEST.saturating_sub(self.chars.len());
-        let new: Vec<char> = text.chars().filter(|c| !c.is_control()).take(room).collect();
+        let new: Vec<char> = text.chars().filter(|&c| c == '\n' || !c.is_control()).take(room).collect();
         let at = self.cursor;
         self.cursor += new.len();
         self.chars.splice(at..at, new);

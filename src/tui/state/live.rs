@@ -2,20 +2,38 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use ipnet::IpNet;
 use jiff::Timestamp;
 
+use crate::checks::hosts::sites::SiteCheck;
 use crate::engine::{Change, Impact, StepId};
-use crate::facts::{Standing, Survey};
+use crate::facts::{self, Standing, Survey};
 use crate::kube;
+use crate::prompt::Question;
 use crate::spec::{Access, Host};
+use crate::text::count;
+
+pub struct Surveyed {
+    pub live: Live,
+    /// Absent if an error stood in the way.
+    pub plan: Option<Plan>,
+    pub sites: Vec<SiteCheck>,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Live {
     pub hosts: HashMap<String, Seen>,
     pub cluster: Option<Cluster>,
+    /// Why a cluster that once worked does not answer.
+    pub down: Option<String>,
+    /// An address beside the control planes that nothing answers on.
+    pub free_address: Option<IpAddr>,
+    /// All of it, for the work that is done in the background.
+    pub survey: Option<Arc<Survey>>,
+    pub seen_at: Timestamp,
 }
 
 #[derive(Clone, Debug)]
@@ -24,6 +42,8 @@ pub struct Seen {
     pub access: Access,
     pub standing: Standing,
     pub hostname: String,
+    /// The name that its Node has, or will have.
+    pub node_name: Option<String>,
     pub system: String,
     pub cpus: u32,
     pub memory_mb: u64,
@@ -49,6 +69,8 @@ pub struct Node {
 pub struct Cluster {
     pub version: String,
     pub nodes: Vec<Node>,
+    /// False until an install has been seen to work.
+    pub in_service: bool,
     /// Healthy members, and all of them.
     pub etcd: (usize, usize),
     /// Nodes that the inventory lacks.
@@ -57,19 +79,36 @@ pub struct Cluster {
     pub expiry: Option<Timestamp>,
 }
 
-/// The changes of each host that has any, with their phases. The most affected host comes first.
 #[derive(Clone, Debug, Default)]
-pub struct Plan(pub IndexMap<String, Vec<(String, Change)>>);
+pub struct Plan {
+    /// The changes of each host that has any, with their phases. The most affected host comes first.
+    pub hosts: IndexMap<String, Vec<(String, Change)>>,
+    /// What a run will ask before it begins.
+    pub questions: Vec<Question>,
+}
+
+impl Plan {
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.hosts.values().flatten().map(|(_, change)| change)
+    }
+
+    pub fn summary(&self) -> String {
+        match self.changes().count() {
+            0 => "Nothing to change: the cluster matches the inventory".to_owned(),
+            changes => format!("{} on {}", count(changes, "change"), count(self.hosts.len(), "host")),
+        }
+    }
+}
 
 impl<'a> FromIterator<(&'a StepId, &'a Change)> for Plan {
     fn from_iter<I: IntoIterator<Item = (&'a StepId, &'a Change)>>(changes: I) -> Self {
         let mut plan = Self::default();
         for (id, change) in changes {
-            plan.0.entry(id.host.clone()).or_default().push((id.phase.clone(), change.clone()));
+            plan.hosts.entry(id.host.clone()).or_default().push((id.phase.clone(), change.clone()));
         }
         let disruptive =
             |changes: &[(String, Change)]| changes.iter().any(|(_, change)| change.impact != Impact::Safe);
-        plan.0.sort_by_cached_key(|_, changes| (!disruptive(changes), std::cmp::Reverse(changes.len())));
+        plan.hosts.sort_by_cached_key(|_, changes| (!disruptive(changes), std::cmp::Reverse(changes.len())));
         plan
     }
 }
@@ -81,10 +120,12 @@ impl From<&kube::Node> for Node {
     }
 }
 
-impl From<&Survey> for Live {
-    fn from(survey: &Survey) -> Self {
+impl Live {
+    pub fn new(whole: Survey, seen_at: Timestamp) -> Self {
+        let survey = &whole;
         let cluster = survey.live().map(|live| Cluster {
             version: live.version().map(|version| version.to_string()).unwrap_or_default(),
+            in_service: live.in_service(),
             nodes: live.nodes.iter().map(Node::from).collect(),
             etcd: (
                 live.etcd_members().iter().filter(|member| member.healthy).count(),
@@ -98,7 +139,16 @@ impl From<&Survey> for Live {
         };
         let hosts =
             survey.spec.hosts.iter().filter(asked).map(|host| (host.name.clone(), seen(survey, host)));
-        Self { hosts: hosts.collect(), cluster }
+        let down =
+            if let facts::Cluster::Down { why, .. } = &survey.cluster { Some(why.clone()) } else { None };
+        Self {
+            hosts: hosts.collect(),
+            cluster,
+            down,
+            free_address: None,
+            survey: Some(Arc::new(whole)),
+            seen_at,
+        }
     }
 }
 
@@ -113,6 +163,7 @@ fn seen(survey: &Survey, host: &Host) -> Seen {
         access: host.access.clone(),
         standing: survey.standing(&host.name),
         hostname: facts.hostname.clone(),
+        node_name: node.filter(|_| !facts.hostname.is_empty()).map(|node| node.name.clone()),
         system: format!(
             "{} {} {}",
             facts.os_id,

@@ -29,6 +29,11 @@ pub struct Log {
 }
 
 impl Log {
+    /// Forgotten lines included.
+    pub fn total(&self) -> usize {
+        self.dropped + self.lines.len()
+    }
+
     pub fn push(&mut self, seconds: f64, status: Option<Status>, text: &str, budget: usize) {
         for line in text.lines() {
             let (kept, rest) = line.split_at(line.floor_char_boundary(LONGEST_LINE));
@@ -52,6 +57,8 @@ pub struct LogReader {
     /// The number of the line that the search last found.
     pub found: Option<usize>,
     pub search: String,
+    /// Known harmless lines are shown too.
+    pub shows_all: bool,
     /// How many lines the view last showed.
     pub page: Cell<usize>,
 }
@@ -65,6 +72,11 @@ impl LogReader {
     pub fn bottom(&self, log: &Log) -> usize {
         let last = log.lines.len().saturating_sub(1);
         self.bottom.map_or(last, |number| number.saturating_sub(log.dropped).min(last))
+    }
+
+    /// The two logs number their lines differently, so the reader starts at the end again.
+    pub fn toggle_harmless(&mut self) {
+        (self.shows_all, self.bottom, self.found) = (!self.shows_all, None, None);
     }
 
     pub fn toggle_follow(&mut self, log: &Log) {

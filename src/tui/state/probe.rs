@@ -1,12 +1,13 @@
 //! Which live probes the form calls for, and what their answers mean for a field.
 
 use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 
-use super::{App, Tone, Typed};
+use super::{App, Step, Tone, Typed};
 use crate::edit::Edit;
 use crate::facts::Standing;
 use crate::finding::{Finding, Severity};
-use crate::spec::{EndpointMode, Field, Host, Setting, setting};
+use crate::spec::{EndpointMode, Field, Host, SOURCE_KIND, Setting, local_file, setting};
 use crate::text;
 
 const NAME: &Setting = setting::APISERVER_LOADBALANCER_DOMAIN_NAME;
@@ -18,6 +19,8 @@ pub enum Probe {
     Name { name: String, address: Option<IpAddr> },
     /// Is the VIP free, as the host `from` sees it?
     Free { address: IpAddr, setting: &'static Setting, from: String },
+    /// Is this file on this machine fit for its setting?
+    File { path: PathBuf, setting: &'static Setting },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,7 +34,17 @@ impl Probe {
     pub fn setting(&self) -> &'static Setting {
         match self {
             Self::Name { .. } => NAME,
-            Self::Free { setting, .. } => setting,
+            Self::Free { setting, .. } | Self::File { setting, .. } => setting,
+        }
+    }
+
+    /// `fault` is a word or two, and the finding's words.
+    pub fn judge_file(&self, fault: Option<(&'static str, Finding)>) -> Verdict {
+        match fault {
+            None => Verdict { tone: Tone::Good, word: "", finding: None },
+            Some((word, finding)) => {
+                Verdict { tone: Tone::Error, word, finding: Some(finding.setting(self.setting())) }
+            }
         }
     }
 
@@ -44,7 +57,7 @@ impl Probe {
             finding: Some(finding.setting(self.setting())),
         };
         match (self, found) {
-            (_, None) => plain(Tone::Unknown, "no answer"),
+            (_, None) | (Self::File { .. }, _) => plain(Tone::Unknown, "no answer"),
             (Self::Free { .. }, Some([])) => plain(Tone::Good, "free"),
             (Self::Free { address, from, .. }, Some(_)) => {
                 let message = format!("something already answers at {address}, as seen from {from}");
@@ -89,21 +102,57 @@ impl App {
                 .get(&host.name)
                 .is_some_and(|seen| seen.standing == Standing::Bare && seen.access == host.access)
         };
-        let free = spec
-            .endpoint
-            .vip()
-            .filter(|&vip| self.is_whole(vip) && self.vip_holder().is_none() && !self.is_running());
+        let free = spec.endpoint.vip().filter(|&vip| {
+            self.is_whole(vip) && self.vip_holder().is_none() && !self.is_running() && !self.is_off_link(vip)
+        });
         let free = free.zip(spec.control_planes().find(reached)).map(|(address, from)| Probe::Free {
             address,
             setting: self.vip_setting(),
             from: from.name.clone(),
         });
-        name.into_iter().chain(free).collect()
+        let file = |setting| {
+            let path = self.document.field(setting, self.form_host())?.value?;
+            Some(Probe::File { path: local_file::locate(&path, self.base_of(setting)), setting })
+        };
+        let files =
+            [setting::ANSIBLE_SSH_PRIVATE_KEY_FILE, setting::KEELWRIGHT_BUNDLE].into_iter().filter_map(file);
+        name.into_iter().chain(free).chain(files).collect()
+    }
+
+    /// Where a relative path in the setting begins.
+    pub fn base_of(&self, setting: &Setting) -> &Path {
+        if setting == setting::ANSIBLE_SSH_PRIVATE_KEY_FILE {
+            Path::new("")
+        } else {
+            self.document.workspace().dir()
+        }
+    }
+
+    /// The hosts' check says the same, but this needs no further question to them.
+    pub fn off_link_finding(&self) -> Option<Finding> {
+        let vip =
+            self.document.spec().endpoint.vip().filter(|vip| !self.has_cluster && self.is_off_link(*vip))?;
+        let subnets = text::list(self.node_subnets().iter().map(ToString::to_string));
+        let finding = Finding::error(
+            "vip-outside-subnet",
+            format!("the VIP {vip} is outside the control planes' subnet"),
+        );
+        Some(finding.fix(format!("choose a free address in {subnets}")).setting(self.vip_setting()))
+    }
+
+    /// Some control plane that has answered is on no subnet with the VIP, which is not routed to it either.
+    fn is_off_link(&self, vip: IpAddr) -> bool {
+        let spec = self.document.spec();
+        let mut seen = spec.control_planes().filter_map(|host| self.live.hosts.get(&host.name));
+        !(spec.endpoint.mode == EndpointMode::KubeVip && spec.endpoint.kube_vip.bgp.is_some())
+            && seen.any(|seen| {
+                seen.subnet.is_some() && !seen.addresses.iter().any(|(_, net)| net.contains(&vip))
+            })
     }
 
     /// While keys are coming, an address is whole only if no further digit would fit.
     fn is_whole(&self, address: IpAddr) -> bool {
-        let in_field = matches!(&self.typing, Some(typing) if matches!(&typing.what, Typed::Field { field, .. } if field.setting == self.vip_setting()));
+        let in_field = matches!(&self.typing, Some(typing) if matches!(&typing.what, Typed::Value { subject, .. } if subject.setting() == self.vip_setting()));
         let typing = in_field || matches!(self.overlay, super::Overlay::Editor(_));
         !typing || matches!(address, IpAddr::V4(v4) if v4.octets()[3] > 25)
     }
@@ -115,7 +164,7 @@ impl App {
         }
     }
 
-    fn vip_holder(&self) -> Option<&str> {
+    pub fn vip_holder(&self) -> Option<&str> {
         let vip = self.document.spec().endpoint.vip()?;
         let holds =
             |seen: &super::Seen| seen.holds_vip && seen.addresses.iter().any(|(_, net)| net.addr() == vip);
@@ -123,8 +172,7 @@ impl App {
     }
 
     pub fn endpoint_tone(&self) -> Tone {
-        let of_endpoint =
-            self.findings.iter().filter(|finding| super::Step::of(finding) == super::Step::Endpoint);
+        let of_endpoint = self.findings.iter().filter(|finding| Step::of(finding) == Step::Endpoint);
         match of_endpoint.map(|finding| Tone::from(finding.severity)).max() {
             Some(tone @ (Tone::Error | Tone::Warning)) => tone,
             _ if self.live.cluster.is_none() => Tone::Unknown,
@@ -147,7 +195,10 @@ impl App {
         let (spec, row) = (self.document.spec(), field.setting);
         let probe = self.probes.iter().find(|(probe, _)| probe.setting() == row).map(|(_, verdict)| verdict);
         let in_hosts_file = row == NAME && field.value.is_some() && spec.endpoint.write_hosts_file;
+        let is_adrift = row == self.vip_setting() && self.off_link_finding().is_some();
         let (tone, word) = match (self.finding_for(field, host), probe) {
+            _ if row == SOURCE_KIND => return None,
+            _ if is_adrift => (Tone::Error, "outside the subnet"),
             (_, Some(Some(verdict))) if verdict.tone == Tone::Error => (verdict.tone, verdict.word),
             (Some(finding), _) => (finding.severity.into(), if in_hosts_file { "in /etc/hosts" } else { "" }),
             (_, Some(None)) => (Tone::Busy, "checking"),
@@ -160,10 +211,19 @@ impl App {
             _ if row == setting::KUBE_VIP_INTERFACE && !self.live.hosts.is_empty() => {
                 return self.interface_verdict(field);
             }
+            // Only the hosts or the sites can tell whether these are right.
+            _ if field.value.is_some() && self.awaits_test(row) => (Tone::Unknown, ""),
             _ if field.value.is_some() => (Tone::Good, ""),
             _ => return None,
         };
         Some((tone, word.to_owned()))
+    }
+
+    fn awaits_test(&self, row: &Setting) -> bool {
+        let step = [Step::Access, Step::Sources].into_iter().find(|step| row.step == step.form());
+        row.kind.choices().is_empty()
+            && row != setting::KEELWRIGHT_CA_FILE
+            && step.is_some_and(|step| !self.is_tested(step) || self.worst_of(step) == Some(Tone::Error))
     }
 
     fn interface_verdict(&self, field: &Field) -> Option<(Tone, String)> {

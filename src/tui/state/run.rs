@@ -3,13 +3,14 @@
 use indexmap::IndexMap;
 use jiff::Timestamp;
 
-use super::log::Log;
+use super::log::{Log, LogReader};
+use crate::diagnose;
 use crate::engine::{Event, Failure, Outcome, Status, StepId, What};
 use crate::finding::{self, Finding};
 use crate::ops::{Apply, Operation, Remove, Reset};
 
-/// Shared between all hosts' logs; the journal keeps more.
-const LOG_BYTES: usize = 32 << 20;
+/// Shared between all hosts, for each of their two logs; the journal keeps more.
+const LOG_BYTES: usize = 16 << 20;
 const LOG_BYTES_A_HOST: usize = 2 << 20;
 
 #[derive(Clone, Debug, Default)]
@@ -38,7 +39,9 @@ pub struct Ending {
 #[derive(Clone, Debug, Default)]
 pub struct HostRun {
     pub steps: Vec<StepRun>,
+    /// Without the lines that are known to be harmless.
     pub log: Log,
+    pub whole_log: Log,
 }
 
 #[derive(Clone, Debug)]
@@ -62,6 +65,17 @@ fn overall<'a>(steps: impl Iterator<Item = &'a StepRun> + Clone) -> Option<Statu
 }
 
 impl HostRun {
+    pub fn log_for(&self, reader: &LogReader) -> &Log {
+        if reader.shows_all { &self.whole_log } else { &self.log }
+    }
+
+    fn record(&mut self, seconds: f64, status: Option<Status>, text: &str, budget: usize) {
+        self.whole_log.push(seconds, status, text, budget);
+        for line in text.lines().filter(|line| status.is_some() || !diagnose::is_noise(line)) {
+            self.log.push(seconds, status, line, budget);
+        }
+    }
+
     /// `None` if this host has no part in the phase.
     pub fn phase(&self, phase: usize) -> Option<Status> {
         overall(self.steps.iter().filter(move |step| step.phase == phase))
@@ -151,7 +165,10 @@ impl Run {
                 if status != Status::Pending && (status != Status::AlreadyDone || !message.is_empty()) {
                     let colon = if message.is_empty() { "" } else { ": " };
                     let text = format!("{}{colon}{message}", id.step);
-                    self.hosts.entry(id.host.clone()).or_default().log.push(at, Some(status), &text, budget);
+                    self.hosts.entry(id.host.clone()).or_default().record(at, Some(status), &text, budget);
+                }
+                if let (Status::Pending, Some(failure)) = (status, self.step(&id).failure.take()) {
+                    self.earlier.entry(id.host.clone()).or_insert(failure);
                 }
                 let step = self.step(&id);
                 match status {
@@ -163,10 +180,12 @@ impl Run {
             }
             What::Progress { id, message } => self.step(&id).message = message,
             What::Log { id, message } => {
-                self.hosts.entry(id.host).or_default().log.push(at, None, &message, budget)
+                self.hosts.entry(id.host).or_default().record(at, None, &message, budget)
             }
             What::Finding(finding) => self.findings.push(finding),
-            What::Finished { status, message, next } => self.end(Ending { outcome: status, message, next }),
+            What::Finished { status, message, next } => {
+                self.end(Ending { outcome: status, message: without_duration(&message).to_owned(), next })
+            }
         }
     }
 
@@ -179,6 +198,11 @@ impl Run {
                 (step.status, step.ended) = (Status::Cancelled, step.began.map(|_| self.seconds));
             }
         }
+    }
+
+    /// Takes the time for which a question waited off the clock.
+    pub fn discount(&mut self, waited: jiff::SignedDuration) {
+        self.began = self.began.map(|began| began + waited);
     }
 
     /// Seconds since the run began, which stop counting when it ends.
@@ -228,6 +252,12 @@ impl Run {
             });
         &mut steps[index]
     }
+}
+
+/// The screen has a clock of its own.
+fn without_duration(message: &str) -> &str {
+    let split = message.strip_suffix(" s").and_then(|rest| rest.rsplit_once(", "));
+    split.filter(|(_, seconds)| seconds.parse::<u64>().is_ok()).map_or(message, |(words, _)| words)
 }
 
 pub fn word(status: Status) -> &'static str {

@@ -1,7 +1,8 @@
 //! Forms, the host table, the text, and the history that they share.
 
 use super::*;
-use crate::tui::state::{Probe, Step, Task};
+use crate::finding::Finding;
+use crate::tui::state::{Probe, Program, Step, Task};
 
 fn probes(wizard: &mut Wizard) -> Vec<Probe> {
     let asked = |effect| if let Effect::Probe(probes) = effect { probes } else { Vec::new() };
@@ -50,7 +51,7 @@ fn undo_and_redo_cross_from_the_text_to_the_form() {
 fn text_that_does_not_parse_is_kept_and_the_forms_keep_their_last_state() {
     let mut wizard = Wizard::with("");
     wizard.press("2 e home").write("[").press("esc").shows("ops").shows("does not parse");
-    wizard.press("G right").shows("mend it first").press("c");
+    wizard.press("G right").shows("fix it first").press("c");
     assert_eq!(wizard.file(VARS_FILE), format!("[{VARS}"));
     assert_eq!(wizard.effects(), []);
 }
@@ -141,9 +142,10 @@ fn editing_metallb_pools_keeps_their_other_options() {
 #[test]
 fn unsaved_work_is_asked_about_before_leaving_and_saved_before_a_run() {
     let mut wizard = Wizard::with("");
-    wizard.press("G d q").shows("not saved").press("esc 7 r").shows("-    w2:");
-    assert_eq!(wizard.effects(), []);
-    assert_eq!(wizard.press("y").effects(), [Effect::Save]);
+    wizard.press("G d q").shows("not saved").shows("-    w2:");
+    assert_eq!(wizard.press("esc 7 r").effects(), [Effect::Start(Task::Survey)]);
+    wizard.surveyed(super::scenes::plan(), |_| String::new()).shows("saved first");
+    assert_eq!(wizard.press("y").actions(), [Effect::Save]);
     assert_eq!(wizard.press("q d").effects(), [Effect::Quit(0)]);
 }
 
@@ -164,4 +166,62 @@ fn the_mouse_reaches_steps_rows_and_hints() {
         .shows("SSH address")
         .click("esc done");
     wizard.click("Endpoint").shows("API endpoint").click("? help").shows("Next choice");
+}
+
+#[test]
+fn the_save_box_says_when_a_file_does_not_parse() {
+    Wizard::with("")
+        .press("2 e home")
+        .write("[")
+        .press("ctrl-s")
+        .shows("group_vars/all.yml:")
+        .shows("does not parse");
+}
+
+#[test]
+fn paging_in_the_text_stops_at_its_ends() {
+    let mut wizard = Wizard::with("");
+    wizard.press("e").shows("Rack 4");
+    for _ in 0..5 {
+        wizard.press("pgdn").shows("cp3");
+    }
+    wizard.shows("kube_node").press("ctrl-home").shows("1:1").press("ctrl-end").write("# end");
+    assert_eq!(wizard.file("hosts.yaml"), format!("{HOSTS}# end"));
+}
+
+#[test]
+fn keys_that_overtake_the_reading_lose_nothing() {
+    let mut wizard = Wizard::with("");
+    wizard.reads_at_once = false;
+    wizard.press("G C").shows("w2      192.0.2.22  control etcd worker").press("k d").hides("192.0.2.21");
+    wizard.press("2 enter").write("-two").press("enter e").write(" # me").press("esc");
+    assert_eq!((wizard.group("etcd"), wizard.group("kube_node")), ("cp1 cp2 cp3 w2".into(), "w2".into()));
+    assert!(wizard.file(VARS_FILE).starts_with("ansible_user: ops-two # me\n"));
+    wizard.press("u u u u u u u").read();
+    assert_eq!((wizard.file("hosts.yaml"), wizard.file(VARS_FILE)), (HOSTS.into(), VARS.into()));
+}
+
+#[test]
+fn a_fix_says_what_it_writes_and_leaves_kubesprays_setting_alone() {
+    let mut wizard = Wizard::with("enable_nodelocaldns: true\n");
+    wizard.press("6").shows(r#"f writes keelwright_waive: ["setting-unsupported:enable_nodelocaldns"]"#);
+    wizard.press("f").shows("Changed group_vars/all.yml").hides("not supported");
+    assert!(wizard.file(VARS_FILE).contains("enable_nodelocaldns: true"));
+}
+
+#[test]
+fn a_step_shows_its_own_findings_and_one_from_the_hosts_goes_when_its_settings_change() {
+    let mut wizard = Wizard::with("");
+    let refused = Finding::error("ssh-login-denied", "the SSH login was refused (publickey)").host("w1");
+    wizard.press("c").emit(What::Finding(refused)).surveyed(Plan::default(), |_| String::new());
+    wizard.shows("✖ SSH login was refused").hides("ssh-login-denied");
+    wizard.press("3").hides("refused").shows("1 on other steps").press("tab").shows("refused");
+    wizard.press("2 enter").write("x").press("enter").hides("refused").press("u").shows("refused");
+}
+
+#[test]
+fn the_users_editor_gets_the_file_once_it_is_saved() {
+    let launch = Effect::Launch(Program::Editor { path: "hosts.yaml".into(), line: 5 });
+    assert_eq!(Wizard::with("").press("j V").effects(), [launch]);
+    assert_eq!(Wizard::with("").press("G d V").shows("and open the editor?").effects(), []);
 }

@@ -1,7 +1,10 @@
 //! The wizard without its shell: keys and events go in, screens and effects come out.
 
+mod cluster;
 mod editing;
+mod forms;
 mod guided;
+mod hosts;
 mod random;
 mod running;
 mod scenes;
@@ -15,7 +18,7 @@ use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use unicode_width::UnicodeWidthStr;
 
-use super::state::{App, Document, Effect, Live, Message, Opened, Plan, Run};
+use super::state::{App, Document, Effect, Live, Message, Opened, Plan, Run, Surveyed};
 use super::theme::Theme;
 use super::update::update;
 use super::view;
@@ -53,6 +56,7 @@ const VARS_FILE: &str = "group_vars/all.yml";
 const VARS: &str = "\
 ansible_user: ops
 cluster_name: prod
+dns_domain: cluster.local
 kube_version: 1.34.3
 keelwright_endpoint_mode: haproxy
 loadbalancer_apiserver:
@@ -62,13 +66,14 @@ loadbalancer_apiserver:
 
 struct Wizard {
     app: App,
+    reads_at_once: bool,
 }
 
 impl Wizard {
     fn closed() -> Self {
         let now: Timestamp = "2026-01-01T10:00:00Z".parse().unwrap();
         let document = Document::new(Options::default()).unwrap();
-        Self { app: App::new(Theme::built_in("dark").unwrap(), document, now) }
+        Self { app: App::new(Theme::built_in("dark").unwrap(), document, now), reads_at_once: true }
     }
 
     fn open(workspace: Workspace, is_new: bool, last_run: Option<Run>) -> Self {
@@ -90,8 +95,17 @@ impl Wizard {
         Workspace::from_texts(&[("hosts.yaml", HOSTS), (VARS_FILE, &format!("{VARS}{more}"))])
     }
 
+    /// Also does the background's reading, unless that is being timed.
     fn send(&mut self, message: Message) -> &mut Self {
         update(&mut self.app, message);
+        if self.reads_at_once { self.read() } else { self }
+    }
+
+    fn read(&mut self) -> &mut Self {
+        if let Some(pending) = &self.app.pending {
+            drop(pending.draft.read());
+            update(&mut self.app, Message::Read);
+        }
         self
     }
 
@@ -118,6 +132,7 @@ impl Wizard {
                 PageUp,
                 PageDown,
                 F(1),
+                F(4),
                 Char(' '),
             ];
             let code = named.into_iter().find(|&code| super::keys::name(code.into()) == name);
@@ -194,6 +209,14 @@ impl Wizard {
         std::mem::take(&mut self.app.effects)
     }
 
+    /// The effects, less the looking that goes on by itself.
+    fn actions(&mut self) -> Vec<Effect> {
+        self.effects()
+            .into_iter()
+            .filter(|effect| !matches!(effect, Effect::Probe(_) | Effect::Assess(_)))
+            .collect()
+    }
+
     /// Ends a survey in which every host answered, each adding what `facts` gives for its number.
     fn surveyed(&mut self, plan: Plan, facts: impl Fn(usize) -> String) -> &mut Self {
         let spec = self.app.document.spec();
@@ -212,8 +235,17 @@ impl Wizard {
             spec.hosts.iter().enumerate().map(of).collect(),
             Default::default(),
         );
+        self.saw(Live::new(survey, self.app.now), plan)
+    }
+
+    fn saw(&mut self, live: Live, plan: Plan) -> &mut Self {
         self.finish(Outcome::Succeeded, "checked", &[]);
-        self.send(Message::Done(Some((Live::from(&survey), Some(plan)))))
+        self.send(Message::Done(Some(Box::new(Surveyed { live, plan: Some(plan), sites: Vec::new() }))))
+    }
+
+    /// Opens a setting's own form.
+    fn find(&mut self, words: &str) -> &mut Self {
+        self.press(":").write(words).press("enter")
     }
 
     fn connect(&mut self) -> &mut Self {

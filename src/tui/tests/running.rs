@@ -1,11 +1,11 @@
 //! Runs, their questions, and stopping them.
 
-use super::scenes::{cluster, failed, running};
+use super::scenes::{cluster, create_question, failed, running, succeeded};
 use super::*;
 use crate::ops::{Apply, Operation, Remove, Reset};
 use crate::prompt::{Answer, Question};
 use crate::secret::Secret;
-use crate::tui::state::Task;
+use crate::tui::state::{Program, Task};
 
 #[test]
 fn the_first_ctrl_c_stops_and_the_second_leaves() {
@@ -86,7 +86,12 @@ fn a_flood_of_log_keeps_only_its_end_and_a_reader_keeps_their_place() {
     wizard.press("f").shows("line 99");
     let long = "x".repeat(10_000);
     (0..3000).fold(&mut wizard, |wizard, _| wizard.log("cp1", &long)).log("cp1", "the end").shows("the end");
-    let kept: usize = wizard.app.log_of("cp1").unwrap().lines.iter().map(|line| line.text.len()).sum();
+    let kept: usize = wizard.app.run.as_ref().unwrap().hosts["cp1"]
+        .whole_log
+        .lines
+        .iter()
+        .map(|line| line.text.len())
+        .sum();
     assert!(kept <= 2 << 20, "{kept}");
 }
 
@@ -94,7 +99,7 @@ fn a_flood_of_log_keeps_only_its_end_and_a_reader_keeps_their_place() {
 fn a_password_is_masked_and_goes_only_to_the_job() {
     let mut wizard = Wizard::with("");
     wizard.press("c").effects();
-    wizard.send(Message::Asked(Question::Secret { title: "sudo password".into() }));
+    wizard.send(Message::Asked(Question::Secret { title: "sudo password".into(), why: String::new() }));
     wizard.write("quince 42").shows("•••••••••").hides("quince").press("enter");
     assert_eq!(wizard.effects(), [Effect::Answer(Answer::Secret(Secret::new("quince 42")))]);
 }
@@ -120,8 +125,8 @@ fn a_member_is_removed_from_the_cluster_by_a_typed_word_and_then_from_the_invent
     let mut wizard = cluster();
     wizard.effects();
     assert_eq!(
-        wizard.press("j j j d enter").effects(),
-        [Effect::Start(Task::Run(Operation::Remove(Remove::new(vec!["w1".into()]))))]
+        wizard.press("j j j d enter").effects().pop(),
+        Some(Effect::Start(Task::Run(Operation::Remove(Remove::new(vec!["w1".into()])))))
     );
     wizard.send(Message::Asked(Question::Typed {
         title: "Remove w1?".into(),
@@ -152,4 +157,50 @@ fn a_cell_counts_the_time_that_its_steps_ran_and_not_the_wait_between_them() {
 fn the_screen_needs_a_clock_only_while_something_is_pending() {
     assert!(running().app.is_animated());
     assert!(!failed().app.is_animated() && !Wizard::with("").app.is_animated());
+}
+
+#[test]
+fn a_failed_host_is_retried_beside_the_others_or_else_after_them() {
+    let mut wizard = running();
+    wizard.effects();
+    assert_eq!(wizard.press("r").shows("under way").effects(), []);
+    wizard.fail("w2", "join", Failure::new("port in use")).shows("r to retry w2");
+    assert_eq!(
+        wizard.press("! r").effects(),
+        [Effect::Launch(Program::Shell("w2".into())), Effect::Retry("w2".into())]
+    );
+    wizard.step("w2", "join", Status::Pending).hides("Cause").hides("is retried when");
+
+    wizard.fail("w2", "join", Failure::new("too far")).shows("Before port in use").press("r").effects();
+    wizard.shows("w2 is retried when").finish(Outcome::Failed, "", &[]).send(Message::Done(None));
+    assert_eq!(wizard.effects(), [Effect::Start(Task::APPLY)]);
+}
+
+#[test]
+fn a_retry_from_a_phase_lists_only_the_hosts_own() {
+    failed()
+        .press("R")
+        .shows("prepare    on w2")
+        .hides("bootstrap  on")
+        .hides("verify     on")
+        .shows("join       on all hosts");
+}
+
+#[test]
+fn the_clock_leaves_out_the_wait_for_an_answer_and_the_end_shows_one_duration() {
+    let mut wizard = Wizard::with("");
+    wizard.press("7 r").started(&["cp1"]).wait(4).send(Message::Asked(create_question()));
+    wizard.wait(600).shows("0:04").press("y").wait(3).finish(Outcome::Succeeded, "it works, 7 s", &[]);
+    wizard.shows("Succeeded after 0:07").hides("7 s");
+    assert_eq!(succeeded().screen().matches("1:12").count(), 2, "the title, and the log's last line");
+}
+
+#[test]
+fn harmless_lines_are_hidden_until_asked_for_and_a_long_cause_leaves_room_for_the_next_move() {
+    let mut wizard = running();
+    wizard.log("cp1", r#"{"level":"warn","msg":"retrying of unary invoker failed"}"#).hides("unary");
+    wizard.press("l").hides("unary").shows("1 harmless line hidden").press("a").shows("unary").press("esc");
+    let dump = Failure::from(crate::kube::Error::Failed("a dump\\n of text".repeat(300)));
+    wizard.fail("w2", "join", dump).shows("Cause  a dump of text").hides("\\n").shows("Next");
+    wizard.fail("w2", "join", Failure::new("word ".repeat(900)).fix("do this")).shows("Do this");
 }

@@ -1,10 +1,11 @@
 //! Keys in dialogs, and what follows from an answer.
 
-use super::{editor, files, hosts, jobs};
+use super::{adding, editor, files, form, hosts, jobs, search};
 use crate::prompt::Answer;
 use crate::secret::Secret;
+use crate::spec::local_file;
 use crate::tui::keys::Action;
-use crate::tui::state::{App, Dialog, Effect, Entries, Kind, Next, Purpose, Step};
+use crate::tui::state::{App, Dialog, Effect, Kind, Next, Purpose, Task};
 
 pub fn act(app: &mut App, action: Action) {
     let Some(mut dialog) = app.dialogs.pop() else { return };
@@ -17,6 +18,14 @@ pub fn act(app: &mut App, action: Action) {
         (Action::Accept, Kind::Menu(choices)) => {
             return follow(app, dialog.cursor.of(choices).map_or(Next::Nothing, |(_, next)| next.clone()));
         }
+        (Action::Accept | Action::Move(_), Kind::Ask { input, purpose: Purpose::Search(contexts), .. }) => {
+            let hits = crate::tui::state::search::hits(app, contexts, &input.text());
+            match (action, dialog.cursor.of(&hits)) {
+                (Action::Move(to), _) => dialog.cursor.go(to, hits.len()),
+                (_, Some(hit)) => return search::choose(app, hit.clone()),
+                (_, None) => {}
+            }
+        }
         (Action::Accept, Kind::Ask { input, purpose, fault }) => match answer(app, purpose, input.text()) {
             Ok(()) => return,
             Err(why) => *fault = Some(why),
@@ -28,7 +37,7 @@ pub fn act(app: &mut App, action: Action) {
             let entries = entries.clone();
             let selected = dialog.cursor.of(&entries.list(&app.document)).map(|(entry, _)| entry.clone());
             app.dialogs.push(dialog);
-            return entry(app, &entries, selected, action);
+            return form::entry(app, entries, selected, action);
         }
         _ => {}
     }
@@ -37,7 +46,7 @@ pub fn act(app: &mut App, action: Action) {
 
 pub fn cancel(app: &mut App, dialog: &Dialog) {
     if dialog.is_question() {
-        app.effects.push(Effect::Answer(Answer::No));
+        jobs::answer(app, Answer::No);
     } else if !app.document.is_open() && app.dialogs.is_empty() {
         files::leave(app);
     }
@@ -46,7 +55,7 @@ pub fn cancel(app: &mut App, dialog: &Dialog) {
 pub fn follow(app: &mut App, next: Next) {
     match next {
         Next::Nothing => {}
-        Next::Agree => app.effects.push(Effect::Answer(Answer::Yes)),
+        Next::Agree => jobs::answer(app, Answer::Yes),
         Next::Open(path) => app.effects.push(Effect::Open(path)),
         Next::AskForInventory => {
             let dialog = Dialog::new("Open an inventory", Kind::ask(Purpose::Inventory, ""));
@@ -57,7 +66,13 @@ pub fn follow(app: &mut App, next: Next) {
             app.effects.push(Effect::Save);
         }
         Next::Start(task) => jobs::start(app, task),
-        Next::ShowRun => super::go_to(app, Step::Run),
+        Next::Approve(questions) => {
+            app.approved = questions;
+            jobs::start(app, Task::APPLY);
+        }
+        Next::Show(step) => super::go_to(app, step),
+        Next::Launch(program) => app.effects.push(Effect::Launch(program)),
+        Next::Write { path, text } => app.effects.push(Effect::Write { path, text }),
         Next::Forget(names) => hosts::forget(app, &names),
         Next::EditFile(path) => editor::open(app, &path, 1),
         Next::Quit => files::leave(app),
@@ -66,36 +81,15 @@ pub fn follow(app: &mut App, next: Next) {
 
 fn answer(app: &mut App, purpose: &Purpose, typed: String) -> Result<(), String> {
     match purpose {
-        Purpose::Secret => app.effects.push(Effect::Answer(Answer::Secret(Secret::new(typed)))),
-        Purpose::Word(word) if typed.trim() == word => app.effects.push(Effect::Answer(Answer::Yes)),
+        Purpose::Secret => jobs::answer(app, Answer::Secret(Secret::new(typed))),
+        Purpose::Word(word) if typed.trim() == word => jobs::answer(app, Answer::Yes),
         Purpose::Word(word) => return Err(format!("That is not {word}.")),
         Purpose::VaultPassword => files::unlock(app, Secret::new(typed)),
         _ if typed.trim().is_empty() => return Err("Type something, or press esc.".to_owned()),
-        Purpose::Inventory => follow(app, Next::Open(Some(typed.trim().into()))),
-        Purpose::AddHosts => hosts::add(app, &typed)?,
+        Purpose::Inventory => follow(app, Next::Open(Some(local_file::locate(typed.trim(), "".as_ref())))),
+        Purpose::AddHosts => adding::add(app, typed)?,
         Purpose::Rename(from) => hosts::rename(app, from, typed.trim())?,
-        Purpose::Entry(old) => {
-            if let Some(Kind::Entries(entries)) = app.dialogs.last().map(|dialog| &dialog.kind) {
-                replace(app, &entries.clone(), old.as_deref(), Some(typed.trim()))?;
-            }
-        }
+        Purpose::Search(_) => {}
     }
     Ok(())
-}
-
-pub fn entry(app: &mut App, entries: &Entries, selected: Option<String>, action: Action) {
-    if action == Action::Delete {
-        let deleted = replace(app, entries, selected.as_deref(), None);
-        return files::report(app, deleted);
-    }
-    let old = selected.filter(|_| action == Action::Accept);
-    let title = if old.is_some() { "Edit the entry" } else { "New entry" };
-    let kind = Kind::ask(Purpose::Entry(old.clone()), &old.unwrap_or_default());
-    app.dialogs.push(Dialog::new(title, kind).text(entries.example()));
-}
-
-fn replace(app: &mut App, entries: &Entries, old: Option<&str>, new: Option<&str>) -> Result<(), String> {
-    let edits = entries.replace(&app.document, old, new)?;
-    super::form::touch(app, entries.setting);
-    files::edit(app, &edits)
 }

@@ -5,32 +5,49 @@ use std::path::Path;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use tui_textarea::TextArea;
 
-use super::{files, jobs};
+use super::{edits, jobs};
 use crate::finding::Place;
 use crate::tui::keys::Action;
-use crate::tui::state::{App, Dialog, Editor, Focus, Kind, Next, Overlay, Step, Tone};
+use crate::tui::state::{App, Change, Dialog, Editor, Focus, Kind, Next, Overlay, Step, Tone};
+
+/// Says why not, if it is not.
+pub fn is_editable(app: &mut App, path: &Path) -> bool {
+    let (workspace, name) = (app.document.workspace(), app.document.short_path(path));
+    let why = match workspace.text(path) {
+        _ if workspace.is_encrypted(path) => format!("{name} is a vault; use ansible-vault edit."),
+        None => format!("{name} cannot be edited here."),
+        Some(_) => return true,
+    };
+    app.say(Tone::Warning, why);
+    false
+}
 
 pub fn open(app: &mut App, path: &Path, line: usize) {
-    let (workspace, name) = (app.document.workspace(), app.document.short_path(path));
-    match workspace.text(path) {
-        _ if workspace.is_encrypted(path) => {
-            app.say(Tone::Warning, format!("{name} is a vault; use ansible-vault edit."))
-        }
-        None => app.say(Tone::Warning, format!("{name} cannot be edited here.")),
-        Some(text) => {
-            app.overlay = Overlay::Editor(Box::new(Editor::new(path, text, line, &app.theme)));
-            app.focus = Focus::Step;
-        }
+    if is_editable(app, path) {
+        let text = app.document.workspace().text(path).unwrap_or_default();
+        app.overlay = Overlay::Editor(Box::new(Editor::new(path, text, line, &app.theme)));
+        app.focus = Focus::Step;
+        app.collect_findings();
+        select_finding(app);
     }
 }
 
-/// At the line of whatever is selected.
 pub fn open_here(app: &mut App) {
-    let of_finding = || app.finding_cursor.of(&app.findings)?.place.clone();
+    match place_here(app) {
+        Some(place) => open(app, &place.file, place.line),
+        None => app.say(Tone::Warning, "This inventory has no file."),
+    }
+}
+
+/// The line of whatever is selected.
+pub fn place_here(app: &App) -> Option<Place> {
+    let of_finding = || app.selected_finding()?.place.clone();
     let of_host = |host: &str| app.document.inventory().host_place(host);
     let place = match app.step {
         _ if app.focus == Focus::Findings || app.document.is_broken() => of_finding(),
-        Step::Hosts => app.table.cursor.of(&app.host_rows()).and_then(|row| of_host(row.name)),
+        Step::Cluster | Step::Hosts => {
+            app.table.cursor.of(&app.host_rows()).and_then(|row| of_host(row.name))
+        }
         Step::Review => of_finding(),
         Step::Run => of_finding().or_else(|| of_host(&super::run::selected_host(app)?)),
         _ => {
@@ -39,10 +56,7 @@ pub fn open_here(app: &mut App) {
         }
     };
     let first = || Some(Place { file: (*app.document.workspace().files().first()?).into(), line: 1 });
-    match place.or_else(first) {
-        Some(place) => open(app, &place.file, place.line),
-        None => app.say(Tone::Warning, "This inventory has no file."),
-    }
+    place.or_else(first)
 }
 
 pub fn act(app: &mut App, action: Action) {
@@ -50,10 +64,14 @@ pub fn act(app: &mut App, action: Action) {
     match action {
         Action::Cancel => {
             app.overlay = Overlay::None;
-            files::changed(app);
+            edits::changed(app);
             if app.step == Step::Review {
                 jobs::check_again(app);
             }
+        }
+        Action::Move(to) => {
+            editor.go(to);
+            select_finding(app);
         }
         Action::NextFile => {
             let paths = app.document.workspace().files();
@@ -70,10 +88,7 @@ pub fn act(app: &mut App, action: Action) {
                 ((&*place.file, place.line) <= (&*editor.path, editor.line()), &place.file, place.line)
             });
             match next.cloned() {
-                Some(place) => {
-                    open(app, &place.file, place.line);
-                    select_finding(app);
-                }
+                Some(place) => open(app, &place.file, place.line),
                 None => app.say(Tone::Good, "No finding has a line."),
             }
         }
@@ -106,13 +121,16 @@ fn change(app: &mut App, is_letter: bool, apply: impl FnOnce(&mut TextArea<'stat
     let Overlay::Editor(editor) = &mut app.overlay else { return };
     let joins = std::mem::replace(&mut editor.in_word, is_letter) && is_letter && !app.document.can_redo();
     if apply(&mut editor.area) {
-        let mut workspace = app.document.workspace().clone();
-        workspace.set_text(&editor.path, editor.text());
+        let (path, text) = (editor.path.clone(), editor.text());
+        let mut workspace = app.latest_texts().clone();
         if !joins {
-            app.document.remember(app.document.workspace().clone());
+            app.document.remember(workspace.clone());
         }
-        app.document.show(workspace);
-        app.collect_findings();
+        workspace.set_text(&path, text);
+        edits::begin(app, &app.document.reading().clone(), Change::Files(workspace), |app, _| {
+            app.collect_findings();
+            select_finding(app);
+        });
     }
     select_finding(app);
 }

@@ -1,15 +1,15 @@
-//! Opening, changing, saving and leaving the inventory.
+//! Opening, saving and leaving the inventory.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 
-use crate::edit::Edit;
+use super::edits::changed;
+use super::{go_to, jobs};
+use crate::engine::Outcome;
 use crate::finding::Finding;
 use crate::secret::Secret;
 use crate::text;
-use crate::tui::keys::Action;
 use crate::tui::state::{
-    App, Body, Dialog, Effect, Kind, Next, Opened, Overlay, Proposal, Purpose, Run, Task, Tone,
+    App, Body, Dialog, Effect, Kind, Next, Opened, Overlay, Proposal, Purpose, Run, Step, Task, Tone,
 };
 
 /// Offers an inventory that was found in the folder, but that nobody named.
@@ -32,38 +32,45 @@ pub fn opened(app: &mut App, opened: Result<Opened, Vec<Finding>>) {
         }
     };
     app.document.open(workspace, is_new);
-    app.proposal = is_new.then(Proposal::default);
+    if is_new {
+        app.proposal = Some(Proposal::default());
+    }
+    if let Overlay::Editor(editor) = &mut app.overlay {
+        editor.follow(app.document.workspace().text(&editor.path).unwrap_or_default(), &app.theme);
+    }
     changed(app);
     if let Some(run) = last_run.filter(|_| app.run.is_none()) {
-        offer_to_resume(app, run);
+        recall(app, run);
     }
     ask_for_vault_password(app);
 }
 
-fn offer_to_resume(app: &mut App, run: Run) {
-    let when = run.began.map(|began| began.strftime(" of %F, %R UTC").to_string()).unwrap_or_default();
-    let choice = |text: &str, next| (text.to_owned(), next);
-    let mut choices =
-        vec![choice("See that run", Next::ShowRun), choice("Edit the inventory", Next::Nothing)];
-    let title = match (run.operation.as_str(), run.unfinished()) {
-        (_, Some(operation)) => {
-            choices.insert(0, choice("Resume it", Next::Start(Task::Run(operation))));
-            Some("The last run did not finish")
-        }
-        ("apply" | "remove", _) => {
-            choices.insert(0, choice("Connect and show the cluster's state", Next::Start(Task::Survey)));
-            Some("Welcome back")
-        }
-        _ => None,
-    };
-    if let Some(title) = title {
+/// Opens on the cluster that the last run left, or offers to finish that run.
+fn recall(app: &mut App, run: Run) {
+    // Several inventories may share a directory, and so a journal.
+    let spec = app.document.spec();
+    let is_ours = app.document.locked().is_some()
+        || spec.control_planes().any(|host| run.hosts.contains_key(&host.name));
+    if let Some(operation) = run.unfinished() {
+        let when = run.began.map(|began| began.strftime(" of %F, %R UTC").to_string()).unwrap_or_default();
+        let choices = [
+            ("Resume it", Next::Start(Task::Run(operation))),
+            ("See that run", Next::Show(Step::Run)),
+            ("Edit the inventory", Next::Nothing),
+            ("Connect and show the cluster's state", Next::Start(Task::Survey)),
+        ];
         let cause = run
             .rows("")
             .first()
             .and_then(|(name, host)| Some(format!("On {name}: {}", host.failure()?.cause)));
         let ending = run.ending.as_ref().map(|ending| ending.message.as_str()).unwrap_or_default();
         let lines = std::iter::once(format!("The {}{when}: {ending}", run.operation)).chain(cause).collect();
-        app.dialogs.push(Dialog::new(title, Kind::Menu(choices)).body(Body::Text(lines)));
+        let menu = Kind::Menu(choices.map(|(text, next)| (text.to_owned(), next)).into());
+        app.dialogs.push(Dialog::new("The last run did not finish", menu).body(Body::Text(lines)));
+    } else if is_ours && run.outcome() == Some(Outcome::Succeeded) && run.operation != "reset" {
+        // The operator has run against these hosts from here, which is consent to look at them.
+        (app.has_cluster, app.may_connect) = (true, true);
+        go_to(app, Step::Cluster);
     }
     app.run = Some(run);
 }
@@ -82,82 +89,19 @@ pub fn ask_for_vault_password(app: &mut App) -> bool {
 pub fn unlock(app: &mut App, password: Secret) {
     app.document.unlock(password);
     changed(app);
-    ask_for_vault_password(app);
-}
-
-/// Carries out edits as one undo step.
-pub fn edit(app: &mut App, edits: &[Edit]) -> Result<(), String> {
-    if !edits.is_empty() {
-        let before = app.document.workspace().clone();
-        amend(app, edits)?;
-        app.document.remember(before);
+    if !ask_for_vault_password(app) && app.step == Step::Cluster {
+        jobs::check_again(app);
     }
-    Ok(())
-}
-
-/// Carries out edits as part of the last undo step.
-pub fn amend(app: &mut App, edits: &[Edit]) -> Result<(), String> {
-    try_out(app, edits)?;
-    changed(app);
-    Ok(())
-}
-
-/// Carries out edits that the next key may take back, so nothing is forgotten on their account.
-pub fn try_out(app: &mut App, edits: &[Edit]) -> Result<(), String> {
-    if edits.is_empty() {
-        return Ok(());
-    }
-    if app.document.is_broken() {
-        return Err("A file does not parse. Press e to mend it first.".to_owned());
-    }
-    let mut workspace = app.document.workspace().clone();
-    workspace.apply(edits).map_err(|refusal| text::safe(&format!("{}; {}", refusal.message, refusal.fix)))?;
-    app.document.show(workspace);
-    Ok(())
-}
-
-pub fn report(app: &mut App, result: Result<(), String>) {
-    if let Err(why) = result {
-        app.say(Tone::Error, why);
-    }
-}
-
-/// Brings everything that depends on the files into step with them.
-pub fn changed(app: &mut App) {
-    let inventory = app.document.inventory();
-    let addresses: HashMap<&str, &str> =
-        app.document.spec().hosts.iter().map(|host| (&*host.name, &*host.access.address)).collect();
-    app.live.hosts.retain(|name, seen| addresses.get(name.as_str()) == Some(&seen.access.address.as_str()));
-    app.table.marked.retain(|host| inventory.has_host(host));
-    app.host_findings.retain_mut(|finding| {
-        let of_the_cluster = finding.hosts.is_empty();
-        finding.hosts.retain(|host| addresses.contains_key(host.as_str()));
-        of_the_cluster || !finding.hosts.is_empty()
-    });
-    app.collect_findings();
-}
-
-pub fn travel(app: &mut App, action: Action) {
-    if action == Action::Undo {
-        app.document.undo();
-    } else {
-        app.document.redo();
-    }
-    if let Overlay::Editor(editor) = &mut app.overlay {
-        match app.document.workspace().text(&editor.path) {
-            Some(text) => editor.follow(text, &app.theme),
-            None => app.overlay = Overlay::None,
-        }
-    }
-    changed(app);
-    app.say(Tone::Good, if action == Action::Undo { "Undone." } else { "Redone." });
 }
 
 pub fn offer_to_save(app: &mut App, next: Next) {
     let files = text::count(app.document.workspace().dirty_files().len(), "file");
-    let title =
-        if next == Next::Nothing { format!("Save {files}?") } else { format!("Save {files} and run?") };
-    let dialog = Dialog::new(title, Kind::Confirm(Next::Save(Box::new(next))));
+    let then = match next {
+        Next::Nothing => "",
+        Next::Launch(_) => " and open the editor",
+        _ => " and run",
+    };
+    let dialog = Dialog::new(format!("Save {files}{then}?"), Kind::Confirm(Next::Save(Box::new(next))));
     app.dialogs.push(dialog.body(Body::Diff(app.document.workspace().diff())));
 }
 

@@ -1,6 +1,6 @@
 //! From a finding to its field, host or line, and to its fix.
 
-use super::{editor, files, form, go_to, hosts, jobs};
+use super::{editor, edits, files, form, go_to, hosts, jobs};
 use crate::finding::Finding;
 use crate::tui::keys::Action;
 use crate::tui::state::{App, Body, Dialog, Focus, Kind, Step, Tone};
@@ -8,7 +8,7 @@ use crate::tui::state::{App, Body, Dialog, Focus, Kind, Step, Tone};
 pub fn act(app: &mut App, action: Action) {
     match (action, app.finding_cursor.of(&app.findings).cloned()) {
         (Action::Move(to), _) => app.finding_cursor.go(to, app.findings.len()),
-        (Action::Cancel, _) => app.focus = Focus::Step,
+        (Action::Cancel, _) => (app.focus, app.finding_cursor.at) = (Focus::Step, 0),
         (Action::Accept, Some(finding)) => visit(app, finding),
         (Action::Mark, Some(finding)) => read(app, finding),
         _ => {}
@@ -27,9 +27,9 @@ fn visit(app: &mut App, finding: Finding) {
     let host = finding.hosts.first().filter(|host| app.document.inventory().has_host(host));
     let fields = match (step, host) {
         _ if app.document.is_broken() => Vec::new(),
-        (Step::Hosts, Some(host)) => app.host_fields(host),
+        (Step::Hosts, Some(host)) => app.dialog_fields(Some(host), None),
         (Step::Hosts, None) => Vec::new(),
-        _ => step.form().map(|form| app.document.fields(form, None)).unwrap_or_default(),
+        _ => app.step_fields(step),
     };
     let field = fields.iter().position(|field| Some(field.setting.name) == finding.setting);
     match (field, host, &finding.place) {
@@ -37,11 +37,13 @@ fn visit(app: &mut App, finding: Finding) {
             go_to(app, step);
             if let Some(host) = host.filter(|_| step == Step::Hosts) {
                 hosts::select(app, host);
-                app.dialogs.push(Dialog::new(host, Kind::Host(host.clone())));
+                app.dialogs.push(Dialog::host_form(host));
             }
             form::cursor(app).at = field;
         }
-        (None, _, _) if step == Step::Access => go_to(app, step),
+        (None, _, place) if step == Step::Access || (step == Step::Sources && place.is_none()) => {
+            go_to(app, step)
+        }
         (None, Some(host), place) if place.is_none() || finding.setting.is_none() => {
             go_to(app, Step::Hosts);
             hosts::select(app, host);
@@ -54,15 +56,18 @@ fn visit(app: &mut App, finding: Finding) {
 }
 
 pub fn fix(app: &mut App) {
-    let Some(finding) = app.finding_cursor.of(&app.findings).cloned() else { return };
-    if let Err(why) = files::edit(app, &finding.edits) {
-        return app.say(Tone::Error, why);
-    }
-    let of_hosts = app.host_findings.len();
-    app.host_findings.retain(|each| each.id != finding.id);
-    app.collect_findings();
-    app.say(Tone::Good, format!("Fixed {}. Press s to see the change, or u to undo it.", finding.id));
-    if app.host_findings.len() < of_hosts || app.step == Step::Review {
-        jobs::check_again(app);
-    }
+    let Some(finding) = app.selected_finding().cloned() else { return };
+    let before = app.document.workspace().clone();
+    edits::edit(app, finding.edits.clone(), move |app| {
+        let of_hosts = app.host_findings.len();
+        app.host_findings.retain(|each| each.id != finding.id);
+        app.collect_findings();
+        let after = app.document.workspace();
+        let files = after.files().into_iter().filter(|path| after.text(path) != before.text(path));
+        let files = crate::text::list(files.map(|path| app.document.short_path(path)));
+        app.say(Tone::Good, format!("Changed {files}. Press s to see and save it, or u to undo."));
+        if app.host_findings.len() < of_hosts || app.step == Step::Review {
+            jobs::check_again(app);
+        }
+    });
 }

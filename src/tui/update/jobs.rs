@@ -1,13 +1,16 @@
 //! Starting and stopping a job, and what it reports.
 
-use super::{dialog, files, form, hosts, run};
+use std::sync::Arc;
+
+use super::{dialog, edits, files, go_to, hosts, operations, run, typing};
 use crate::engine::{Event, Outcome, Status, What};
 use crate::finding::{Finding, any_error};
 use crate::ops::{Operation, Remove};
+use crate::prompt::{Answer, Question};
 use crate::text;
 use crate::tui::keys::{Action, Context};
 use crate::tui::state::{
-    App, Dialog, Effect, Ending, Focus, Job, Kind, Live, Next, Overlay, Plan, Run, Step, Task, Tone,
+    App, Dialog, Effect, Ending, Focus, Job, Kind, Live, Next, Overlay, Run, Step, Surveyed, Task, Tone,
 };
 
 const INTERRUPTED: u8 = 130;
@@ -19,18 +22,18 @@ pub fn start(app: &mut App, task: Task) {
     if files::ask_for_vault_password(app) {
         return;
     }
-    if task != Task::Survey && app.document.is_unsaved() {
+    if task.changes_hosts() && app.document.is_unsaved() {
         return files::offer_to_save(app, Next::Start(task));
     }
     app.may_connect = true;
-    if task != Task::Survey {
+    if task.changes_hosts() {
         (app.step, app.focus, app.overlay) = (Step::Run, Focus::Step, Overlay::None);
     }
     if app.job.is_some() {
         app.queued = Some(task);
         return;
     }
-    if task == Task::Survey {
+    if !task.changes_hosts() {
         app.survey = Run::default();
         // Asking again is how the operator says that DNS or the network has been mended.
         app.probes.clear();
@@ -40,14 +43,17 @@ pub fn start(app: &mut App, task: Task) {
         // The cluster will know these hosts by the names that they have now.
         app.table.added.clear();
     }
-    app.job = Some(Job { task: task.clone(), reading: app.document.reading().clone(), stopping: false });
+    let reading = app.document.reading().clone();
+    app.job = Some(Job { task: task.clone(), reading, stopping: false, retries: Vec::new(), asked_at: None });
     app.effects.push(Effect::Start(task));
 }
 
 /// If the operator has let us connect, and the last check is out of date.
 pub fn check_again(app: &mut App) {
-    let in_hand =
-        app.job.as_ref().is_some_and(|job| std::sync::Arc::ptr_eq(&job.reading, app.document.reading()));
+    let in_hand = app
+        .job
+        .as_ref()
+        .is_some_and(|job| job.task == Task::Survey && Arc::ptr_eq(&job.reading, app.document.reading()));
     let possible =
         !app.is_running() && !any_error(app.document.findings()) && !app.document.spec().hosts.is_empty();
     if app.may_connect && possible && !app.is_checked() && !in_hand && app.queued.is_none() {
@@ -68,13 +74,32 @@ pub fn take_in_survey(app: &mut App) {
     }
 }
 
+/// A question that the operator has just answered, word for word, is not asked twice.
+pub fn asked(app: &mut App, question: Question) {
+    if app.is_running() && app.approved.contains(&question) {
+        return app.effects.push(Effect::Answer(Answer::Yes));
+    }
+    if let Some(job) = &mut app.job {
+        job.asked_at = Some(app.now);
+    }
+    app.question = Some(question);
+}
+
+pub fn answer(app: &mut App, answer: Answer) {
+    let asked_at = app.job.as_mut().and_then(|job| job.asked_at.take());
+    if let (true, Some(run), Some(asked_at)) = (app.is_running(), &mut app.run, asked_at) {
+        run.discount(app.now.duration_since(asked_at));
+    }
+    app.effects.push(Effect::Answer(answer));
+}
+
 pub fn interrupt(app: &mut App) {
     let running = app.is_running();
     match &mut app.job {
         Some(job) if job.stopping && running => app.effects.push(Effect::Quit(INTERRUPTED)),
         Some(job) if !job.stopping => {
             job.stopping = true;
-            app.queued = None;
+            (app.queued, app.awaits_plan) = (None, false);
             app.effects.push(Effect::Stop);
             drop_questions(app);
         }
@@ -82,7 +107,7 @@ pub fn interrupt(app: &mut App) {
             app.effects.push(Effect::Quit(INTERRUPTED));
         }
         _ => {
-            form::finish(app, Action::Cancel);
+            typing::finish(app, Action::Cancel);
             app.dialogs.clear();
             if app.document.is_unsaved() {
                 files::quit(app);
@@ -102,6 +127,7 @@ pub fn hear(app: &mut App, event: Event) {
     if let (What::Finding(finding), Some(job)) = (&event.what, &app.job)
         && job.task == Task::Survey
         && is_of_hosts(finding, job)
+        && app.found_in.as_ref().is_none_or(|found_in| Arc::ptr_eq(found_in, &job.reading))
         && !app.host_findings.iter().any(|known| known.id == finding.id)
     {
         app.host_findings.push(finding.clone());
@@ -110,7 +136,11 @@ pub fn hear(app: &mut App, event: Event) {
     if !app.is_running() {
         return app.survey.take(event);
     }
+    if let (What::Step { id, status: Status::Pending, .. }, Some(job)) = (&event.what, &mut app.job) {
+        job.retries.retain(|host| *host != id.host);
+    }
     let failure = matches!(event.what, What::Step { status: Status::Failed, .. });
+    app.notice.take_if(|_| failure);
     let selected = failure.then(|| run::selected_host(app)).flatten();
     let Some(run) = &mut app.run else { return };
     let first = failure && run.hosts.values().all(|host| host.status() != Status::Failed);
@@ -130,11 +160,11 @@ fn is_of_hosts(finding: &Finding, job: &Job) -> bool {
         .any(|known| known.id == finding.id && text::safe(&known.message) == finding.message)
 }
 
-pub fn done(app: &mut App, surveyed: Option<(Live, Option<Plan>)>) {
+pub fn done(app: &mut App, surveyed: Option<Surveyed>) {
     let Some(job) = app.job.take() else { return };
     drop_questions(app);
     let run = match &mut app.run {
-        Some(run) if job.task != Task::Survey => run,
+        Some(run) if job.task.changes_hosts() => run,
         _ => &mut app.survey,
     };
     if run.ending.is_none() {
@@ -142,41 +172,79 @@ pub fn done(app: &mut App, surveyed: Option<(Live, Option<Plan>)>) {
         run.end(Ending { outcome, message: "the run ended without a result".to_owned(), next: Vec::new() });
     }
     let outcome = run.outcome();
-    let succeeded = outcome == Some(Outcome::Succeeded);
-    app.host_findings = run.findings.iter().filter(|finding| is_of_hosts(finding, &job)).cloned().collect();
-    (app.checked, app.plan) = (None, None);
+    if !matches!(job.task, Task::Preview(_)) {
+        app.host_findings =
+            run.findings.iter().filter(|finding| is_of_hosts(finding, &job)).cloned().collect();
+        (app.checked, app.plan, app.found_in) = (None, None, Some(job.reading.clone()));
+    }
     match (job.task, surveyed) {
-        (Task::Survey, _) if job.stopping => app.say(Tone::Warning, "The check was stopped."),
-        (Task::Survey, None) => app.checked = Some(job.reading),
-        (Task::Survey, Some((live, plan))) => {
-            (app.live, app.plan, app.checked) = (live, plan, Some(job.reading));
-            app.fresh_survey = true;
+        (Task::Survey | Task::Preview(_), _) if job.stopping => {
+            app.say(Tone::Warning, "The check was stopped.")
         }
-        (task, _) => {
-            app.notice = None;
-            app.exit_status = match outcome {
-                Some(Outcome::Failed) => 1,
-                Some(Outcome::Interrupted) => INTERRUPTED,
-                _ => 0,
-            };
-            if outcome != Some(Outcome::Declined) {
-                app.live = Live::default();
-            }
-            if succeeded {
-                (app.proposal, app.host_findings) = (None, Vec::new());
-            }
-            if let (Task::Run(Operation::Remove(Remove { hosts: gone, .. })), true) = (task, succeeded) {
-                form::finish(app, Action::Cancel);
-                app.overlay = Overlay::None;
-                hosts::forget(app, &gone);
-                if app.document.is_unsaved() {
-                    files::offer_to_save(app, Next::Nothing);
-                }
+        (Task::Survey, None) => app.checked = Some(job.reading),
+        (Task::Survey, Some(Surveyed { live, plan, sites })) => {
+            (app.live, app.plan, app.sites, app.checked) = (live, plan, sites, Some(job.reading));
+            app.fresh_survey = true;
+            follow_the_cluster(app);
+        }
+        (Task::Preview(operation), surveyed) => {
+            operations::previewed(app, operation, surveyed.and_then(|it| it.plan))
+        }
+        (Task::Run(operation), _) => {
+            ran(app, &operation, outcome);
+            if !job.retries.is_empty() && outcome == Some(Outcome::Failed) && !job.stopping {
+                app.queued = Some(Task::Run(operation));
             }
         }
     }
-    files::changed(app);
+    edits::changed(app);
     if let Some(task) = app.queued.take() {
         dialog::follow(app, Next::Start(task));
+    }
+}
+
+/// Shows a cluster that has just been found, unless the operator is busy elsewhere, and leaves one that has gone.
+fn follow_the_cluster(app: &mut App) {
+    let is_there =
+        app.live.down.is_some() || app.live.cluster.as_ref().is_some_and(|cluster| cluster.in_service);
+    let is_silent = |name: &String| app.live.hosts.get(name).is_none_or(|seen| seen.hostname.is_empty());
+    if !is_there && app.document.spec().control_planes().any(|host| is_silent(&host.name)) {
+        return;
+    }
+    let was_there = std::mem::replace(&mut app.has_cluster, is_there);
+    let is_idle = app.contexts().contains(&Context::Wizard) && app.table.added.is_empty();
+    match app.step {
+        Step::Hosts if is_there && !was_there && is_idle => go_to(app, Step::Cluster),
+        Step::Cluster if !is_there => {
+            (app.step, app.focus) = (Step::Hosts, Focus::Step);
+            app.say(Tone::Warning, "These hosts no longer hold a working cluster.");
+        }
+        _ => {}
+    }
+}
+
+fn ran(app: &mut App, operation: &Operation, outcome: Option<Outcome>) {
+    (app.notice, app.approved) = Default::default();
+    app.exit_status = match outcome {
+        Some(Outcome::Failed) => 1,
+        Some(Outcome::Interrupted) => INTERRUPTED,
+        _ => 0,
+    };
+    if outcome != Some(Outcome::Declined) {
+        app.live = Live::default();
+    }
+    if outcome != Some(Outcome::Succeeded) {
+        return;
+    }
+    (app.proposal, app.host_findings) = (None, Vec::new());
+    app.has_cluster = !matches!(operation, Operation::Reset(_));
+    if let Operation::Remove(Remove { hosts: gone, .. }) = operation {
+        typing::finish(app, Action::Cancel);
+        app.overlay = Overlay::None;
+        hosts::forget(app, gone);
+        edits::settle(app);
+        if app.document.is_unsaved() {
+            files::offer_to_save(app, Next::Nothing);
+        }
     }
 }

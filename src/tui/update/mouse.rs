@@ -56,11 +56,18 @@ fn click(app: &mut App, target: Target, at: Position) {
                 super::act(app, Action::Accept);
             }
         }
+        (Target::Operation(index), _) if in_step => {
+            let again = app.focus == Focus::Operations && app.operations.cursor.at == index;
+            (app.focus, app.operations.cursor.at) = (Focus::Operations, index);
+            if again {
+                super::act(app, Action::Accept);
+            }
+        }
         (Target::Row(index), _) => {
             let focused = std::mem::replace(&mut app.focus, Focus::Step) == Focus::Step;
             let cursor = match (app.dialogs.last_mut(), app.step) {
                 (Some(dialog), _) => &mut dialog.cursor,
-                (None, Step::Hosts) => &mut app.table.cursor,
+                (None, Step::Cluster | Step::Hosts) => &mut app.table.cursor,
                 (None, Step::Review) => &mut app.plan_cursor,
                 (None, Step::Run) => &mut app.grid.cursor,
                 (None, _) => &mut app.form_cursor,

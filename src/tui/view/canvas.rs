@@ -9,6 +9,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Widget};
 
 use super::text::{cut, pad, width, wrap};
+use crate::inventory::secret_start;
 use crate::tui::state::{Input, Target, Tone};
 use crate::tui::theme::Theme;
 
@@ -62,6 +63,19 @@ pub fn hanging(label: Span<'static>, text: &str, style: Style, room: u16) -> Lin
     let start =
         |text| vec![label.take().unwrap_or_else(|| " ".repeat(indent).into()), span(text, style)].into();
     wrap(text, usize::from(room).saturating_sub(indent)).into_iter().map(start).collect()
+}
+
+/// Keeps the first `rows`, and marks the cut.
+pub fn shorten(lines: &mut Lines, rows: usize, room: u16) {
+    if lines.len() <= rows {
+        return;
+    }
+    lines.truncate(rows);
+    let Some(line) = lines.last_mut() else { return };
+    let spare = usize::from(room).saturating_sub(line.width());
+    if let Some(last) = line.spans.last_mut() {
+        last.content = cut(&format!("{} …", last.content), last.width() + spare).into();
+    }
 }
 
 impl Canvas<'_> {
@@ -166,14 +180,32 @@ impl Canvas<'_> {
 
     pub fn input(&mut self, area: Rect, input: &Input, masked: bool) {
         let room = usize::from(area.width);
-        let shown = |c: &char| if masked { '•' } else { *c };
         let (before, rest) = input.halves();
-        let mut before: String = before[before.len().saturating_sub(room)..].iter().map(shown).collect();
+        // A pasted host line may hold a password.
+        let first = before.len().saturating_sub(room);
+        let from = before[..first].iter().rposition(|c| *c == '\n').map_or(0, |at| at + 1);
+        let text: String = before[from..].iter().chain(rest.iter().take(room)).collect();
+        let mut shown = text
+            .split_inclusive('\n')
+            .flat_map(|line| {
+                let secret = if masked { Some(0) } else { secret_start(line) }.unwrap_or(line.len());
+                line.char_indices().map(move |(at, c)| {
+                    if c == '\n' {
+                        '↵'
+                    } else if at >= secret {
+                        '•'
+                    } else {
+                        c
+                    }
+                })
+            })
+            .skip(first - from);
+        let mut before: String = shown.by_ref().take(before.len() - first).collect();
         while width(&before) >= room.max(1) {
             before.remove(0);
         }
         self.cursor = Some(Position::new(area.x + width(&before) as u16, area.y));
-        before.extend(rest.iter().take(room).map(shown));
+        before.extend(shown);
         self.put(
             area,
             span(pad(&before, room), Style::reset().patch(self.theme.base).patch(self.theme.input)),
@@ -234,6 +266,7 @@ fn ascii(symbol: &str) -> char {
         "▸" | "›" => '>',
         "‹" => '<',
         "↓" => 'v',
+        "↵" => '$',
         _ => '?',
     }
 }

@@ -16,10 +16,11 @@ pub fn header(app: &App, canvas: &mut Canvas, area: Rect) {
     if app.step == Step::Run || app.is_running() {
         if let Some(run) = &app.run {
             let full = (run.fraction() * 16.0) as usize;
+            let now = app.job.as_ref().and_then(|job| job.asked_at).unwrap_or(app.now);
             if run.ending.is_none() {
                 right.extend([span("█".repeat(full), theme.busy), span("░".repeat(16 - full), theme.border)]);
+                right.push(span(format!("  {}", clock(run.clock(now))), theme.title));
             }
-            right.push(span(format!("  {}", clock(run.clock(app.now))), theme.title));
         }
     } else {
         right.push(span(cut(&app.document.name(), usize::from(area.width) / 4), theme.muted));
@@ -47,23 +48,23 @@ pub fn header(app: &App, canvas: &mut Canvas, area: Rect) {
 
 pub fn steps(app: &App, canvas: &mut Canvas, area: Rect) {
     let theme = canvas.theme;
-    let mut rest = area;
-    for (index, step) in Step::ALL.into_iter().enumerate() {
+    let (mut rest, steps) = (area, app.steps());
+    let is_tight = usize::from(area.width) < steps.len() * 14;
+    for &step in &steps {
         let current = step == app.step;
-        let title = match (step, area.width) {
-            (_, ..80) if !current => "",
-            (Step::LoadBalancers, ..100) => "Balancers",
+        let title = match step {
+            _ if is_tight && usize::from(area.width) < steps.len() * 10 && !current => "",
+            Step::LoadBalancers if is_tight => "Pools",
             _ => step.title(),
         };
-        let gap = if area.width < 100 { "" } else { " " };
+        let gap = if is_tight { "" } else { " " };
         let mark =
             app.step_tone(step).map_or(" ".into(), |tone| span(canvas.glyph(tone), canvas.style(tone)));
         let tab = Line::from(vec![
-            span(format!(" {} ", index + 1), theme.muted),
+            span(format!(" {} ", step.key()), theme.muted),
             span(title, if current { theme.accent.underlined() } else { Style::new() }),
-            " ".into(),
-            mark,
             gap.into(),
+            mark,
             gap.into(),
         ]);
         let used = tab.width();
@@ -78,7 +79,7 @@ pub fn status(app: &App, canvas: &mut Canvas, area: Rect) {
     let area = area.inner(Margin::new(1, 0));
     let room = usize::from(area.width).saturating_sub(2);
     match (&app.typing, &app.notice) {
-        (Some(typing), _) if !matches!(typing.what, Typed::Field { .. }) => {
+        (Some(typing), _) if !matches!(typing.what, Typed::Value { .. }) => {
             canvas.put(area, span("/", canvas.theme.accent));
             canvas.input(after(area, 2), &typing.input, false);
         }
@@ -102,6 +103,7 @@ pub fn hints(app: &App, canvas: &mut Canvas, area: Rect) {
             !binding.hint.is_empty() && keys::action(&contexts, binding.keys[0]) == Some(binding.action)
         })
         .filter(|binding| binding.action != Action::Interrupt || app.is_running())
+        .filter(|binding| binding.action != Action::Complete || app.can_complete())
         .collect();
     let keys_of =
         |same: &[&Binding]| same.iter().map(|binding| binding.keys[0]).collect::<Vec<_>>().join("/");
@@ -111,6 +113,10 @@ pub fn hints(app: &App, canvas: &mut Canvas, area: Rect) {
             text: app.hint(same[0]),
             action: same[0].action,
             usable: app.refusal(same[0].action).is_none(),
+            is_major: matches!(
+                (app.step, same[0].action),
+                (Step::Cluster, Action::NextPane | Action::Shell) | (Step::Run, Action::Shell)
+            ),
         })
         .collect();
     while shown.iter().map(Hint::size).sum::<usize>() > area.width.into()
@@ -133,6 +139,8 @@ struct Hint {
     text: &'static str,
     action: Action,
     usable: bool,
+    /// Minor elsewhere, but not on this screen.
+    is_major: bool,
 }
 
 impl Hint {
@@ -145,8 +153,9 @@ impl Hint {
             Action::Help | Action::Interrupt | Action::Start => 4,
             _ if !self.usable => 0,
             Action::Quit | Action::Cancel => 4,
-            Action::NextStep | Action::Connect | Action::Fix => 3,
-            Action::Mark | Action::Delete | Action::EditFile => 1,
+            _ if self.is_major => 3,
+            Action::NextStep | Action::Connect | Action::Fix | Action::Search | Action::Add => 3,
+            Action::Mark | Action::Delete | Action::EditFile | Action::Shell => 1,
             _ => 2,
         }
     }

@@ -9,18 +9,24 @@ use ratatui::widgets::{Clear, Widget};
 use super::canvas::{Canvas, Lines, below, hanging, line, paragraph, row, span};
 use super::form::{self, Form};
 use super::text::{cut, pad, sentence, width};
-use super::{address_map, findings, review};
+use super::{entries, findings, review};
 use crate::text;
 use crate::tui::keys::{self, Context};
-use crate::tui::state::{App, Body, Dialog, Entries, Kind, Purpose, Target, Tone, host_list};
+use crate::tui::state::{App, Body, Dialog, Input, Kind, Plan, Purpose, Target, Tone, host_list, search};
+
+/// A search keeps its size while its hits come and go.
+const SEARCH_ROWS: usize = 14;
+/// Of a preview; the others are counted.
+const MOST_HOSTS: usize = 200;
 
 pub fn draw(app: &App, canvas: &mut Canvas, area: Rect, dialog: &Dialog) {
     let theme = canvas.theme;
     let widest = match &dialog.body {
+        _ if matches!(dialog.kind, Kind::Ask { purpose: Purpose::Search(_), .. }) => 110,
         Body::Text(lines) => {
             lines.iter().map(|line| width(line) + 4).max().unwrap_or(0).clamp(68, 110) as u16
         }
-        Body::Diff(_) | Body::Plan(_) => 110,
+        Body::Diff(_) | Body::Plan(_) | Body::Start { .. } | Body::Preview(_) => 110,
         Body::Help(_) | Body::Finding(_) => 84,
     };
     let room = if widest + 8 > area.width { area.width } else { widest } - 4;
@@ -30,9 +36,9 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect, dialog: &Dialog) {
     }
     let (choices, after) = controls(app, canvas, dialog, room);
     let needed = match &dialog.kind {
-        Kind::Host(host) => app.host_fields(host).len() + 7,
-        Kind::Ask { .. } => 1 + after.len(),
-        _ => choices.len() + after.len(),
+        Kind::Form { .. } => app.fields().len() + 9,
+        Kind::Ask { purpose: Purpose::Search(_), .. } => SEARCH_ROWS,
+        _ => choices.len() + usize::from(typed_line(app, dialog).is_some()) + after.len(),
     };
     let gap = usize::from(needed > 0 && !text.is_empty());
     let height = (text.len() + gap + needed + 2).min(area.height.into()) as u16;
@@ -53,36 +59,46 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect, dialog: &Dialog) {
         canvas.footnote(frame, &format!("↓ {} more", text::count(len - shown.end, "line")));
     }
     match &dialog.kind {
-        Kind::Host(host) => {
-            let form = Form {
-                fields: &app.host_fields(host),
-                cursor: &dialog.cursor,
-                host: Some(host),
-                focused: true,
-            };
+        Kind::Form { host, .. } => {
+            let form =
+                Form { fields: &app.fields(), cursor: &dialog.cursor, host: host.as_deref(), focused: true };
             form::fields(app, canvas, lower, &form);
         }
         Kind::Ask { input, purpose, .. } => {
             canvas.input(row(lower, 0), input, purpose.is_masked());
-            canvas.lines(below(lower, 1), after);
+            let rest = below(lower, 1);
+            let height = choices.len().min(rest.height.into());
+            list(canvas, Rect { height: height as u16, ..rest }, dialog, choices, true);
+            canvas.lines(below(rest, height), after);
         }
         _ => {
-            let least = choices.len().min(3);
-            let height =
-                usize::from(lower.height).saturating_sub(after.len()).max(least).min(lower.height.into());
-            list(canvas, Rect { height: height as u16, ..lower }, dialog, choices);
-            canvas.lines(below(lower, height), after);
+            let (typed, room) = (typed_line(app, dialog), usize::from(lower.height));
+            let input_rows = usize::from(typed.is_some());
+            let height = room.saturating_sub(after.len() + input_rows).max(choices.len().min(3)).min(room);
+            list(canvas, Rect { height: height as u16, ..lower }, dialog, choices, typed.is_none());
+            if let Some(input) = typed {
+                canvas.input(row(lower, height), input, false);
+            }
+            canvas.lines(below(lower, height + input_rows), after);
         }
     }
 }
 
-fn list(canvas: &mut Canvas, area: Rect, dialog: &Dialog, mut choices: Lines) {
+fn typed_line<'a>(app: &'a App, dialog: &'a Dialog) -> Option<&'a Input> {
+    match &dialog.kind {
+        Kind::Ask { input, .. } => Some(input),
+        Kind::Entries(_) => app.typing.as_ref().map(|typing| &typing.input),
+        _ => None,
+    }
+}
+
+fn list(canvas: &mut Canvas, area: Rect, dialog: &Dialog, mut choices: Lines, focused: bool) {
     let len = choices.len();
     let shown = dialog.cursor.window(len, area.height.into());
     for (y, choice) in choices.drain(shown.clone()).enumerate() {
         canvas.put(row(area, y), choice);
         canvas.targets.push((row(area, y), Target::Row(shown.start + y)));
-        if shown.start + y == dialog.cursor.index(len) {
+        if focused && shown.start + y == dialog.cursor.index(len) {
             canvas.select(row(area, y), true);
         }
     }
@@ -95,10 +111,33 @@ fn body(app: &App, canvas: &Canvas, dialog: &Dialog, room: u16) -> Lines {
         Body::Text(lines) => (lines.iter())
             .flat_map(|text| paragraph(if text.is_empty() { " " } else { text }, Style::new(), room))
             .collect(),
-        Body::Diff(diff) => canvas.diff(diff, room),
+        Body::Diff(diff) => {
+            let mut lines = Lines::new();
+            for fault in app.document.findings().iter().take(1).filter(|_| app.document.is_broken()) {
+                let place =
+                    fault.place.as_ref().map_or("A file".to_owned(), |place| app.document.short_place(place));
+                let text = format!("{place} does not parse: {}", text::safe(&fault.message));
+                lines.extend(hanging(canvas.badge(Tone::Error, ""), &text, theme.error, room));
+            }
+            [lines, canvas.diff(diff, room)].concat()
+        }
+        Body::Start { details, diff } => {
+            let mut lines = review::permanent_choices(app, canvas, room);
+            lines.extend((!lines.is_empty()).then(Line::default));
+            lines.extend(details.iter().flat_map(|text| paragraph(text, Style::new(), room)));
+            if !diff.is_empty() {
+                lines.extend([Line::default(), line("These changes are saved first:", theme.title)]);
+                lines.extend(canvas.diff(diff, room));
+            }
+            lines
+        }
+        Body::Preview(Ok(plan)) => preview(canvas, plan, room),
+        Body::Preview(Err(errors)) => {
+            errors.iter().flat_map(|error| findings::describe(app, canvas, error, room)).collect()
+        }
         Body::Help(contexts) => help(canvas, contexts, room),
         Body::Plan(host) => {
-            let changes = app.plan.as_ref().and_then(|plan| plan.0.get(host));
+            let changes = app.plan.as_ref().and_then(|plan| plan.hosts.get(host));
             review::changes(canvas, changes.map_or(&[], Vec::as_slice), room, true)
         }
         Body::Finding(finding) => {
@@ -113,6 +152,21 @@ fn body(app: &App, canvas: &Canvas, dialog: &Dialog, room: u16) -> Lines {
     }
 }
 
+fn preview(canvas: &Canvas, plan: &Plan, room: u16) -> Lines {
+    let mut lines = Lines::new();
+    for (host, changes) in plan.hosts.iter().take(MOST_HOSTS) {
+        lines.push(line(host, canvas.theme.title));
+        lines.extend(review::changes(canvas, changes, room, false));
+    }
+    let note = match plan.hosts.len() {
+        0 => "Nothing would change.".to_owned(),
+        hosts if hosts > MOST_HOSTS => format!("And {} more.", text::count(hosts - MOST_HOSTS, "host")),
+        _ if plan.questions.is_empty() => String::new(),
+        _ => "It checks again, and has you confirm before the first change.".to_owned(),
+    };
+    [lines, paragraph(&note, canvas.theme.muted, room)].concat()
+}
+
 /// The rows that can be chosen, and the lines that follow them or the input.
 fn controls(app: &App, canvas: &Canvas, dialog: &Dialog, room: u16) -> (Lines, Lines) {
     let theme = canvas.theme;
@@ -122,7 +176,32 @@ fn controls(app: &App, canvas: &Canvas, dialog: &Dialog, room: u16) -> (Lines, L
         Kind::Menu(choices) => {
             (choices.iter().map(|(text, _)| cut(text, room.into()).into()).collect(), Vec::new())
         }
-        Kind::Entries(entries) => entry_lines(app, canvas, entries, room),
+        Kind::Entries(entries) => {
+            let rows = entries::rows(app, canvas, entries, room);
+            let remarks = entries::remarks(app, canvas, entries, rows.is_empty(), room);
+            (rows, remarks)
+        }
+        Kind::Ask { purpose: Purpose::Search(contexts), input, .. } => {
+            let words: Vec<_> =
+                search::hits(app, contexts, &input.text()).iter().map(search::Hit::words).collect();
+            let column = words
+                .iter()
+                .take(SEARCH_ROWS)
+                .map(|(name, _)| width(name))
+                .max()
+                .unwrap_or(0)
+                .clamp(12, usize::from(room) / 2);
+            let hit = |(name, meaning): &(String, String)| {
+                let meaning = cut(meaning, usize::from(room).saturating_sub(column + 2));
+                Line::from(vec![span(pad(name, column) + "  ", theme.title), span(meaning, theme.muted)])
+            };
+            let none = if words.is_empty() {
+                remark(Tone::Unknown, "nothing fits; try another word")
+            } else {
+                Lines::new()
+            };
+            (words.iter().map(hit).collect(), none)
+        }
         Kind::Ask { fault: Some(fault), .. } => (Vec::new(), remark(Tone::Error, fault)),
         Kind::Ask { purpose: Purpose::Word(word), .. } => (
             Vec::new(),
@@ -132,13 +211,28 @@ fn controls(app: &App, canvas: &Canvas, dialog: &Dialog, room: u16) -> (Lines, L
             ],
         ),
         Kind::Ask { purpose: Purpose::AddHosts, input, .. } => {
-            let (tone, preview) = match host_list::parse(&input.text()) {
-                Ok(hosts) if hosts.is_empty() => return (Vec::new(), vec![Line::default()]),
-                Ok(hosts) => {
-                    let addresses = text::list(hosts.iter().map(|host| &host.address));
-                    (Tone::Good, format!("{}: {addresses}", text::count(hosts.len(), "host")))
+            let (tone, preview) = match host_list::parse(&input.text(), &app.ssh_aliases) {
+                Ok(hosts) if hosts.is_empty() && app.ssh_aliases.is_empty() => {
+                    return (Vec::new(), vec![Line::default()]);
                 }
-                Err(why) => (Tone::Unknown, why),
+                Ok(hosts) if hosts.is_empty() => {
+                    (Tone::Note, format!("In ~/.ssh/config: {}", text::list(&app.ssh_aliases)))
+                }
+                Ok(hosts) => {
+                    let shown = |host: &host_list::NewHost| match &host.name {
+                        Some(name) if *name != host.address => format!("{name}={}", host.address),
+                        _ => host.address.clone(),
+                    };
+                    (
+                        Tone::Good,
+                        format!(
+                            "{}: {}",
+                            text::count(hosts.len(), "host"),
+                            text::list(hosts.iter().map(shown))
+                        ),
+                    )
+                }
+                Err(why) => (Tone::Unknown, text::safe(&why)),
             };
             (Vec::new(), vec![canvas.badge(tone, &cut(&preview, usize::from(room) - 2)).into()])
         }
@@ -154,38 +248,6 @@ fn controls(app: &App, canvas: &Canvas, dialog: &Dialog, room: u16) -> (Lines, L
     }
 }
 
-fn entry_lines(app: &App, canvas: &Canvas, entries: &Entries, room: u16) -> (Lines, Lines) {
-    let theme = canvas.theme;
-    let entry = |(text, hosts): (String, usize)| -> Line<'static> {
-        let size = |range: &crate::spec::AddressRange| match (range.first(), range.last()) {
-            (std::net::IpAddr::V4(first), std::net::IpAddr::V4(last)) => {
-                (u32::from(last) as usize + 1).saturating_sub(u32::from(first) as usize)
-            }
-            _ => 0,
-        };
-        let remark = match Entries::ranges(&text).filter(|_| entries.is_pools()) {
-            Some(ranges) => format!("{} in all", ranges.iter().map(size).sum::<usize>()),
-            None if hosts < entries.hosts.len() => format!("on {hosts} of {}", entries.hosts.len()),
-            None => String::new(),
-        };
-        vec![
-            pad(&text::safe(&text), usize::from(room).saturating_sub(width(&remark))).into(),
-            span(remark, theme.muted),
-        ]
-        .into()
-    };
-    let rows: Lines = entries.list(&app.document).into_iter().map(entry).collect();
-    let mut after =
-        if rows.is_empty() { vec![line("None yet. Press a to add one.", theme.muted)] } else { Vec::new() };
-    let about = app.findings.iter().find(|finding| finding.setting == Some(entries.setting.name));
-    after.extend(about.into_iter().flat_map(|finding| findings::describe(app, canvas, finding, room)));
-    if entries.is_pools() {
-        after.push(Line::default());
-        after.extend(address_map::lines(app, canvas, Rect::new(0, 0, room, 11)));
-    }
-    (rows, after)
-}
-
 fn help(canvas: &Canvas, contexts: &[Context], room: u16) -> Lines {
     let theme = canvas.theme;
     let mut lines = Lines::new();
@@ -194,7 +256,9 @@ fn help(canvas: &Canvas, contexts: &[Context], room: u16) -> Lines {
         lines.push(line(context.title(), theme.title));
         for binding in keys::bindings(std::slice::from_ref(context)) {
             let names = match binding.keys {
-                [first, _, _, _, .., last] => format!("{first}-{last}"),
+                [first, _, _, _, .., last] => {
+                    format!("{first}-{last} {}", crate::tui::state::Step::Sources.key())
+                }
                 all => all.join(" "),
             };
             lines.extend(hanging(

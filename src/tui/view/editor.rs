@@ -11,6 +11,7 @@ use crate::tui::state::{App, Editor, Target};
 pub fn draw(app: &App, canvas: &mut Canvas, area: Rect, editor: &Editor) {
     let inside = canvas.pane(area, &app.document.short_path(&editor.path), true);
     (&editor.area).render(inside, canvas.buffer);
+    editor.page.set(inside.height.into());
     canvas.targets.push((inside, Target::Text));
     let (lines, (top, left)) = (editor.area.lines(), editor.area.scroll_offset());
     let shown =

@@ -7,9 +7,9 @@ use ratatui::text::Line;
 
 use super::canvas::{Canvas, Lines, after, below, hanging, line, paragraph, row, span};
 use super::text::{cut, pad, sentence, width};
-use super::{WIDE, address_map, ranges, topology};
-use crate::spec::{Change, Field};
-use crate::tui::state::{App, Cursor, Focus, Step, Target, Tone, Typed, Typing};
+use super::{WIDE, address_map, ranges, sources, topology};
+use crate::spec::{Change, Field, SOURCE_KIND};
+use crate::tui::state::{App, Cursor, Entries, Focus, Step, Subject, Target, Tone, Typed, Typing};
 
 pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
     let side = match area.width {
@@ -20,19 +20,21 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
     let [left, right] = Layout::horizontal([Fill(1), Length(side)]).areas(area);
     let title = match app.step {
         Step::Access => "SSH and sudo",
+        Step::Sources => "Where binaries and images come from",
         Step::Network => "Cluster and network",
         Step::Endpoint => "API endpoint",
         _ => "Service load balancers",
     };
     let focused = app.focus == Focus::Step;
     let inside = canvas.pane(left, title, focused);
-    let all = app.step.form().map(|form| app.document.fields(form, None)).unwrap_or_default();
+    let all = app.step_fields(app.step);
     fields(app, canvas, inside, &Form { fields: &all, cursor: &app.form_cursor, host: None, focused });
     let [upper, lower] =
         Layout::vertical([Fill(1), Length(if right.height >= 30 { 13 } else { 0 })]).areas(right);
     match app.step {
         _ if side == 0 => return,
         Step::Access => return connections(app, canvas, right),
+        Step::Sources => return sources::draw(app, canvas, right),
         Step::LoadBalancers => return address_map::draw(app, canvas, right),
         Step::Network => ranges::draw(app, canvas, upper),
         _ => topology::draw(app, canvas, upper),
@@ -53,8 +55,8 @@ pub fn fields(app: &App, canvas: &mut Canvas, area: Rect, form: &Form) {
     let (theme, len) = (canvas.theme, form.fields.len());
     let Some(selected) = form.cursor.of(form.fields) else { return };
     let typing = match &app.typing {
-        Some(Typing { input, what: Typed::Field { field, fault, .. } }) => {
-            Some((input, field.setting, fault))
+        Some(Typing { input, what: Typed::Value { subject: subject @ Subject::Field(..), fault, .. } }) => {
+            Some((input, subject, fault))
         }
         _ => None,
     };
@@ -64,7 +66,7 @@ pub fn fields(app: &App, canvas: &mut Canvas, area: Rect, form: &Form) {
     let shown = form.cursor.window(len, list.height.into());
     for (y, index) in shown.clone().enumerate() {
         let (field, whole) = (&form.fields[index], row(list, y));
-        let input = typing.filter(|(_, setting, _)| *setting == field.setting).map(|(input, ..)| input);
+        let input = typing.filter(|(_, subject, _)| subject.setting() == field.setting);
         let verdict = match (input, fault) {
             (Some(_), Some(_)) => Some((Tone::Error, String::new())),
             _ => app.verdict_on(field, form.host),
@@ -73,7 +75,8 @@ pub fn fields(app: &App, canvas: &mut Canvas, area: Rect, form: &Form) {
         let room = usize::from(whole.width).saturating_sub(label);
         // The verdicts form a column, which gives way to a long value or a long verdict.
         let wanted = if input.is_some() { 40 } else { (width(field.effective()) + 4).max(24.min(room / 2)) };
-        let value_room = wanted.min(room.saturating_sub(verdict.width() + 1).max(room / 2));
+        let least = (room / 2).min(width(field.effective()) + 1).max(8);
+        let value_room = wanted.min(room.saturating_sub(verdict.width() + 1).max(least));
         canvas.put(whole, pad(field.setting.label, label));
         canvas.put(after(whole, label), value(canvas, field, value_room));
         canvas.put(after(whole, label + value_room + 1), verdict);
@@ -81,8 +84,12 @@ pub fn fields(app: &App, canvas: &mut Canvas, area: Rect, form: &Form) {
         if index == form.cursor.index(len) {
             canvas.select(whole, form.focused && input.is_none());
         }
-        if let Some(input) = input {
-            canvas.input(Rect { width: value_room as u16, ..after(whole, label) }, input, false);
+        if let Some((input, subject, _)) = input {
+            canvas.input(
+                Rect { width: value_room as u16, ..after(whole, label) },
+                input,
+                subject.is_masked(),
+            );
         }
     }
     canvas.scrollbar(list, &shown, len);
@@ -99,7 +106,10 @@ fn value(canvas: &Canvas, field: &Field, room: usize) -> Line<'static> {
     let theme = canvas.theme;
     let style = if field.value.is_some() { theme.title } else { theme.muted };
     let text = match field.effective() {
-        _ if field.secret => "••••••".to_owned(),
+        _ if field.secret && field.value.is_some() => "••••••".to_owned(),
+        text if text.starts_with(['{', '[']) && Entries::suit(field) => {
+            crate::text::safe(&Entries::summary(field))
+        }
         "" if field.setting.derived.is_empty() => "(none)".to_owned(),
         "" => "(automatic)".to_owned(),
         text => crate::text::safe(text),
@@ -131,15 +141,20 @@ fn help(app: &App, canvas: &Canvas, field: &Field, area: Rect) -> Lines {
         Change::Rolling => "a change restarts things, one host at a time",
         Change::InstallOnly => "fixed once the cluster exists",
     };
-    let choices = setting.kind.choices().join(", ");
-    let facts = [
-        ("Set in", &*source),
-        ("Default", default),
-        ("Name", field.name),
-        ("Choices", &choices),
-        ("Later", later),
-    ];
-    let mut lines = paragraph(&setting.help.replace('`', ""), Style::new(), area.width);
+    let (is_permanent, choices) = (setting.change == Change::InstallOnly, setting.kind.choices());
+    let choices = if choices.len() > 2 { choices.join(", ") } else { String::new() };
+    let mut facts =
+        vec![("Choices", &*choices), ("Set in", &*source), ("Default", default), ("Name", field.name)];
+    facts.insert(if is_permanent { 1 } else { facts.len() }, ("Later", later));
+    if setting == SOURCE_KIND {
+        facts.truncate(1);
+    }
+    let of_choice = setting.choice_help.iter().find(|(choice, _)| *choice == field.effective());
+    let mut lines = paragraph(
+        &of_choice.map_or(setting.help, |(_, help)| help).replace('`', ""),
+        Style::new(),
+        area.width,
+    );
     lines.extend((area.height >= 10).then(Line::default));
     for (label, text) in facts {
         lines.extend(hanging(
@@ -156,17 +171,29 @@ fn connections(app: &App, canvas: &mut Canvas, area: Rect) {
     let inside = canvas.pane(area, "Connections", false);
     let hosts = &app.document.spec().hosts;
     let mut rows: Vec<(&str, (Tone, &str))> =
-        hosts.iter().map(|host| (&*host.name, app.standing(&host.name))).collect();
+        hosts.iter().map(|host| (&*host.name, app.connection(&host.name))).collect();
     rows.sort_by_key(|(_, (tone, _))| *tone != Tone::Error);
     let room = usize::from(inside.width);
     let name = rows.iter().map(|(name, _)| width(name)).max().unwrap_or(0).min(room / 2);
-    let line = |(host, (tone, word)): &(&str, (Tone, &str))| -> Line<'static> {
-        vec![(pad(host, name) + "  ").into(), canvas.badge(*tone, &cut(word, room.saturating_sub(name + 4)))]
-            .into()
+    let describe = |(host, (tone, word)): &(&str, (Tone, &str))| {
+        hanging(
+            span(pad(host, name) + " ", Style::new()),
+            &canvas.badge(*tone, word).content,
+            canvas.style(*tone),
+            inside.width,
+        )
     };
-    let lines: Lines = rows.iter().take(inside.height.into()).map(line).collect();
-    if lines.len() < rows.len() {
-        canvas.footnote(area, &format!("{} more", rows.len() - lines.len()));
+    let mut lines = Lines::new();
+    let mut shown = 0;
+    for each in rows.iter().map(describe) {
+        if lines.len() + each.len() > inside.height.into() {
+            break;
+        }
+        lines.extend(each);
+        shown += 1;
+    }
+    if shown < rows.len() {
+        canvas.footnote(area, &format!("{} more", rows.len() - shown));
     }
     canvas.lines(inside, lines);
 }

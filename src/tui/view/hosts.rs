@@ -1,15 +1,15 @@
-//! The host table, the running cluster above it, and the selected host beneath.
+//! The host table, and the selected host beneath.
 
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::Style;
-use ratatui::text::{Line, Span};
+use ratatui::text::Line;
 
 use super::canvas::{Canvas, Lines, below, hanging, line, row, span};
 use super::text::{cut, pad, width};
 use super::{WIDE, address_map, topology};
 use crate::text;
-use crate::tui::state::{App, Focus, HostRow, Order, Seen, Target, Tone};
+use crate::tui::state::{App, Focus, HostRow, Order, Seen, Step, Target, Tone};
 
 const ROLES: usize = 21;
 
@@ -20,17 +20,10 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
     let side = if area.width >= WIDE { (area.width - 80).clamp(46, 52) } else { 0 };
     let [left, side] = Layout::horizontal([Fill(1), Length(side)]).areas(area);
     let rows = app.host_rows();
-    let summary = cluster(app, canvas, left.width - 4);
     let detail = app.table.cursor.of(&rows).map(|row| (row.name, detail(app, canvas, row, left.width - 4)));
-    let summary_height = if summary.is_empty() { 0 } else { summary.len().min(4) as u16 + 2 };
-    let spare = left.height.saturating_sub(summary_height + rows.len().min(8) as u16 + 3);
+    let spare = left.height.saturating_sub(rows.len().min(8) as u16 + 3);
     let detail_height = if spare >= 5 { spare.min(7) } else { 0 };
-    let [top, middle, bottom] =
-        Layout::vertical([Length(summary_height), Fill(1), Length(detail_height)]).areas(left);
-    if !summary.is_empty() {
-        let inside = canvas.pane(top, "Cluster", false);
-        canvas.lines(inside, summary);
-    }
+    let [middle, bottom] = Layout::vertical([Fill(1), Length(detail_height)]).areas(left);
     table(app, canvas, middle, &rows);
     if let Some((name, lines)) = detail.filter(|_| detail_height > 0) {
         let inside = canvas.pane(bottom, name, false);
@@ -69,9 +62,9 @@ fn welcome(app: &App, canvas: &mut Canvas, area: Rect) {
     canvas.centre(inside, lines);
 }
 
-fn table(app: &App, canvas: &mut Canvas, area: Rect, rows: &[HostRow]) {
+pub fn table(app: &App, canvas: &mut Canvas, area: Rect, rows: &[HostRow]) {
     let (theme, focused) = (canvas.theme, app.focus == Focus::Step);
-    let inside = canvas.pane(area, "Hosts", focused);
+    let inside = canvas.pane(area, if app.step == Step::Cluster { "Nodes" } else { "Hosts" }, focused);
     let room = usize::from(inside.width);
     let name = rows.iter().map(|row| width(row.name)).max().unwrap_or(0).clamp(6, room / 4) + 2;
     let address = |row: &HostRow| row.host.map(|host| app.address_text(host)).unwrap_or_default();
@@ -110,13 +103,15 @@ fn table(app: &App, canvas: &mut Canvas, area: Rect, rows: &[HostRow]) {
                 span(pad("·", word.len() + 1), theme.border)
             });
         }
-        let (tone, word) =
-            if host.host.is_some() { app.standing(host.name) } else { (Tone::Unknown, "left alone") };
+        let (tone, word) = match host.host {
+            None if host.roles == Default::default() => (Tone::Unknown, "left alone"),
+            _ => app.standing(host.name),
+        };
         spans.extend([" ".into(), canvas.badge(tone, &pad(word, state.saturating_sub(2)))]);
         if rest >= 10 {
             let node = app.live.hosts.get(host.name).and_then(|seen| seen.node.as_ref());
             let facts = app.live.hosts.get(host.name).filter(|seen| seen.cpus > 0).map(size);
-            let details = [node.map(|node| node.version.clone()).or(facts), Some(host.labels())];
+            let details = [node.map(|node| node.version.clone()).or(facts), Some(host.labels(app))];
             spans.push(span(
                 cut(details.into_iter().flatten().collect::<Vec<_>>().join(" ").trim(), rest),
                 theme.muted,
@@ -147,11 +142,15 @@ fn size(seen: &Seen) -> String {
 fn detail(app: &App, canvas: &Canvas, row: &HostRow, room: u16) -> Lines {
     let theme = canvas.theme;
     let Some(host) = row.host else {
-        return vec![line("Outside the cluster's groups, so never contacted.", theme.muted)];
+        let text = if row.roles == Default::default() {
+            "Outside the cluster's groups, so never contacted."
+        } else {
+            ""
+        };
+        return vec![line(text, theme.muted)];
     };
-    let user = host.access.user.as_ref().map(|user| format!("{user}@")).unwrap_or_default();
-    let port = host.access.port.map(|port| format!(":{port}")).unwrap_or_default();
-    let mut facts = vec![("SSH", format!("{user}{}{port}", host.access.address))];
+    let mut facts = vec![("SSH", host.access.login())];
+    facts.extend(app.finding_of(row.name).map(|finding| ("Fault", finding.message.clone())));
     if let Some(seen) = app.live.hosts.get(row.name).filter(|seen| seen.cpus > 0) {
         facts.push((
             "System",
@@ -164,37 +163,9 @@ fn detail(app: &App, canvas: &Canvas, row: &HostRow, room: u16) -> Lines {
             seen.node.as_ref().map(|node| ("Node", format!("{}, kubelet {}", node.name, node.version))),
         );
     }
-    facts.push(("Labels", row.labels()));
+    facts.push(("Labels", row.labels(app)));
     facts
         .into_iter()
         .flat_map(|(label, text)| hanging(span(pad(label, 9), theme.muted), &text, Style::new(), room))
         .collect()
-}
-
-fn cluster(app: &App, canvas: &Canvas, room: u16) -> Lines {
-    let Some(cluster) = &app.live.cluster else { return Vec::new() };
-    let share = |good: usize, all: usize, what: &str| {
-        canvas.badge(
-            if good == all && all > 0 { Tone::Good } else { Tone::Error },
-            &format!("{good}/{all} {what}  "),
-        )
-    };
-    let mut spans: Vec<Span> = vec![
-        span(format!("Kubernetes {}  ", cluster.version), canvas.theme.title),
-        share(cluster.nodes.iter().filter(|node| node.ready).count(), cluster.nodes.len(), "Ready"),
-        share(cluster.etcd.0, cluster.etcd.1, "etcd"),
-    ];
-    if let Some(days) = cluster.expiry.map(|expiry| expiry.duration_since(app.now).as_hours() / 24) {
-        spans.push(match days {
-            ..=0 => canvas.badge(Tone::Error, "certificates expired"),
-            1..30 => canvas.badge(Tone::Warning, &format!("certificates: {days} days left")),
-            _ => span(format!("certificates: {days} days left"), canvas.theme.muted),
-        });
-    }
-    let mut lines = vec![Line::from(spans)];
-    if !cluster.unlisted.is_empty() {
-        let text = format!("In the cluster but not in the inventory: {}", text::list(&cluster.unlisted));
-        lines.extend(hanging(canvas.badge(Tone::Warning, ""), &text, Style::new(), room));
-    }
-    lines
 }

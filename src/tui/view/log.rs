@@ -13,12 +13,15 @@ use crate::tui::state::{App, Log, LogLine, LogReader, Tone};
 
 pub fn draw(app: &App, canvas: &mut Canvas, area: Rect, host: &str, reader: &LogReader) {
     let inside = canvas.pane(area, &format!("{host} ▸ log"), true);
-    let Some(log) = app.log_of(host) else { return };
+    let Some(log) = app.log_of(host, reader) else { return };
     let bottom = reader.bottom(log);
     let shown = window(canvas, inside, log, reader);
     reader.page.set(shown.len());
     canvas.scrollbar(inside, &shown, log.lines.len());
+    let all = app.run.as_ref().and_then(|run| run.hosts.get(host)).map_or(0, |steps| steps.whole_log.total());
     let notes = [
+        (all > log.total())
+            .then(|| format!("{} hidden", crate::text::count(all - log.total(), "harmless line"))),
         (!reader.search.is_empty()).then(|| format!("/{}", reader.search)),
         (log.dropped > 0).then(|| format!("{} older lines not kept", log.dropped)),
         Some(if reader.follows() {

@@ -3,8 +3,10 @@
 mod address_map;
 mod canvas;
 mod chrome;
+mod cluster;
 mod dialog;
 mod editor;
+mod entries;
 mod findings;
 mod form;
 mod grid;
@@ -13,9 +15,11 @@ mod log;
 mod ranges;
 mod review;
 mod run;
+mod sources;
 mod text;
 mod timeline;
 mod topology;
+mod wording;
 
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -66,6 +70,7 @@ fn screen(app: &App, canvas: &mut Canvas, area: Rect) {
                 Layout::vertical([Fill(1), Length(findings::height(app, canvas, body))]).areas(body);
             match (overlay, step) {
                 (Overlay::Editor(editor), _) => editor::draw(app, canvas, main, editor),
+                (_, Step::Cluster) => cluster::draw(app, canvas, main),
                 (_, Step::Hosts) => hosts::draw(app, canvas, main),
                 (_, Step::Review) => review::draw(app, canvas, main),
                 _ => form::draw(app, canvas, main),
@@ -74,8 +79,8 @@ fn screen(app: &App, canvas: &mut Canvas, area: Rect) {
         }
     }
     chrome::status(app, canvas, status);
-    for each in &app.dialogs {
-        dialog::draw(app, canvas, body, each);
+    if let Some(top) = app.dialogs.last() {
+        dialog::draw(app, canvas, body, top);
     }
     chrome::hints(app, canvas, hints);
 }

@@ -8,16 +8,22 @@ use ratatui::text::Line;
 use super::canvas::{Canvas, Lines, hanging, line, row, span};
 use super::text::{cut, pad, width};
 use crate::engine::{Change, Impact};
-use crate::spec::{ServiceLb, setting};
+use crate::spec::{EndpointMode, EtcdMode, ServiceLb, setting};
 use crate::text::{self, count};
 use crate::tui::state::{App, Focus, Plan, Target, Tone};
 
 pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
-    let plan =
-        app.plan.as_ref().filter(|plan| app.is_checked() && !plan.0.is_empty() && app.blockers().is_empty());
+    let plan = app
+        .plan
+        .as_ref()
+        .filter(|plan| app.is_checked() && !plan.hosts.is_empty() && app.blockers().is_empty());
     let mut lines = vec![Line::from(verdict(app, canvas))];
     lines.extend(summary(app, canvas, area.width - 4));
-    let height = if plan.is_some() { (lines.len() as u16 + 2).min(area.height / 2) } else { area.height };
+    let height = if plan.is_some() {
+        (lines.len() as u16 + 2).min(area.height.saturating_sub(5))
+    } else {
+        area.height
+    };
     let [top, rest] = Layout::vertical([Length(height), Fill(1)]).areas(area);
     let inside = canvas.pane(top, "Review", plan.is_none() && app.focus == Focus::Step);
     canvas.lines(inside, lines);
@@ -36,21 +42,14 @@ fn verdict(app: &App, canvas: &Canvas) -> ratatui::text::Span<'static> {
             let why = app.survey.ending.as_ref().map_or("", |ending| &ending.message);
             (Tone::Error, format!("Cannot run: {why}"))
         }
-        Some(plan) if plan.0.is_empty() => {
-            (Tone::Good, "Nothing to change: the cluster matches the inventory".to_owned())
-        }
+        Some(plan) if plan.hosts.is_empty() => (Tone::Good, plan.summary()),
         Some(plan) => {
-            let changes = || plan.0.values().flatten().map(|(_, change)| change);
-            let mut text = format!(
-                "Ready to run: {} on {}",
-                count(changes().count(), "change"),
-                count(plan.0.len(), "host")
-            );
-            let untouched = app.document.spec().hosts.len().saturating_sub(plan.0.len());
+            let mut text = format!("Ready to run: {}", plan.summary());
+            let untouched = app.document.spec().hosts.len().saturating_sub(plan.hosts.len());
             if untouched > 0 {
                 text += &format!(", {untouched} untouched");
             }
-            match changes().filter(|change| change.impact != Impact::Safe).count() {
+            match plan.changes().filter(|change| change.impact != Impact::Safe).count() {
                 0 => (Tone::Good, text),
                 n => (Tone::Warning, format!("{text}; {n} disruptive")),
             }
@@ -59,57 +58,81 @@ fn verdict(app: &App, canvas: &Canvas) -> ratatui::text::Span<'static> {
     canvas.badge(tone, &text).patch_style(Style::new().bold())
 }
 
+fn labelled<const N: usize>(canvas: &Canvas, facts: [(&str, String); N], room: u16) -> Lines {
+    let row = |(label, text): (&str, String)| {
+        hanging(span(pad(label, 10), canvas.theme.muted), &text, Style::new(), room)
+    };
+    facts.into_iter().flat_map(row).collect()
+}
+
+fn word(app: &App, setting: &'static crate::spec::Setting) -> String {
+    app.document.field(setting, None).map(|field| field.effective().to_owned()).unwrap_or_default()
+}
+
 fn summary(app: &App, canvas: &Canvas, room: u16) -> Lines {
-    let (spec, document) = (app.document.spec(), &app.document);
-    let word =
-        |name| document.field(name, None).map(|field| field.effective().to_owned()).unwrap_or_default();
-    let version = app
-        .live
-        .cluster
-        .as_ref()
-        .map_or(spec.version.to_string(), |cluster| format!("{}, running", cluster.version));
+    let spec = app.document.spec();
     let workers = spec.hosts.iter().filter(|host| host.roles.worker).count();
     let nodes =
         format!("{}, {}", count(spec.control_planes().count(), "control plane"), count(workers, "worker"));
-    let at = spec.endpoint.name.clone().or(spec.endpoint.address.map(|address| address.to_string()));
-    let at = at.map(|at| format!(" at {at}:{}", spec.endpoint.port)).unwrap_or_default();
-    let network = format!(
-        "{}, pods {}, services {}",
-        word(setting::KUBE_NETWORK_PLUGIN),
-        spec.network.pods,
-        spec.network.services
-    );
     let pools =
         text::list(spec.service_lb.pools().iter().flat_map(|pool| &pool.ranges).map(ToString::to_string));
+    let services = match spec.service_lb {
+        ServiceLb::None => String::new(),
+        _ => format!("{}, {pools}", word(app, setting::KUBERNETES_LOADBALANCER)),
+    };
+    let mut lines = labelled(canvas, [("Nodes", nodes), ("Pools", services)], room);
+    lines.extend(permanent_choices(app, canvas, room));
+    lines
+}
+
+/// Nothing once the cluster exists.
+pub fn permanent_choices(app: &App, canvas: &Canvas, room: u16) -> Lines {
+    if app.has_cluster || app.live.cluster.is_some() {
+        return Lines::new();
+    }
+    let (spec, network) = (app.document.spec(), &app.document.spec().network);
+    let at = [spec.endpoint.name.clone(), spec.endpoint.address.map(|address| address.to_string())];
+    let at = at.into_iter().flatten().collect::<Vec<_>>().join(" = ");
+    let endpoint = match spec.endpoint.mode {
+        EndpointMode::Direct => {
+            format!("direct{}{at}, with no failover", if at.is_empty() { "" } else { " at " })
+        }
+        EndpointMode::Localhost => "localhost, with no VIP: kubectl is tied to one control plane".to_owned(),
+        mode => format!("{} at {at}, port {}", mode.word(), spec.endpoint.port),
+    };
+    let etcd = if spec.etcd.mode == EtcdMode::Stacked { "stacked" } else { "external" };
+    let secrets = if spec.control_plane.encryption.is_some() { "encrypted" } else { "not encrypted" };
+    let proxy = if spec.kube_proxy.enabled {
+        format!(", kube-proxy with {}", spec.kube_proxy.mode)
+    } else {
+        String::new()
+    };
+    let plugin = word(app, setting::KUBE_NETWORK_PLUGIN);
     let facts = [
-        ("Cluster", format!("Kubernetes {version}; {nodes}")),
-        ("Endpoint", format!("{}{at}", spec.endpoint.mode.word())),
-        ("Network", network),
+        ("Cluster", format!("{}, Kubernetes {}, DNS domain {}", spec.name, spec.version, network.dns_domain)),
+        ("Endpoint", endpoint),
         (
-            "Services",
-            if spec.service_lb == ServiceLb::None {
-                String::new()
-            } else {
-                format!("{}, {pools}", word(setting::KUBERNETES_LOADBALANCER))
-            },
+            "Network",
+            format!(
+                "{plugin}, pods {} in /{}s, Services {}",
+                network.pods, network.node_prefix, network.services
+            ),
         ),
+        ("Also", format!("{etcd} etcd, Secrets {secrets}{proxy}")),
     ];
-    facts
-        .into_iter()
-        .flat_map(|(label, text)| {
-            hanging(span(pad(label, 10), canvas.theme.muted), &text, Style::new(), room)
-        })
-        .collect()
+    let mut lines = vec![line("Permanent: these cannot be changed afterwards", canvas.theme.warning)];
+    lines.extend(labelled(canvas, facts, room));
+    lines
 }
 
 fn per_host(app: &App, canvas: &mut Canvas, area: Rect, plan: &Plan) {
-    let (theme, focused, len) = (canvas.theme, app.focus == Focus::Step, plan.0.len());
-    let name = plan.0.keys().map(|host| width(host)).max().unwrap_or(0).clamp(6, 20);
+    let (theme, focused, len) = (canvas.theme, app.focus == Focus::Step, plan.hosts.len());
+    let name = plan.hosts.keys().map(|host| width(host)).max().unwrap_or(0).clamp(6, 20);
     let [left, right] = Layout::horizontal([Length(name as u16 + 10), Fill(1)]).areas(area);
     let list = canvas.pane(left, "Hosts", focused);
     let shown = app.plan_cursor.window(len, list.height.into());
     for (y, (index, (host, changes))) in
-        plan.0.iter().enumerate().skip(shown.start).take(shown.len()).enumerate()
+        plan.hosts.iter().enumerate().skip(shown.start).take(shown.len()).enumerate()
     {
         let disruptive = changes.iter().any(|(_, change)| change.impact != Impact::Safe);
         let mark = if disruptive { canvas.badge(Tone::Warning, "") } else { "  ".into() };
@@ -121,7 +144,7 @@ fn per_host(app: &App, canvas: &mut Canvas, area: Rect, plan: &Plan) {
         }
     }
     canvas.scrollbar(list, &shown, len);
-    let Some((host, planned)) = plan.0.get_index(app.plan_cursor.index(len)) else { return };
+    let Some((host, planned)) = plan.hosts.get_index(app.plan_cursor.index(len)) else { return };
     let inside = canvas.pane(right, &format!("Plan for {}", cut(host, 30)), false);
     let whole = changes(canvas, planned, inside.width, true);
     let fits = whole.len() <= inside.height.into();

@@ -5,9 +5,9 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::canvas::{Canvas, Lines, below, hanging, line, paragraph, span};
+use super::canvas::{Canvas, Lines, below, hanging, line, paragraph, shorten, span};
 use super::text::{clock, cut, sentence};
-use super::{WIDE, findings, grid, log, timeline};
+use super::{WIDE, findings, grid, log, timeline, wording};
 use crate::engine::{Failure, Outcome, Status};
 use crate::text;
 use crate::tui::state::{App, Ending, HostRun, LogReader, Run, Tone, status_word};
@@ -69,13 +69,9 @@ fn last_words(app: &App, canvas: &Canvas, run: &Run, ending: &Ending, diagnosed:
     let mut lines = paragraph(&sentence(&ending.message), canvas.theme.title, room);
     let errors = run.findings.iter().filter(|finding| finding.is_error());
     lines.extend(errors.take(20).flat_map(|finding| findings::describe(app, canvas, finding, room)));
-    lines.extend(
-        ending
-            .next
-            .iter()
-            .filter(|_| !diagnosed)
-            .flat_map(|next| hanging(span("› ", canvas.theme.accent), next, Style::new(), room)),
-    );
+    lines.extend(ending.next.iter().filter(|_| !diagnosed).flat_map(|next| {
+        hanging(span("› ", canvas.theme.accent), &wording::in_the_wizard(next), Style::new(), room)
+    }));
     lines
 }
 
@@ -123,7 +119,9 @@ fn detail(canvas: &mut Canvas, area: Rect, name: &str, host: &HostRun, earlier: 
 fn diagnosis(canvas: &Canvas, failure: &Failure, earlier: Option<&Failure>, area: Rect) -> Lines {
     let (theme, room) = (canvas.theme, area.width);
     let mut lines = hanging(span("Cause  ", theme.error), &failure.cause, theme.title, room);
-    lines.extend(hanging(span("Next   ", theme.accent), &sentence(&failure.fix), Style::new(), room));
+    let next = hanging(span("Next   ", theme.accent), &wording::advice(&failure.fix), Style::new(), room);
+    shorten(&mut lines, usize::from(area.height).saturating_sub(next.len()).max(1), room);
+    lines.extend(next);
     if let Some(earlier) = earlier.filter(|earlier| earlier.cause != failure.cause) {
         lines.extend(hanging(span("Before ", theme.muted), &earlier.cause, theme.muted, room));
     }

@@ -1,6 +1,6 @@
 //! One install on a locked-down site, with firewalls, where everything has a password and none of them may get out.
 
-mod site;
+pub mod site;
 mod watch;
 
 use base64::Engine;

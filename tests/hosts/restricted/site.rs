@@ -82,7 +82,7 @@ fn start_proxy(lab: &Lab) {
 }
 
 /// They serve the lab's own images. Gives the CA's certificate.
-fn start_registries(lab: &Lab) -> String {
+pub fn start_registries(lab: &Lab) -> String {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, "The site's CA");

@@ -19,6 +19,7 @@ pub mod key {
     pub const DOWN: &str = "\x1b[B";
     pub const RIGHT: &str = "\x1b[C";
     pub const LEFT: &str = "\x1b[D";
+    pub const CTRL_U: &str = "\x15";
     pub const CTRL_C: &str = "\x03";
 }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{assert_second_apply_changes_nothing, only_failure, serve_on_load_balancer};
-use crate::support::{Lab, Outcome, VIP, wait_until};
+use crate::support::{Lab, Outcome, VIP, wait_for_end, wait_until};
 
 const INVENTORY: &str = "\
 [k8s_control_plane]
@@ -44,7 +44,7 @@ const FILES: [&str; 4] = ["-i", "inventory", "-e", "@ansible-vars.yaml"];
 #[test]
 #[ignore = "needs the lab, upstream's manifests: run tests/run"]
 fn a_crashing_provider_fails_the_run_and_a_sound_one_gives_a_cluster_that_outlives_the_vips_holder() {
-    let lab = Lab::up("--control-planes 3 --workers 1");
+    let lab = Lab::up("--control-planes 3 --workers 1 --spare 1");
     lab.remove_variable("keelwright_endpoint_mode");
     lab.remove_variable("loadbalancer_apiserver");
     lab.write("inventory", INVENTORY);
@@ -54,6 +54,7 @@ fn a_crashing_provider_fails_the_run_and_a_sound_one_gives_a_cluster_that_outliv
         ("a crashing provider", a_crashing_provider_fails_the_run),
         ("a sound provider", the_next_run_gives_the_cluster_that_the_files_describe),
         ("a second apply", |lab| assert_second_apply_changes_nothing(lab, &FILES)),
+        ("a worker from the wizard", the_wizard_adds_a_labelled_worker_in_viyas_own_shape),
         ("a bad setting", a_setting_that_stops_kube_vip_is_rolled_back),
         ("a restart on the VIP's holder", the_holder_gives_up_the_vip_while_its_api_server_restarts),
         ("a power cut", the_api_and_a_service_outlive_the_vips_holder),
@@ -93,6 +94,21 @@ fn the_next_run_gives_the_cluster_that_the_files_describe(lab: &Lab) {
             ),
         );
     }
+}
+
+fn the_wizard_adds_a_labelled_worker_in_viyas_own_shape(lab: &Lab) {
+    let mut wizard = lab.terminal(&FILES);
+    wizard.wait_for_text("Nothing to change", 120);
+    wizard.press_until("aspare1\rc", "• new", 120);
+    wizard.press_until("Lworkload.sas.com/class=compute\rq6", "Ready to run", 120);
+    wizard.press_until("r", "Add spare1 to cluster lab-oss?", 120);
+    wizard.press("y");
+    wait_for_end(&wizard, "Succeeded");
+    let class = |node| lab.get(&["node", node])["metadata"]["labels"]["workload.sas.com/class"].clone();
+    assert_eq!([class("w1"), class("spare1")], ["cas", "compute"]);
+    let variables: serde_json::Value = serde_yaml::from_str(&lab.read("ansible-vars.yaml")).unwrap();
+    assert_eq!(variables["node_labels"]["^spare1$"], json!(["workload.sas.com/class=compute"]));
+    assert!(lab.read("inventory").contains("w1\nspare1\n"));
 }
 
 fn a_setting_that_stops_kube_vip_is_rolled_back(lab: &Lab) {

@@ -45,7 +45,13 @@ fn a_value_has_the_type_of_its_setting() {
     in_vars("value-invalid", Edits, "kube_image_repo: «https://|»registry.example.com");
     in_vars("registry-retired", Edits, "kube_image_repo: «k8s.gcr.io|registry.k8s.io»");
     in_vars("runtime-unsupported", Edits, "container_manager: «crio|containerd»");
-    in_vars("name-invalid", Edits, "cluster_name: «Prod_1|prod-1»");
+    in_vars("name-invalid", Edits, "cluster_name: «Prod_1|cluster.local»");
+    in_vars("dns-domain-from-name", Edits, "cluster_name: prod«|\ndns_domain: prod»");
+    in_vars(
+        "dns-domain-from-name",
+        Edits,
+        "cluster_name: prod\ndns_domain: «'{{ cluster_name }}'|cluster.local»",
+    );
     in_vars("address-expected", Words, "upstream_dns_servers: [«dns.example.com|192.0.2.53»]");
     in_vars("folder-shared", Edits, "etcd_data_dir: /var/lib«|/etcd»");
 }
@@ -64,7 +70,7 @@ fn hostile_text_is_refused() {
         "kubelet_custom_flags: ['--v=2«\" X=\"y|»']",
         "etcd_extra_vars: {ETCD_LOG_LEVEL: \"info«\\nX=y|»\"}",
         "auto_renew_certificates: true\nauto_renew_certificates_systemd_calendar: \"daily«\\nUnit=x|»\"",
-        "cluster_name: \"a«\\e[2J|»\"",
+        "cluster_name: \"cluster.local«\\e[2J|»\"",
     ] {
         let finding = in_vars("text-unsafe", Words, vars);
         assert!(!finding.message.contains(char::is_control), "{finding:?}");

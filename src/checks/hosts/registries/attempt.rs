@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::source::{Source, site};
-use crate::artifacts::{Document, ImageName, MANIFEST_TYPES};
+use super::source::Source;
+use crate::artifacts::{Document, ImageName, MANIFEST_TYPES, site};
 use crate::facts::probe::{Answer, Question, Response};
 use crate::spec::Arch;
 

@@ -1,12 +1,9 @@
 //! The places that a node's containerd would pull an image from, and how the node can put a request to each.
 
-use std::net::IpAddr;
-
-use ipnet::IpNet;
 use url::{Position, Url};
 
 use super::{Scope, Seen};
-use crate::artifacts::{ImageName, Origin};
+use crate::artifacts::{ImageName, Origin, site};
 use crate::facts::probe::{Curl, Question};
 use crate::render::{base64, containerd};
 use crate::secret;
@@ -25,6 +22,7 @@ pub struct Source {
     pub knows_credentials: bool,
     /// A folder of further CAs.
     authorities: Option<String>,
+    trusted: Option<String>,
     proxy: Proxy,
     no_proxy: String,
     has_curl: bool,
@@ -45,6 +43,7 @@ pub fn sources(scope: &Scope, seen: Seen, image: &ImageName) -> Vec<Source> {
             login: login.map(|login| basic(&login.username, login.password.expose())),
             knows_credentials: scope.survey.live().is_none_or(|live| live.ours),
             authorities: image.settings(&spec.runtime).is_none().then(|| folder.clone()),
+            trusted: spec.supply.authorities.clone(),
             proxy: spec.supply.proxy.clone(),
             no_proxy: containerd::no_proxy(spec, seen.node),
             has_curl: seen.facts.commands.contains("curl"),
@@ -66,7 +65,8 @@ impl Source {
                 headers,
                 mirror: self.origin.options.clone(),
                 authorities: self.authorities.clone(),
-                proxy: proxy.cloned(),
+                trusted: self.trusted.clone(),
+                proxy: proxy.map(str::to_owned),
             })));
         }
         let ((host, port), is_plain) = (place(url)?, url.scheme() == "http");
@@ -75,7 +75,7 @@ impl Source {
             let authority = &url[Position::BeforeHost..Position::AfterPort];
             format!("GET {target} HTTP/1.1\r\nHost: {authority}\r\n{headers}Connection: close\r\n")
         };
-        let Some(via) = proxy.and_then(|proxy| proxy_url(proxy)) else {
+        let Some(via) = proxy.and_then(proxy_url) else {
             let request = get(&url[Position::BeforePath..Position::AfterQuery]) + "\r\n";
             return Some(if is_plain {
                 Question::Http { host, port, request }
@@ -113,19 +113,13 @@ impl Source {
         self.login.is_some() || headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
     }
 
-    fn proxy_for(&self, url: &Url) -> Option<&String> {
-        let (host, port) = place(url)?;
-        let proxy = if url.scheme() == "http" { &self.proxy.http } else { &self.proxy.https };
-        proxy.as_ref().filter(|_| !bypasses(&self.no_proxy, &host, port))
+    pub fn proxy_for(&self, url: &Url) -> Option<&str> {
+        self.proxy.for_url(url, &self.no_proxy)
     }
 }
 
 fn basic(user: &str, password: &str) -> String {
     format!("Basic {}", base64(format!("{user}:{password}")))
-}
-
-pub fn site(url: &Url) -> String {
-    format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPort])
 }
 
 fn proxy_url(text: &str) -> Option<Url> {
@@ -134,19 +128,4 @@ fn proxy_url(text: &str) -> Option<Url> {
 
 fn place(url: &Url) -> Option<(String, u16)> {
     Some((url.host_str()?.trim_matches(['[', ']']).to_owned(), url.port_or_known_default()?))
-}
-
-/// As Go reads `no_proxy`.
-fn bypasses(no_proxy: &str, host: &str, port: u16) -> bool {
-    let ip = host.parse::<IpAddr>().ok();
-    host == "localhost"
-        || ip.is_some_and(|ip| ip.is_loopback())
-        || no_proxy.split(',').map(str::trim).any(|entry| match entry.parse::<IpNet>() {
-            Ok(net) => ip.is_some_and(|ip| net.contains(&ip)),
-            Err(_) => {
-                let name = entry.strip_suffix(&format!(":{port}")).unwrap_or(entry).to_lowercase();
-                let parent = name.trim_start_matches(['*', '.']);
-                entry == "*" || host == name || (!parent.is_empty() && host.ends_with(&format!(".{parent}")))
-            }
-        })
 }

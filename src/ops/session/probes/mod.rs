@@ -7,6 +7,7 @@ pub use registries::Registries;
 
 use futures::{StreamExt, stream};
 
+use crate::checks::hosts::sites::SiteLog;
 use crate::checks::hosts::{Scope, Seen, endpoint, occupied};
 use crate::facts::probe::{self, Answer, Question};
 use crate::finding::{self, Finding, Severity};
@@ -59,6 +60,7 @@ impl Subject {
 struct Prober<'a> {
     scope: &'a Scope<'a>,
     pool: &'a Pool,
+    sites: &'a SiteLog,
     progress: &'a (dyn Fn(Progress) + Sync),
 }
 
@@ -67,9 +69,10 @@ pub async fn run(
     scope: &Scope<'_>,
     pool: &Pool,
     registries: Registries,
+    sites: &SiteLog,
     progress: &(dyn Fn(Progress) + Sync),
 ) -> Vec<Finding> {
-    let prober = Prober { scope, pool, progress };
+    let prober = Prober { scope, pool, sites, progress };
     let registries = prober.registries(registries);
     let (endpoint, vip, pools, paths, registries) =
         tokio::join!(prober.endpoint(), prober.vip(), prober.pools(), prober.paths(), registries);

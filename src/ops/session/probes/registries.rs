@@ -7,7 +7,7 @@ use crate::artifacts::{self, Cache, ImageName};
 use crate::checks::hosts::Seen;
 use crate::checks::hosts::registries::{Pull, Retry};
 use crate::facts::probe::{self, Question};
-use crate::finding::Finding;
+use crate::finding::{self, Finding};
 use crate::phases::images::Images;
 
 /// For how many seconds, from the start of probing, a passing error is retried.
@@ -38,7 +38,8 @@ impl Prober<'_> {
             let pulling = new_nodes().map(|seen| self.pull_all(seen, self.pulls(seen, &images), mode, began));
             let found = few_at_once(pulling.collect()).await;
             let complete = found.iter().all(Option::is_some);
-            unless_blind(self.scope.weigh(found.into_iter().flatten().flatten().collect()), complete)
+            let findings = finding::merge_sites(found.into_iter().flatten().flatten().collect());
+            unless_blind(self.scope.weigh(findings), complete)
         })
         .await
     }
@@ -47,13 +48,14 @@ impl Prober<'_> {
         let spec = self.scope.spec;
         let (tags, _) = artifacts::known_tags(&spec.version);
         if self.is_ours() {
-            // A manifest that cannot be had is retried, and reported, when the plan is made.
+            // A manifest that cannot be had is reported with the other downloads.
             let cache = Cache::open(spec, None, None);
             let listing =
                 tokio::time::timeout(spec.timeouts.duration(BRIEFLY), Images::of(spec, &tags, &cache));
             if let Ok(Ok(images)) = listing.await {
                 return images;
             }
+            return Images::sampled(spec, &tags);
         }
         Images::without_addons(spec, &tags)
     }
@@ -109,6 +111,7 @@ impl Prober<'_> {
             tokio::time::sleep(pause).await;
             pulls.iter_mut().filter(|pull| pause_for(pull).is_some()).for_each(Pull::restart);
         }
+        self.sites.add(pulls.iter().filter_map(|pull| pull.site_check(seen)));
         Some(pulls.iter().filter_map(|pull| pull.judge(self.scope, seen)).collect())
     }
 

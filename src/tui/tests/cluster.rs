@@ -1,0 +1,68 @@
+//! The running cluster's screen, and its operations.
+
+use super::scenes::{assess, cluster, running_cluster, succeeded};
+use super::*;
+use crate::finding::Finding;
+use crate::ops::{Operation, Reset};
+use crate::tui::state::{Step, Task};
+
+#[test]
+fn after_a_run_from_here_the_wizard_opens_on_the_cluster_and_looks_at_it() {
+    let mut wizard = Wizard::open(Wizard::workspace(""), false, succeeded().app.run);
+    assert_eq!(
+        wizard.shows("Looking at the cluster").hides("Endpoint").effects(),
+        [Effect::Start(Task::Survey)]
+    );
+
+    let other = Workspace::from_texts(&[("other.ini", "[kube_control_plane]\nelsewhere")]);
+    assert_eq!(
+        Wizard::open(other, false, succeeded().app.run).effects(),
+        [],
+        "the journal is another inventory's"
+    );
+
+    wizard.surveyed(Plan::default(), |_| String::new()).shows("no longer hold").shows("Endpoint");
+}
+
+#[test]
+fn a_refresh_changes_the_screen_but_not_the_selection() {
+    let mut wizard = cluster();
+    wizard
+        .press("j j j")
+        .shows("3/4 Ready")
+        .shows("VIP 192.0.2.100 on cp2")
+        .shows("expire in 21 days")
+        .wait(10);
+    let mut live = running_cluster(wizard.app.document.spec(), wizard.app.now);
+    live.cluster.as_mut().unwrap().nodes.iter_mut().for_each(|node| node.ready = true);
+    wizard.send(Message::Refreshed(Box::new(live))).shows("4/4 Ready").shows("as of 10:00:10").shows("▸  w1");
+}
+
+#[test]
+fn every_operation_is_listed_and_one_that_cannot_run_says_why() {
+    let mut wizard = cluster();
+    for operation in Operation::all(&["cp1".to_owned()]) {
+        wizard.shows(&operation.title());
+    }
+    assess(wizard.shows("1 change on 1 host").press("space space space"))
+        .shows("remove cp1 cp2 cp3  ✖ Cannot run: ");
+}
+
+#[test]
+fn an_operation_is_previewed_before_it_is_run() {
+    let reset = Operation::Reset(Reset::default());
+    let mut wizard = cluster();
+    let live = wizard.app.live.clone();
+    assert_eq!(wizard.press("tab G enter").effects(), [Effect::Start(Task::Preview(reset.clone()))]);
+    wizard.emit(What::Finding(Finding::error("lock-held", "somebody else is at work")));
+    wizard
+        .finish(Outcome::Failed, "", &[])
+        .send(Message::Done(None))
+        .shows("reset cannot run")
+        .shows("somebody else");
+    assert_eq!(wizard.press("y esc").effects(), []);
+
+    wizard.find("destroy").saw(live, super::scenes::plan()).shows("Run reset?").effects();
+    assert_eq!(wizard.press("y").effects(), [Effect::Start(Task::Run(reset))]);
+    assert_eq!(wizard.app.step, Step::Run);
+}
