@@ -265,6 +265,9 @@ impl Cache {
             Fault::Setup(cause) if cause.contains("certificate") => {
                 "name the server's CA in keelwright_ca_file".to_owned()
             }
+            Fault::Link(cause) | Fault::Setup(cause) if cause.contains("corrupt message") => {
+                format!("that port does not speak TLS: begin {url_setting} with http://, or correct the port")
+            }
             Fault::Busy(..) => format!("try again later, or point {url_setting} at a mirror"),
             Fault::Link(cause) if cause.contains("timed out") || cause.contains("silent") => {
                 format!("{other_ways}; {}", Timeouts::HOW_TO_ALLOW_MORE)

@@ -72,17 +72,23 @@ pub async fn after_failed_join(run: &Run, progress: &Progress) -> Result<(), Fai
     }
     progress.doing("clearing away the first attempt");
     let has_member = target.node.roles.control_plane && run.spec().etcd.mode == EtcdMode::Stacked;
-    if has_member {
-        let _turn = run.etcd_turn.lock().await;
-        match run.etcd.members().await?.iter().find(|member| member.is_at(target.node.ip)) {
-            Some(member) if member.healthy => return Err(too_far()),
-            Some(member) => remove_dead_member(run, progress, member).await?,
-            None => {}
-        }
+    if has_member && !remove_learner(run, progress, &target).await? {
+        return Err(too_far());
     }
-    clear(run, &target, progress, left.etcd_data.as_deref().filter(|_| has_member)).await?;
+    clear(run, &target, progress, has_member.then_some(&run.spec().etcd.data_dir)).await?;
     run.kube.kubectl(&["delete", "--ignore-not-found", &format!("node/{}", target.node.name)]).await?;
     Ok(())
+}
+
+/// Takes out the etcd learner that a failed join of this run left, which would keep every other control plane
+/// from joining. False if the host's member votes already.
+pub async fn remove_learner(run: &Run, progress: &Progress, target: &Target<'_>) -> Result<bool, Failure> {
+    match run.etcd.members().await?.iter().find(|member| member.is_at(target.node.ip)) {
+        Some(member) if member.learner => {
+            etcd::remove_member(run, &run.etcd, progress, member).await.map(|_| true)
+        }
+        member => Ok(member.is_none()),
+    }
 }
 
 /// kubeadm refuses to join as a Node that is Ready. The host's pods, its etcd member among them, run on.

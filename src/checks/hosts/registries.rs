@@ -130,6 +130,7 @@ impl Pull {
         let reply = match outcome {
             Outcome::Serves => Reply::Serves,
             Outcome::Untested => Reply::Answers,
+            Outcome::Fails { problem: Problem::NotFound | Problem::NoBuildFor(_), .. } => Reply::Lacks,
             Outcome::Fails { .. } => Reply::Fails,
         };
         Some(SiteCheck { site: site(&source.manifest), node: Some(seen.name().to_owned()), reply })
@@ -179,6 +180,11 @@ impl Pull {
                     format!("{image} cannot be pulled: {reasons}{doubt}"),
                 )
                 .fix("copy the image to the mirror, or correct its version")
+            }
+            _ if reasons.contains("wrong version number") || reasons.contains("another protocol") => {
+                Finding::error("registry-unreachable", nothing).fix(
+                    "that port does not speak TLS: begin the mirror's URL with http://, or correct the port",
+                )
             }
             Problem::Away(_) | Problem::Unreachable(_) => {
                 let blocked = failure.elsewhere.and_then(|url| url.host_str()).unwrap_or("it");

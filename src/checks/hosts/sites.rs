@@ -19,6 +19,8 @@ pub enum Reply {
     Serves,
     /// The node lacks what it would take to ask for an image.
     Answers,
+    /// It works, but does not have what was asked for.
+    Lacks,
     Fails,
 }
 

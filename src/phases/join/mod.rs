@@ -88,7 +88,19 @@ async fn join(run: &Run, progress: &Progress) -> Result<Done, Failure> {
     } else {
         "theirs"
     });
-    kubeadm::run(run, &target, progress, &script.words(), pass_turn).await?;
+    if let Err(failure) = kubeadm::run(run, &target, progress, &script.words(), pass_turn).await {
+        let has_turn = turn.lock().is_ok_and(|turn| turn.is_some());
+        // Where the link was lost or the run stopped, kubeadm may still be at work.
+        let has_ended = !failure.is_interruption()
+            && !failure.id.as_ref().is_some_and(|id| id.starts_with("ssh-") || id == "lock-lost");
+        if has_turn
+            && has_ended
+            && let Err(why) = super::cleanup::remove_learner(run, progress, &target).await
+        {
+            progress.log(&format!("its etcd learner could not be removed: {}", why.cause));
+        }
+        return Err(failure);
+    }
     await_node(run, &target, progress).await?;
     Ok(Done::Changed(format!("joined as {}", if plane { "a control plane" } else { "a worker" })))
 }

@@ -116,6 +116,14 @@ impl App {
             Action::ShowAll if matches!(&self.overlay, Overlay::Log { reader, .. } if reader.shows_all) => {
                 "fewer lines"
             }
+            Action::Accept
+                if binding.context == Context::Form
+                    && self
+                        .selected_field()
+                        .is_some_and(|field| !field.setting.kind.choices().is_empty()) =>
+            {
+                "change"
+            }
             Action::Connect if self.may_connect => "check",
             Action::NextPane if self.focus == Focus::Findings => "step",
             Action::Timeline if self.grid.timeline => "grid",
@@ -134,7 +142,7 @@ impl App {
 
     /// The hosts have answered for the step's settings as they are now.
     pub fn is_tested(&self, step: Step) -> bool {
-        !self.live.hosts.is_empty() && !self.has_changed(step, None)
+        self.found_in.is_some() && !self.has_changed(step, None)
     }
 
     /// A tick says that the operator has seen the step, and that nothing is known against it.
@@ -155,7 +163,7 @@ impl App {
             Step::Access => self.is_tested(step).then_some(Tone::Good),
             Step::Sources => {
                 let works =
-                    !self.sites.is_empty() && self.sites.iter().all(|check| check.reply != Reply::Fails);
+                    !self.sites.is_empty() && self.sites.iter().all(|check| check.reply < Reply::Lacks);
                 (self.is_tested(step) && works).then_some(Tone::Good)
             }
             Step::Review => (self.is_checked() && self.plan.is_some()).then_some(Tone::Good),

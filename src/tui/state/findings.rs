@@ -6,8 +6,22 @@ use std::sync::Arc;
 use super::{App, Focus, Overlay, Step};
 use crate::checks::cluster::is_for_new_cluster;
 use crate::finding::{self, Finding};
-use crate::spec::{self, Setting};
+use crate::spec::{self, Setting, setting};
 use crate::text;
+
+/// Settings of other steps that change what is fetched, or from where.
+const DECIDE_DOWNLOADS: [&Setting; 10] = [
+    setting::KUBE_VERSION,
+    setting::KUBE_NETWORK_PLUGIN,
+    setting::ETCD_DEPLOYMENT_TYPE,
+    setting::KUBERNETES_LOADBALANCER,
+    setting::CONTAINERD_REGISTRIES_MIRRORS,
+    setting::CONTAINERD_REGISTRY_AUTH,
+    setting::KUBE_IMAGE_REPO,
+    setting::DL_K8S_IO_URL,
+    setting::GITHUB_URL,
+    setting::KEELWRIGHT_GITHUB_RAW_URL,
+];
 
 impl App {
     /// Gathers `findings` again, and keeps the cursor on the one that it was on.
@@ -64,6 +78,20 @@ impl App {
         &self.findings[..self.findings.iter().take_while(is_shown).count()]
     }
 
+    /// In a form, the pane shows the finding of the field under the cursor.
+    pub fn follow_field(&mut self) {
+        if self.focus == Focus::Step
+            && self.dialogs.is_empty()
+            && matches!(self.overlay, Overlay::None)
+            && self.step != Step::Hosts
+        {
+            let name = self.selected_field().map(|field| field.setting.name);
+            let own =
+                self.shown_findings().iter().position(|finding| name.is_some() && finding.setting == name);
+            self.finding_cursor.at = own.unwrap_or(self.finding_cursor.at);
+        }
+    }
+
     pub fn selected_finding(&self) -> Option<&Finding> {
         self.finding_cursor.of(self.shown_findings())
     }
@@ -78,9 +106,11 @@ impl App {
 
     /// Whether a field of the step is other than when the hosts were last asked.
     pub fn has_changed(&self, step: Step, host: Option<&str>) -> bool {
-        spec::settings()
-            .filter(|row| row.step.is_some() && row.step == step.form())
-            .any(|row| self.differs(row, host))
+        let counts = |row: &&Setting| {
+            (row.step.is_some() && row.step == step.form())
+                || (step == Step::Sources && DECIDE_DOWNLOADS.contains(row))
+        };
+        spec::settings().filter(counts).any(|row| self.differs(row, host))
     }
 
     fn differs(&self, setting: &'static Setting, host: Option<&str>) -> bool {

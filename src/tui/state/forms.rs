@@ -45,6 +45,10 @@ impl App {
         }
     }
 
+    pub fn selected_field(&self) -> Option<Field> {
+        self.dialogs.last().map_or(&self.form_cursor, |dialog| &dialog.cursor).of(&self.fields()).cloned()
+    }
+
     pub fn step_fields(&self, step: Step) -> Vec<Field> {
         let mut fields = step.form().map(|form| self.document.fields(form, None)).unwrap_or_default();
         if step == Step::Sources {

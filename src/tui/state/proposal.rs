@@ -112,7 +112,14 @@ impl Proposal {
             |range: &str| range.parse().is_ok_and(|range| !taken.iter().any(|net| overlap(net, &range)));
         let current = document.spec().network.pods.to_string();
         let mut ranges = RANGES.into_iter().filter(|(pods, _)| *pods == current).chain(RANGES);
-        let (pods, services) = ranges.find(|(a, b)| is_free(a) && is_free(b)).unwrap_or(RANGES[0]);
+        let (pods, paired) = ranges.find(|(a, b)| is_free(a) && is_free(b)).unwrap_or(RANGES[0]);
+        // Editing the pod CIDR moves the Services' only if it must.
+        let network = &document.spec().network;
+        let kept = network.services.to_string();
+        let can_stay = self.decided.contains(setting::KUBE_PODS_SUBNET)
+            && is_free(&kept)
+            && !overlap(&network.pods, &network.services);
+        let services = if can_stay { &kept } else { paired };
         self.vip = self.vip.or(live.free_address);
         let mode = match (members.with(Role::ControlPlane).count(), self.vip) {
             (..=1, _) => "direct",

@@ -42,7 +42,7 @@ pub fn opened(app: &mut App, opened: Result<Opened, Vec<Finding>>) {
     if let Some(run) = last_run.filter(|_| app.run.is_none()) {
         recall(app, run);
     }
-    ask_for_vault_password(app);
+    resume_checking(app);
 }
 
 /// Opens on the cluster that the last run left, or offers to finish that run.
@@ -89,7 +89,12 @@ pub fn ask_for_vault_password(app: &mut App) -> bool {
 pub fn unlock(app: &mut App, password: Secret) {
     app.document.unlock(password);
     changed(app);
-    if !ask_for_vault_password(app) && app.step == Step::Cluster {
+    resume_checking(app);
+}
+
+/// After the files have been read, on the screens that show the hosts' answer to them.
+fn resume_checking(app: &mut App) {
+    if !ask_for_vault_password(app) && matches!(app.step, Step::Cluster | Step::Review) {
         jobs::check_again(app);
     }
 }

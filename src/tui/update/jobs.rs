@@ -136,12 +136,14 @@ pub fn hear(app: &mut App, event: Event) {
     if !app.is_running() {
         return app.survey.take(event);
     }
+    let mut is_retry = false;
     if let (What::Step { id, status: Status::Pending, .. }, Some(job)) = (&event.what, &mut app.job) {
+        is_retry = job.retries.contains(&id.host);
         job.retries.retain(|host| *host != id.host);
     }
     let failure = matches!(event.what, What::Step { status: Status::Failed, .. });
     app.notice.take_if(|_| failure);
-    let selected = failure.then(|| run::selected_host(app)).flatten();
+    let selected = (failure || is_retry).then(|| run::selected_host(app)).flatten();
     let Some(run) = &mut app.run else { return };
     let first = failure && run.hosts.values().all(|host| host.status() != Status::Failed);
     run.take(event);
@@ -175,7 +177,7 @@ pub fn done(app: &mut App, surveyed: Option<Surveyed>) {
     if !matches!(job.task, Task::Preview(_)) {
         app.host_findings =
             run.findings.iter().filter(|finding| is_of_hosts(finding, &job)).cloned().collect();
-        (app.checked, app.plan, app.found_in) = (None, None, Some(job.reading.clone()));
+        (app.checked, app.plan, app.found_in) = (None, None, (!job.stopping).then(|| job.reading.clone()));
     }
     match (job.task, surveyed) {
         (Task::Survey | Task::Preview(_), _) if job.stopping => {

@@ -70,6 +70,7 @@ pub fn update(app: &mut App, message: Message) {
         operations::assess(app);
         plan_probes(app);
     }
+    app.follow_field();
 }
 
 fn press(app: &mut App, key: KeyEvent) {
@@ -194,7 +195,8 @@ fn go_to(app: &mut App, step: Step) {
     (app.step, app.focus, app.overlay) = (step, Focus::Step, Overlay::None);
     app.visited.insert(step);
     app.collect_findings();
-    if after_run || step == Step::Review || (step == Step::Cluster && app.live.survey.is_none()) {
+    let is_untested = step == Step::Sources && !app.is_tested(step) && !app.lacks_source_password();
+    if after_run || is_untested || matches!(step, Step::Review | Step::Cluster) {
         jobs::check_again(app);
     }
 }

@@ -115,7 +115,8 @@ pub fn hints(app: &App, canvas: &mut Canvas, area: Rect) {
             usable: app.refusal(same[0].action).is_none(),
             is_major: matches!(
                 (app.step, same[0].action),
-                (Step::Cluster, Action::NextPane | Action::Shell) | (Step::Run, Action::Shell)
+                (Step::Cluster, Action::NextPane | Action::Shell)
+                    | (Step::Run, Action::Shell | Action::ShowAll)
             ),
         })
         .collect();

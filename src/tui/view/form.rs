@@ -64,6 +64,8 @@ pub fn fields(app: &App, canvas: &mut Canvas, area: Rect, form: &Form) {
     let list = Rect { height: (len as u16).min(area.height.saturating_sub(5).max(area.height / 2)), ..area };
     let label = form.fields.iter().map(|field| width(field.setting.label)).max().unwrap_or(0) + 2;
     let shown = form.cursor.window(len, list.height.into());
+    let widest =
+        form.fields[shown.clone()].iter().map(|field| width(field.effective()) + 4).max().unwrap_or(0);
     for (y, index) in shown.clone().enumerate() {
         let (field, whole) = (&form.fields[index], row(list, y));
         let input = typing.filter(|(_, subject, _)| subject.setting() == field.setting);
@@ -74,7 +76,7 @@ pub fn fields(app: &App, canvas: &mut Canvas, area: Rect, form: &Form) {
         let verdict = verdict.map(|(tone, word)| canvas.badge(tone, &word)).unwrap_or_default();
         let room = usize::from(whole.width).saturating_sub(label);
         // The verdicts form a column, which gives way to a long value or a long verdict.
-        let wanted = if input.is_some() { 40 } else { (width(field.effective()) + 4).max(24.min(room / 2)) };
+        let wanted = if input.is_some() { 40 } else { widest.max(16) };
         let least = (room / 2).min(width(field.effective()) + 1).max(8);
         let value_room = wanted.min(room.saturating_sub(verdict.width() + 1).max(least));
         canvas.put(whole, pad(field.setting.label, label));
@@ -110,7 +112,9 @@ fn value(canvas: &Canvas, field: &Field, room: usize) -> Line<'static> {
         text if text.starts_with(['{', '[']) && Entries::suit(field) => {
             crate::text::safe(&Entries::summary(field))
         }
-        "" if field.setting.derived.is_empty() => "(none)".to_owned(),
+        "" if field.setting.derived.is_empty() || field.setting.derived.starts_with("none") => {
+            "(none)".to_owned()
+        }
         "" => "(automatic)".to_owned(),
         text => crate::text::safe(text),
     };
@@ -128,6 +132,9 @@ fn help(app: &App, canvas: &Canvas, field: &Field, area: Rect) -> Lines {
         .into_iter()
         .find(|text| !text.is_empty())
         .unwrap_or_default();
+    // A flag cannot be typed here.
+    let default =
+        default.split_once(", else ").filter(|_| default.starts_with("`-")).map_or(default, |(_, rest)| rest);
     let source = match (&field.place, &field.value) {
         (Some(place), Some(_)) => {
             app.document.short_place(place) + if field.templated { ", by a template" } else { "" }

@@ -4,8 +4,7 @@ use indexmap::IndexMap;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
-use super::canvas::{Canvas, Lines, hanging, line, paragraph, span};
-use super::text::cut;
+use super::canvas::{Canvas, Lines, hanging, line, paragraph};
 use crate::checks::hosts::sites::Reply;
 use crate::text;
 use crate::tui::state::{App, Step, Tone};
@@ -49,6 +48,7 @@ fn results(app: &App, canvas: &Canvas, of_nodes: bool, room: u16) -> Lines {
             Reply::Cached => (Tone::Note, "not asked: cached"),
             Reply::Serves => (Tone::Good, "serves"),
             Reply::Answers => (Tone::Warning, "only answers"),
+            Reply::Lacks => (Tone::Error, "lacks images"),
             Reply::Fails => (Tone::Error, "fails"),
         };
         let alike = replies.values().filter(|reply| **reply == worst).count();
@@ -58,9 +58,11 @@ fn results(app: &App, canvas: &Canvas, of_nodes: bool, room: u16) -> Lines {
             (false, _) => String::new(),
         };
         let name = text::inert(site.rsplit('/').next().unwrap_or(site));
-        let first =
-            vec![canvas.badge(tone, ""), span(cut(&name, usize::from(room).saturating_sub(2)), Style::new())];
-        std::iter::once(first.into()).chain(paragraph(&detail, canvas.theme.muted, room))
+        [
+            hanging(canvas.badge(tone, ""), &name, Style::new(), room),
+            paragraph(&detail, canvas.theme.muted, room),
+        ]
+        .concat()
     };
     sites.iter().flat_map(describe).collect()
 }
