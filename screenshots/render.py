@@ -1,11 +1,14 @@
-"""Draws a terminal's screen, as `tmux capture-pane -e -p -N` prints it, into a PNG.
+"""Draws a terminal's screens, as `tmux capture-pane -e -p -N` prints them, into a PNG or an animated GIF.
 
-Usage: render.py COLUMNS OUTPUT <CAPTURE
+Usage: render.py COLUMNS OUTPUT CAPTURE...
+
+A capture's name ends in the milliseconds for which it is shown, as in `003.1500`.
 """
 
 import re
 import sys
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -98,8 +101,8 @@ def draw_cell(canvas: ImageDraw.ImageDraw, fonts: dict[str, ImageFont.FreeTypeFo
         canvas.rectangle((x, y + height - 3 * thin, x + width, y + height - 2 * thin), fill=pen.ink)
 
 
-def main() -> None:
-    columns, rows = int(sys.argv[1]), cells(sys.stdin.read())
+def picture(columns: int, capture: str) -> Image.Image:
+    rows = cells(capture)
     files = {"plain": "DejaVuSansMono", "bold": "DejaVuSansMono-Bold", "braille": "DejaVuSans"}
     fonts = {face: ImageFont.truetype(f"{FONTS}/{name}.ttf", SIZE * SCALE) for face, name in files.items()}
     size = ((columns * WIDTH + 2 * MARGIN) * SCALE, (len(rows) * HEIGHT + 2 * MARGIN) * SCALE)
@@ -114,7 +117,17 @@ def main() -> None:
         canvas.rectangle((x, y, x + WIDTH * SCALE - 1, y + HEIGHT * SCALE - 1), fill=pen.paper)
     for x, y, character, pen in placed:
         draw_cell(canvas, fonts, x, y, character, pen)
-    image.reduce(SCALE).quantize(255, method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(sys.argv[2], optimize=True)
+    return image.reduce(SCALE).quantize(255, method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+
+
+def main() -> None:
+    columns, output, captures = int(sys.argv[1]), sys.argv[2], [Path(name) for name in sys.argv[3:]]
+    first, *rest = [picture(columns, capture.read_text()) for capture in captures]
+    if rest:
+        durations = [int(capture.suffix[1:]) for capture in captures]
+        first.save(output, optimize=True, save_all=True, append_images=rest, duration=durations, loop=0)
+    else:
+        first.save(output, optimize=True)
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ pub use ini::host_line;
 pub use located::{Definition, Located};
 pub use masking::{mask, mask_quoted, masked_line, secret_start};
 pub use model::Inventory;
+pub use node::is_template;
 pub use sources::{Sources, discover};
 pub use variables::HostSet;
 pub use workspace::Workspace;

@@ -7,7 +7,7 @@ use super::read::split;
 use super::{Arch, EtcdMode, Kind, PodNetwork, ServiceLb, Setting, Spec, Step, jinja, setting, settings};
 use crate::edit::{Edit, Scope};
 use crate::finding::Place;
-use crate::inventory::{Definition, Inventory};
+use crate::inventory::{Definition, Inventory, is_template};
 
 #[derive(Clone, Debug)]
 pub struct Field {
@@ -104,7 +104,7 @@ impl Field {
             return Ok(self.unset());
         }
         let refuse = |why: &str| format!("this {why}");
-        if typed.contains("{{") || typed.contains("{%") {
+        if is_template(typed) {
             return Err(refuse("would be read as a template: write it in the file itself"));
         }
         let value = match self.setting {

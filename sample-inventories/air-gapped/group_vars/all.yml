@@ -12,15 +12,7 @@ upstream_dns_servers:
   - 192.0.2.53
 
 # A mirror with the layout of the upstream sites. Files are still checked against their pinned digests.
-files_repo: https://mirror.example.com
-dl_k8s_io_url: "{{ files_repo }}/dl.k8s.io"
-github_url: "{{ files_repo }}/github.com"
-keelwright_github_raw_url: "{{ files_repo }}/raw.githubusercontent.com"
+keelwright_file_mirror: https://mirror.example.com
 
-# One registry answers for all. Its CA must be on the nodes already.
-containerd_registries_mirrors:
-  - prefix: _default
-    mirrors:
-      - host: https://registry.example.com
-        capabilities: [pull, resolve]
-        ca: /etc/ssl/certs/example-ca.pem
+# One registry answers for upstream's. For a CA of your own, name its file in keelwright_ca_file.
+keelwright_registry_mirror: https://registry.example.com

@@ -10,6 +10,7 @@ pub use patterns::NodeNames;
 
 use super::{Document, address};
 use crate::edit::Edit;
+use crate::inventory::is_template;
 use crate::spec::{AddressRange, Field, Kind, Setting, Taint, names, setting};
 
 const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
@@ -89,7 +90,6 @@ impl Entries {
         old: Option<&str>,
         new: Option<&str>,
     ) -> Result<Vec<Edit>, String> {
-        let is_template = |text: &str| text.contains("{{") || text.contains("{%");
         if new.is_some_and(is_template) && !old.is_some_and(is_template) {
             return Err("this would be read as a template: write it in the file itself".to_owned());
         }
