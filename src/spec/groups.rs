@@ -75,10 +75,9 @@ impl<'a> Membership<'a> {
     }
 }
 
+pub const BASTION: &str = "bastion";
+
 /// Kubespray's way in: the host called `bastion`, or the first of the group of that name.
 pub fn bastion(inventory: &Inventory) -> Option<&str> {
-    inventory
-        .has_host("bastion")
-        .then_some("bastion")
-        .or_else(|| inventory.group_hosts("bastion").first().copied())
+    inventory.has_host(BASTION).then_some(BASTION).or_else(|| inventory.group_hosts(BASTION).first().copied())
 }

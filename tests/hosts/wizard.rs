@@ -197,7 +197,8 @@ fn a_failed_host_is_fixed_in_a_shell_and_retried_while_another_joins(lab: &Lab) 
     wizard.press_until("sudo systemctl stop squatter; exit\r", "Back from spare1", 30);
     wizard.press("r");
     lab.wait_for_ready_nodes(&["cp1", "cp2", "cp3", "spare1"]);
-    assert!(!wizard.screen().contains(" after "), "the run is still the same\n{}", wizard.screen());
+    let screen = wizard.screen();
+    assert!(screen.contains("ctrl-c stop"), "the run has ended without spare2\n{screen}");
     lab.on("spare2", "touch /run/go");
     assert!(wait_for_end(&wizard, "Succeeded").contains("added spare1, spare2"));
     quit(wizard);

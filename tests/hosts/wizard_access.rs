@@ -143,6 +143,6 @@ fn a_changed_host_key_is_always_refused() {
     lab.keelwright(&["check", "--json", "--accept-host-keys", "--waive", "ssh-host-key-changed"])
         .assert_status(1)
         .finding("ssh-host-key-changed");
-    assert_both_hosts_are(&connect(&lab), "ssh-host-key-cha");
+    assert_both_hosts_are(&connect(&lab), "key differs");
     assert_eq!(lab.read("known_hosts"), known);
 }

@@ -187,10 +187,16 @@ impl Pull {
                 )
             }
             Problem::Away(_) | Problem::Unreachable(_) => {
-                let blocked = failure.elsewhere.and_then(|url| url.host_str()).unwrap_or("it");
-                Finding::error("registry-unreachable", nothing).fix(format!(
-                    "let the node reach {blocked}, set https_proxy, or name a mirror in keelwright_registry_mirror"
-                ))
+                let blocked = failure.elsewhere.and_then(|url| url.host_str()).unwrap_or("that registry");
+                let fix = match failure.source.proxy_for(failure.url()) {
+                    Some(_) => {
+                        format!("check https_proxy and its login, and that the proxy allows {blocked}")
+                    }
+                    None => format!(
+                        "let the node reach {blocked}, set https_proxy, or name a mirror in keelwright_registry_mirror"
+                    ),
+                };
+                Finding::error("registry-unreachable", nothing).fix(fix)
             }
         };
         let is_of_image = matches!(failure.problem, Problem::NotFound | Problem::NoBuildFor(_));
@@ -224,9 +230,13 @@ impl Pull {
 }
 
 impl Failure<'_> {
+    fn url(&self) -> &url::Url {
+        self.elsewhere.unwrap_or(&self.source.manifest)
+    }
+
     /// The same for all failures that have one remedy.
     fn cause(&self) -> String {
-        let url = self.elsewhere.unwrap_or(&self.source.manifest);
+        let url = self.url();
         match (self.problem, self.source.proxy_for(url)) {
             (Problem::Away(why) | Problem::Unreachable(why), Some(proxy)) => {
                 format!("{} {why}", site_of(proxy))

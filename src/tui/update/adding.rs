@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 
 use super::{edits, hosts};
 use crate::edit::Edit;
-use crate::spec::groups::Membership;
+use crate::spec::groups::{self, BASTION, Membership};
 use crate::spec::{Role, Roles, setting};
 use crate::text;
 use crate::tui::state::habits::Habits;
@@ -31,6 +31,10 @@ pub fn ask(app: &mut App, text: &str, refusal: Option<String>) {
 fn given_roles(host: &NewHost) -> Roles {
     let has = |role| host.groups.iter().any(|group| Role::of_group(group) == Some(role));
     Roles { control_plane: has(Role::ControlPlane), worker: has(Role::Worker), etcd: has(Role::Etcd) }
+}
+
+fn is_bastion(host: &NewHost) -> bool {
+    host.name.iter().chain(&host.groups).any(|name| name == BASTION)
 }
 
 /// Those that the inventory lacks, and how many it has already.
@@ -89,17 +93,20 @@ pub fn add(app: &mut App, typed: String) -> Result<(), String> {
         spec.control_planes().next().is_none() || app.proposal.as_ref().is_some_and(|it| !it.roles_chosen);
     let propose = is_open && !has_roles;
     // A first install's roles are proposed afresh for all of its hosts.
-    let before = if app.proposal.is_some() { spec.hosts.len() } else { 0 };
-    let total = before + new.len();
+    let mut earlier = if app.proposal.is_some() { Membership::of(inventory).hosts } else { Vec::new() };
+    earlier.retain(|(host, _)| Some(*host) != groups::bastion(inventory));
+    let nodes = new.iter().filter(|host| !is_bastion(host)).count();
+    let total = earlier.len() + nodes;
+    let mut proposed = (earlier.len()..total).map(|index| Proposal::roles(index, total));
 
     let mut names: BTreeSet<String> =
         inventory.hosts().map(str::to_owned).chain(new.iter().filter_map(|host| host.name.clone())).collect();
     let mut habits: HashMap<(bool, bool), (Habits, usize)> = HashMap::new();
     let (mut added, mut followed) = (Vec::new(), IndexSet::new());
-    for (index, host) in new.into_iter().enumerate() {
-        let roles = match (has_roles, propose) {
+    for host in new {
+        let roles = match (has_roles || is_bastion(&host), propose) {
             (true, _) => given_roles(&host),
-            (_, true) => Proposal::roles(before + index, total),
+            (_, true) => proposed.next().unwrap_or_default(),
             _ => Roles { worker: true, ..Roles::default() },
         };
         let (habits, number) = habits
@@ -134,15 +141,15 @@ pub fn add(app: &mut App, typed: String) -> Result<(), String> {
         let vars = address.into_iter().chain(host.vars).chain(inherited).collect();
         changes.push(Edit::AddHost { name, groups: groups.into_iter().collect(), vars });
     }
-    if propose && app.proposal.is_some() {
-        for (index, (host, had)) in Membership::of(inventory).hosts.into_iter().enumerate() {
+    if propose {
+        for (index, (host, had)) in earlier.into_iter().enumerate() {
             let roles = Proposal::roles(index, total);
             let differing = Role::ALL.into_iter().filter(|role| role.is_in(roles) != role.is_in(had));
             changes.extend(differing.map(|role| hosts::membership(app, host, role, role.is_in(roles))));
         }
     }
-    let mut notice =
-        format!("Added {}", text::count(added.len(), if propose || has_roles { "host" } else { "worker" }));
+    let noun = if propose || has_roles || nodes < added.len() { "host" } else { "worker" };
+    let mut notice = format!("Added {}", text::count(added.len(), noun));
     notice.extend((known > 0).then(|| format!("; {known} were there already")));
     notice
         .extend((!followed.is_empty()).then(|| format!(", with {} like the others", text::list(&followed))));

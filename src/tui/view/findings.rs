@@ -15,6 +15,8 @@ pub fn height(app: &App, canvas: &Canvas, body: Rect) -> u16 {
         // Without a plan to show, the findings are what there is to review.
         _ if app.step == Step::Review && !app.blockers().is_empty() && app.can_fix() => body.height - 7,
         Focus::Findings => body.height / 2,
+        // These findings name a URL and a proxy before they come to the cause.
+        _ if app.step == Step::Sources => body.height * 2 / 5,
         Focus::Step | Focus::Operations => (body.height / 4).max(6),
     };
     let shown = app.shown_findings();

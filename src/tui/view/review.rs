@@ -71,9 +71,13 @@ fn word(app: &App, setting: &'static crate::spec::Setting) -> String {
 
 fn summary(app: &App, canvas: &Canvas, room: u16) -> Lines {
     let spec = app.document.spec();
-    let workers = spec.hosts.iter().filter(|host| host.roles.worker).count();
-    let nodes =
-        format!("{}, {}", count(spec.control_planes().count(), "control plane"), count(workers, "worker"));
+    let workers = spec.hosts.iter().filter(|host| host.roles.worker && !host.roles.control_plane).count();
+    let pods = if spec.control_planes().all(|host| host.roles.worker) { " (also running pods)" } else { "" };
+    let nodes = format!(
+        "{}{pods}, {}",
+        count(spec.control_planes().count(), "control plane"),
+        count(workers, "worker")
+    );
     let pools =
         text::list(spec.service_lb.pools().iter().flat_map(|pool| &pool.ranges).map(ToString::to_string));
     let services = match spec.service_lb {

@@ -108,7 +108,7 @@ fn the_wizard_adds_a_labelled_worker_in_viyas_own_shape(lab: &Lab) {
     assert_eq!([class("w1"), class("spare1")], ["cas", "compute"]);
     let variables: serde_json::Value = serde_yaml::from_str(&lab.read("ansible-vars.yaml")).unwrap();
     assert_eq!(variables["node_labels"]["^spare1$"], json!(["workload.sas.com/class=compute"]));
-    assert!(lab.read("inventory").contains("w1\nspare1\n"));
+    assert!(lab.read("inventory").contains("w1\nspare1 ip=10.77.0.71\n"));
 }
 
 fn a_setting_that_stops_kube_vip_is_rolled_back(lab: &Lab) {
