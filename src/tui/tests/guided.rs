@@ -24,7 +24,7 @@ fn three_pasted_addresses_are_a_cluster_that_can_be_run() {
 fn a_bastion_gets_no_role_and_does_not_count_towards_three_control_planes() {
     for line in ["bastion ansible_host=192.0.2.9", "[bastion]\ngate ansible_host=192.0.2.9"] {
         let mut wizard = Wizard::guided();
-        wizard.paste(line).press("enter").paste("192.0.2.11-12").press("enter");
+        wizard.paste(line).press("enter").shows("the way in").paste("192.0.2.11-12").press("enter");
         assert_eq!((wizard.group("etcd"), wizard.group("kube_node")), ("node1".into(), "node1 node2".into()));
         let access = &wizard.app.document.spec().host("node2").unwrap().access;
         assert_eq!(access.bastion.as_ref().unwrap().address, "192.0.2.9");

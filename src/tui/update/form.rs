@@ -44,7 +44,7 @@ pub fn open(app: &mut App, field: Field, hosts: Vec<String>) {
     if !Entries::suit(&field) {
         return typing::begin(app, Subject::Field(Box::new(field), hosts.into_iter().next()));
     }
-    let mut entries = Entries { setting: field.setting, hosts, nodes: None };
+    let mut entries = Entries::new(field.setting, hosts);
     if Entries::goes_by_node_name(&field, app.document.spec().viya) && !entries.hosts.is_empty() {
         entries.nodes = node_names(app, &entries.hosts);
         if entries.nodes.is_none() {

@@ -8,6 +8,7 @@ use ratatui::text::Line;
 use super::canvas::{Canvas, Lines, below, hanging, line, row, span};
 use super::text::{cut, pad, width};
 use super::{WIDE, address_map, topology};
+use crate::spec::groups;
 use crate::text;
 use crate::tui::state::{App, Focus, HostRow, Order, Seen, Step, Target, Tone};
 
@@ -104,6 +105,7 @@ pub fn table(app: &App, canvas: &mut Canvas, area: Rect, rows: &[HostRow]) {
             });
         }
         let (tone, word) = match host.host {
+            None if is_bastion(app, host.name) => (Tone::Unknown, "the way in"),
             None if host.roles == Default::default() => (Tone::Unknown, "left alone"),
             _ => app.standing(host.name),
         };
@@ -135,6 +137,10 @@ pub fn table(app: &App, canvas: &mut Canvas, area: Rect, rows: &[HostRow]) {
     canvas.footnote(area, &note);
 }
 
+fn is_bastion(app: &App, name: &str) -> bool {
+    groups::bastion(app.document.inventory()) == Some(name)
+}
+
 fn size(seen: &Seen) -> String {
     format!("{} CPU {:.0} GB", seen.cpus, seen.memory_mb as f64 / 1024.0)
 }
@@ -142,7 +148,9 @@ fn size(seen: &Seen) -> String {
 fn detail(app: &App, canvas: &Canvas, row: &HostRow, room: u16) -> Lines {
     let theme = canvas.theme;
     let Some(host) = row.host else {
-        let text = if row.roles == Default::default() {
+        let text = if is_bastion(app, row.name) {
+            "The other hosts are reached through this bastion. Nothing is changed on it."
+        } else if row.roles == Default::default() {
             "Outside the cluster's groups, so never contacted."
         } else {
             ""

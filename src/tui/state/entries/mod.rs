@@ -3,12 +3,15 @@
 mod metallb;
 mod patterns;
 
+use std::cell::RefCell;
+use std::sync::{Arc, Weak};
+
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 pub use patterns::NodeNames;
 
-use super::{Document, address};
+use super::{Document, Reading, address};
 use crate::edit::Edit;
 use crate::inventory::is_template;
 use crate::spec::{AddressRange, Field, Kind, Setting, Taint, names, setting};
@@ -22,9 +25,15 @@ pub struct Entries {
     pub hosts: Vec<String>,
     /// Present where labels or taints are in viya's shape, which goes by the nodes' own names.
     pub nodes: Option<NodeNames>,
+    /// The last list, and the state of the files that it is of. A thousand hosts take half a frame to list.
+    listed: RefCell<(Weak<Reading>, Vec<(String, usize)>)>,
 }
 
 impl Entries {
+    pub fn new(setting: &'static Setting, hosts: Vec<String>) -> Self {
+        Self { setting, hosts, nodes: None, listed: RefCell::default() }
+    }
+
     pub fn suit(field: &Field) -> bool {
         !field.secret && matches!(field.setting.kind, Kind::List | Kind::Map | Kind::Data)
     }
@@ -67,6 +76,14 @@ impl Entries {
 
     /// Each entry, with the number of hosts that have it.
     pub fn list(&self, document: &Document) -> Vec<(String, usize)> {
+        let (now, mut listed) = (Arc::downgrade(document.reading()), self.listed.borrow_mut());
+        if !listed.0.ptr_eq(&now) {
+            *listed = (now, self.count(document));
+        }
+        listed.1.clone()
+    }
+
+    fn count(&self, document: &Document) -> Vec<(String, usize)> {
         let fields = self.fields(document);
         let all = fields
             .iter()
