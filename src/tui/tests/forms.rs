@@ -205,3 +205,43 @@ fn no_form_leaves_a_file_that_does_not_parse_whatever_is_typed() {
     }
     assert!(changed > tried / 5, "only {changed} of {tried} were accepted");
 }
+
+#[test]
+fn keys_typed_ahead_of_the_reading_do_what_they_do_one_at_a_time() {
+    let runs = [
+        "j",
+        "k",
+        "G",
+        "enter",
+        "esc",
+        "tab",
+        "d",
+        "u",
+        "W",
+        "C",
+        "*",
+        "1",
+        "3",
+        "4",
+        "S",
+        "left j",
+        "right j",
+        "5 left j",
+        "a x enter j",
+        "a y enter k d",
+        "L a = b enter j d",
+        "enter 7 enter j",
+        "e down x esc",
+    ];
+    let rounds: u8 = std::env::var("KEELWRIGHT_TEST_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
+    for seed in (0..rounds).flat_map(|round| (0..24).map(move |case| [round, case])) {
+        let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.repeat(16));
+        let keys: Vec<&str> = (0..16).map(|_| runs[random.next_u32() as usize % runs.len()]).collect();
+        let [slow, fast] = [true, false].map(|reads_at_once| {
+            let mut wizard = Wizard { reads_at_once, ..Wizard::with("") };
+            wizard.press(&keys.join(" ")).read();
+            (wizard.file("hosts.yaml"), wizard.file(VARS_FILE), wizard.app.step, wizard.app.form_cursor.at)
+        });
+        assert_eq!(slow, fast, "{keys:?}");
+    }
+}

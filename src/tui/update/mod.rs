@@ -76,12 +76,11 @@ pub fn update(app: &mut App, message: Message) {
 fn press(app: &mut App, key: KeyEvent) {
     let name = keys::name(key);
     let contexts = app.contexts();
-    // These keys do not depend on what the last one is still doing to the files.
-    let can_overtake = match (keys::action(&contexts, &name), contexts[0]) {
-        (None, Context::Typing | Context::Editor) => true,
-        (Some(Action::Move(_)), innermost) => innermost != Context::Typing,
-        _ => false,
-    };
+    // Typing does not depend on what the last key is still doing to the files. Moving among rows does.
+    let can_overtake = matches!(
+        (keys::action(&contexts, &name), contexts[0]),
+        (None, Context::Typing | Context::Editor) | (Some(Action::Move(_)), Context::Editor)
+    );
     if !can_overtake {
         edits::settle(app);
     }
