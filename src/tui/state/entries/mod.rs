@@ -18,6 +18,9 @@ use crate::spec::{AddressRange, Field, Kind, Setting, Taint, names, setting};
 
 const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
+/// Each entry, with the number of hosts that have it.
+type Counted = Vec<(String, usize)>;
+
 #[derive(Clone)]
 pub struct Entries {
     pub setting: &'static Setting,
@@ -26,7 +29,7 @@ pub struct Entries {
     /// Present where labels or taints are in viya's shape, which goes by the nodes' own names.
     pub nodes: Option<NodeNames>,
     /// The last list, and the state of the files that it is of. A thousand hosts take half a frame to list.
-    listed: RefCell<(Weak<Reading>, Vec<(String, usize)>)>,
+    listed: RefCell<(Weak<Reading>, Counted)>,
 }
 
 impl Entries {
@@ -74,8 +77,7 @@ impl Entries {
         }
     }
 
-    /// Each entry, with the number of hosts that have it.
-    pub fn list(&self, document: &Document) -> Vec<(String, usize)> {
+    pub fn list(&self, document: &Document) -> Counted {
         let (now, mut listed) = (Arc::downgrade(document.reading()), self.listed.borrow_mut());
         if !listed.0.ptr_eq(&now) {
             *listed = (now, self.count(document));
@@ -83,7 +85,7 @@ impl Entries {
         listed.1.clone()
     }
 
-    fn count(&self, document: &Document) -> Vec<(String, usize)> {
+    fn count(&self, document: &Document) -> Counted {
         let fields = self.fields(document);
         let all = fields
             .iter()
