@@ -66,7 +66,8 @@ pub fn ssh_aliases(folder: &Path) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
     while let Some((file, depth)) = files.pop() {
         let is_due = depth < INCLUDE_DEPTH && file.is_file() && seen.insert(file.clone());
-        let text = if is_due { std::fs::read_to_string(&file).unwrap_or_default() } else { continue };
+        let bytes = if is_due { std::fs::read(&file).unwrap_or_default() } else { continue };
+        let text = String::from_utf8_lossy(&bytes);
         for words in text.lines().filter_map(|line| shlex::split(&line.replacen('=', " ", 1))) {
             match words.split_first().map(|(keyword, rest)| (keyword.to_lowercase(), rest)) {
                 Some((keyword, rest)) if keyword == "host" => {
@@ -122,7 +123,7 @@ mod tests {
             "Include *.conf config\r\nHost a *.b !c\r\n  HostName d\r\n# Host e",
         )
         .unwrap();
-        fs::write(folder.path().join("lab.conf"), "host=f g").unwrap();
+        fs::write(folder.path().join("lab.conf"), b"# Z\xfcrich\nhost=f g").unwrap();
         assert_eq!(ssh_aliases(folder.path()), ["a", "f", "g"]);
     }
 }

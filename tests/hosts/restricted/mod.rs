@@ -38,15 +38,16 @@ impl Operator<'_> {
         outcome
     }
 
-    /// `check` must complain of this alone while `stage` is in the inventory.
+    /// `check` must complain of these alone while `stage` is in the inventory.
     #[track_caller]
-    fn check_with(&mut self, stage: impl FnOnce(&Lab), id: &str, words: &str) {
+    fn check_with(&mut self, stage: impl FnOnce(&Lab), ids: &[&str], words: &str) {
         let before = self.lab.read("group_vars/all.yml");
         stage(self.lab);
         let checked = self.run(&["check", "--json"]).assert_status(1).assert_mentions(words);
         let found = complaints(&checked);
-        assert!(found.iter().all(|each| each.starts_with(&format!("error {id} "))), "{checked}");
-        assert!(checked.finding(id)["line"].is_u64(), "{checked}");
+        let is_expected = |each: &String| ids.iter().any(|id| each.starts_with(&format!("error {id} ")));
+        assert!(found.iter().all(is_expected), "{checked}");
+        assert!(ids.iter().all(|id| checked.finding(id)["line"].is_u64()), "{checked}");
         self.lab.write("group_vars/all.yml", &before);
     }
 }
@@ -121,7 +122,7 @@ fn lock_down_hosts(lab: &Lab) {
 
 fn wrong_logins_and_unknown_authorities_are_named_before_any_change(operator: &mut Operator) {
     let mirror = |host: &str, ca: Option<&str>| json!({"host": format!("https://{host}"), "ca": ca});
-    let (refused, untrusted) = ("registry-login-refused", "registry-untrusted");
+    let (refused, untrusted) = (&["registry-login-refused"], &["registry-untrusted"]);
     operator.check_with(|lab| site::set_login(lab, REGISTRY, WRONG_PASSWORD), refused, "refuses the login");
     operator.check_with(|lab| lab.remove_variable("containerd_registry_auth"), refused, "wants a login");
     let by_token = |lab: &Lab| {
@@ -132,7 +133,8 @@ fn wrong_logins_and_unknown_authorities_are_named_before_any_change(operator: &m
     operator.check_with(|lab| site::set_mirror(lab, mirror(REGISTRY, None)), untrusted, "local issuer");
     let absent = |lab: &Lab| site::set_mirror(lab, mirror(REGISTRY, Some("/etc/absent.pem")));
     operator.check_with(absent, untrusted, "/etc/absent.pem is not on the host");
-    operator.check_with(|lab| site::set_proxy(lab, WRONG_PASSWORD), "registry-unreachable", "status 40");
+    let on_nodes_and_here = &["registry-unreachable", "download-failed"];
+    operator.check_with(|lab| site::set_proxy(lab, WRONG_PASSWORD), on_nodes_and_here, "status 40");
 }
 
 /// The lab has no BGP peer, so this password gets only as far as a plan.
