@@ -59,13 +59,13 @@ pub async fn prove(run: &Run, target: &Target<'_>, progress: &Progress, proof: P
 
 /// As [`prove`], whatever the node was like before.
 pub async fn start(run: &Run, target: &Target<'_>, progress: &Progress, proof: Proof) -> Result<(), Failure> {
-    let (namespace, pod) = create(run, target, |spec| {
+    let object = create(run, target, |spec| {
         if proof == Proof::PodAndPull {
             spec["containers"][0]["imagePullPolicy"] = "Always".into();
         }
     })
     .await?;
-    let object = ["-n", &namespace, &pod];
+    let object = object.each_ref().map(String::as_str);
     let started = wait::until(run, progress, "a new pod to start here", pods::STALL_SECONDS, || async {
         if run.kube.wait(&[&object[..], &["--for=condition=Ready"]].concat(), 4).await? {
             return Ok(Poll::Ready(()));
@@ -96,7 +96,7 @@ pub async fn pull(
     if images.is_empty() {
         return Ok(());
     }
-    let (namespace, name) = create(run, target, |spec| {
+    let object = create(run, target, |spec| {
         let container = |(index, image): (usize, &String)| {
             let mut container = spec["containers"][0].clone();
             (container["name"], container["image"]) =
@@ -108,8 +108,9 @@ pub async fn pull(
         spec["restartPolicy"] = "Never".into();
     })
     .await?;
+    let object = object.each_ref().map(String::as_str);
     wait::until(run, progress, "kubelet to pull the images", pods::STALL_SECONDS, || async {
-        let mut pod: Pod = run.kube.get(&["-n", &namespace, &name]).await?.unwrap_or_default();
+        let mut pod: Pod = run.kube.get(&object).await?.unwrap_or_default();
         let all = pod.status.container_statuses.len();
         pod.status.container_statuses.retain(|container| container.state["terminated"].is_null());
         match all - pod.status.container_statuses.len() {
@@ -120,18 +121,18 @@ pub async fn pull(
     .await
 }
 
-/// Puts a new pod on the node, with a spec that `adapt` may change. Gives its namespace and `pod/NAME`.
+/// Puts a new pod on the node, with a spec that `adapt` may change. Gives the arguments that name it to `kubectl`.
 async fn create(
     run: &Run,
     target: &Target<'_>,
     adapt: impl FnOnce(&mut Value),
-) -> Result<(String, String), Failure> {
+) -> Result<[String; 2], Failure> {
     let namespace = namespace(run);
     let name = format!("{}-{:x}", name_for(run, target.name), jiff::Timestamp::now().as_millisecond());
     let [space, account, _, mut pod] = objects(run, &namespace, &name, &target.node.name);
     adapt(&mut pod["spec"]);
     run.kube.apply(&[space, account, pod]).await?;
-    Ok((namespace, format!("pod/{name}")))
+    Ok([format!("--namespace={namespace}"), format!("pod/{name}")])
 }
 
 async fn reach_services(

@@ -32,26 +32,9 @@ impl Rollout {
 
     /// The hosts that would go together, for checks that weigh what is out of service at once.
     pub fn batches<'a>(hosts: impl Iterator<Item = &'a str>, batch: usize) -> Vec<Vec<String>> {
-        let (mut rollout, mut batches) = (Self::in_batches(batch), Vec::<Vec<String>>::new());
-        for host in hosts {
-            match (rollout.take_place(), batches.last_mut()) {
-                (false, Some(last)) => last.push(host.to_owned()),
-                _ => batches.push(vec![host.to_owned()]),
-            }
-        }
-        batches
-    }
-
-    /// True if that begins a new turn.
-    fn take_place(&mut self) -> bool {
-        let is_new = self.room == 0;
-        if is_new {
-            self.previous = std::mem::take(&mut self.current);
-            self.room = if self.has_begun { self.batch } else { 1 };
-            self.has_begun = true;
-        }
-        self.room -= 1;
-        is_new
+        let hosts: Vec<String> = hosts.map(str::to_owned).collect();
+        let (first, rest) = hosts.split_at(hosts.len().min(1));
+        first.chunks(1).chain(rest.chunks(batch)).map(<[String]>::to_vec).collect()
     }
 
     /// Makes `step` wait for its turn. One with nothing to do takes none.
@@ -59,7 +42,12 @@ impl Rollout {
         if !step.has_work() {
             return step;
         }
-        self.take_place();
+        if self.room == 0 {
+            self.previous = std::mem::take(&mut self.current);
+            self.room = if self.has_begun { self.batch } else { 1 };
+            self.has_begun = true;
+        }
+        self.room -= 1;
         self.current.push(step.id.clone());
         needing(step, &self.previous)
     }
