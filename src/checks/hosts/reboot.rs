@@ -138,19 +138,20 @@ fn hostname(Seen { node, facts, .. }: Seen) -> Option<Finding> {
         || stored.starts_with('#');
     let (change, fix) = if !is_kept {
         (
-            format!("/etc/hostname will rename the host to {}", boot.static_hostname),
+            format!("at the next boot /etc/hostname will rename the host to {}", boot.static_hostname),
             format!("run `hostnamectl set-hostname {}`", node.name),
         )
     } else if cloud_init.is_enabled && !cloud_init.preserves_hostname && is_another(&cloud_init.hostname) {
+        // Its `update_hostname` respects a name that was set by hand; its `set_hostname` does not.
+        let when = "whenever the name in its metadata changes, or differs from that in its user data";
         (
-            format!("cloud-init may rename the host back to {}", cloud_init.hostname),
+            format!("cloud-init, which knows the host as {}, renames it {when}", cloud_init.hostname),
             "set `preserve_hostname: true` in /etc/cloud/cloud.cfg".to_owned(),
         )
     } else {
         return None;
     };
-    let message =
-        format!("at the next boot {change}, and its kubelet is then no longer the node {}", node.name);
+    let message = format!("{change}; its kubelet is then no longer the node {}", node.name);
     Some(Finding::warning("hostname-not-persistent", message).fix(fix))
 }
 

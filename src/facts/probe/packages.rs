@@ -114,6 +114,16 @@ impl<'a> Log<'a> {
         sources
     }
 
+    /// Whether a signed index is that of Debian's or Ubuntu's release itself, not of its updates or of a vendor.
+    fn has_distribution(&self) -> bool {
+        // Such as `index …/deb.debian.org_debian_dists_trixie_InRelease:Origin: Debian`.
+        let mut indexes = self.after("index ").filter_map(|line| line.split_once("_InRelease:Origin: "));
+        indexes.any(|(file, origin)| {
+            ["Debian", "Ubuntu"].contains(&origin)
+                && file.rsplit_once("_dists_").is_some_and(|(_, suite)| !suite.contains('-'))
+        })
+    }
+
     /// An index that has expired, or is unsigned, is fetched first and refused afterwards.
     fn apt_failure(&self) -> Option<String> {
         let failed =
@@ -130,14 +140,13 @@ fn read_apt_indexes(log: &Log, is_at_work: bool, packages: &[String]) -> Option<
         return Some(Refresh::Broken(why.to_owned()));
     }
     let sources = log.apt_sources();
-    let is_signed_index = |line: &str| line.starts_with("Get:") && line.contains(" InRelease");
     match log.apt_failure() {
         Some(why) if sources.values().all(Option::is_some) => Some(Refresh::Fails(why)),
         None if log.status == CUT_SHORT => Some(Refresh::Slow),
         None if sources.is_empty() => Some(Refresh::NoSources),
-        // A distribution's archive has a signed index, and every package but those of a superseded kernel.
+        // A distribution's archive has every package but those of a superseded kernel.
         None if packages.iter().any(|package| package.contains("-modules-")) => None,
-        None if log.text.lines().any(is_signed_index) => Some(by_speed(log)),
+        None if log.has_distribution() => Some(by_speed(log)),
         _ => None,
     }
 }
@@ -182,7 +191,8 @@ mod tests {
     use super::Refresh::*;
     use super::*;
 
-    const ARCHIVE: &str = "Get:1 http://deb.example.com/debian trixie InRelease [140 kB]\n";
+    const ARCHIVE: &str = "Get:1 http://deb.example.com/debian trixie InRelease [140 kB]\n\
+        index /dev/shm/lists/deb.example.com_debian_dists_trixie_InRelease:Origin: Debian\n";
     const DEAD: &str =
         "Err:2 http://old.example.com/debian buster InRelease\n  Could not resolve 'old.example.com'\n";
     const WHY_DEAD: &str = "http://old.example.com/debian buster: Could not resolve 'old.example.com'";
@@ -195,7 +205,7 @@ mod tests {
     }
 
     #[test]
-    fn the_indexes_settle_it_unless_one_source_of_several_fails_or_none_is_signed() {
+    fn the_indexes_settle_it_unless_one_source_of_several_fails_or_none_is_the_distributions() {
         let read = |text: &str| read_apt_indexes(&log(text), false, &[]);
         assert_eq!(read(ARCHIVE), Some(Fine));
         assert_eq!(read(DEAD), Some(Fails(WHY_DEAD.into())));
@@ -203,6 +213,8 @@ mod tests {
         assert_eq!(read(&format!("{ARCHIVE}{DEAD}")), None);
         assert_eq!(read(&format!("{ARCHIVE}E: Release file for x is expired\n")), None);
         assert_eq!(read(FLAT), None);
+        assert_eq!(read(&ARCHIVE.replace("Origin: Debian", "Origin: Docker")), None);
+        assert_eq!(read(&ARCHIVE.replace("trixie", "trixie-security")), None);
         let slow = format!("{ARCHIVE}status 0 12\n");
         assert_eq!(read_apt_indexes(&Log::parse(&slow).unwrap(), false, &[]), Some(Slow));
         assert_eq!(read_apt_indexes(&log(ARCHIVE), false, &["linux-modules-extra-5.15.0-9".into()]), None);

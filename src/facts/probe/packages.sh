@@ -22,6 +22,7 @@ refresh_apt() {
     [[ $2 ]] || apt-get "${options[@]}" -o APT::Default-Release= check 2>&1 | sed 's/^/check /'
     timeout $(($1 * 3)) apt-get "${options[@]}" update
     local status=$?
+    grep -Hsm1 '^Origin: ' "$TMPDIR"/lists/*InRelease | sed 's/^/index /'
     [[ -z $2 ]] || apt-get "${options[@]}" install --simulate --no-install-recommends "${names[@]}" 2>&1 | sed 's/^/install /'
     return "$status"
 }

@@ -153,6 +153,20 @@ fn amounts_for_kubelet_are_spelled_as_kubernetes_spells_them() {
         Words,
         "eviction_hard: {nodefs.available: 7.5%, memory.available: «500MB|500M»}",
     );
+    in_vars("value-refused", Words, "eviction_hard: {memory.«free|available»: 500M}");
+    in_vars("value-refused", Words, "kubelet_custom_flags: ['--kube-reserved=cpu=1,memory=«1GB|1Gi»']");
+}
+
+#[test]
+fn a_soft_eviction_threshold_needs_a_grace_period_for_its_signal() {
+    let soft = |more: &str| {
+        let vars = format!("kubelet_config_extra_args:\n  evictionSoft: {{memory.available: 1Gi}}\n{more}");
+        in_vars("value-refused", Words, &vars).message
+    };
+    assert!(soft("  evictionSoftGracePeriod: {«nodefs|memory».available: 1m}").contains("no grace period"));
+    assert!(soft("  evictionSoftGracePeriod: {memory.available: '«90|90s»'}").contains("takes no \"90\""));
+    soft("«|kubelet_custom_flags: ['--eviction-soft-grace-period=memory.available=1m30s']»");
+    in_vars("value-refused", Words, "kubelet_custom_flags: ['--eviction-soft=pid.available<«5|0»%']");
 }
 
 #[test]
