@@ -6,6 +6,7 @@ mod backoff;
 mod edit;
 mod finding;
 mod hash;
+mod output;
 mod prompt;
 mod secret;
 mod text;
@@ -14,6 +15,7 @@ mod inventory;
 mod spec;
 
 mod artifacts;
+mod backup;
 mod pki;
 mod render;
 

@@ -136,6 +136,36 @@ pub enum Command {
         #[command(flatten)]
         running: Running,
     },
+    /// Write etcd's data and the cluster's keys to one encrypted file; the data in volumes is not in it
+    Backup {
+        /// The backup to write, in the age format
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+        /// Encrypt to this age public key; may be repeated
+        #[arg(long, value_name = "KEY", conflicts_with = "passphrase_file")]
+        recipient: Vec<String>,
+        /// Encrypt to the passphrase in this file [default: ask for one]
+        #[arg(long, value_name = "FILE")]
+        passphrase_file: Option<PathBuf>,
+        #[command(flatten)]
+        cluster: Cluster,
+        #[command(flatten)]
+        running: Running,
+    },
+    /// Bring a cluster back: in time, onto blank machines, or from its last etcd member
+    Restore {
+        #[command(flatten)]
+        source: RestoreSource,
+        /// Only restore into a scratch etcd, decrypt one Secret, and report what the file holds
+        #[arg(long, conflicts_with = "from_member")]
+        verify_only: bool,
+        #[command(flatten)]
+        supply: Supply,
+        #[command(flatten)]
+        cluster: Cluster,
+        #[command(flatten)]
+        running: Running,
+    },
     /// Print the administrator's kubeconfig
     Kubeconfig {
         #[command(flatten)]
@@ -223,6 +253,22 @@ pub enum CertsAction {
         #[command(flatten)]
         running: Running,
     },
+}
+
+#[derive(Args)]
+pub struct RestoreSource {
+    /// A backup; or an etcd snapshot, here or on a host as HOST:PATH
+    #[arg(required_unless_present = "from_member")]
+    pub file: Option<PathBuf>,
+    /// Regain etcd's quorum from the data on this host, without a backup
+    #[arg(long, value_name = "HOST", conflicts_with_all = ["file", "identity", "passphrase_file"])]
+    pub from_member: Option<String>,
+    /// A file with the age secret key of one of the backup's recipients
+    #[arg(long, value_name = "FILE", conflicts_with = "passphrase_file")]
+    pub identity: Option<PathBuf>,
+    /// A file with the backup's passphrase [default: ask for it]
+    #[arg(long, value_name = "FILE")]
+    pub passphrase_file: Option<PathBuf>,
 }
 
 #[derive(Args, Clone, Copy)]

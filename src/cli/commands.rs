@@ -11,7 +11,7 @@ use super::{Exit, findings, open, out, tables};
 use crate::engine::{Event, Outcome, What};
 use crate::finding::{self, Finding};
 use crate::inventory::Workspace;
-use crate::ops::{self, Apply, Operation, Reboot, Remove, Renew, Reset, Upgrade};
+use crate::ops::{self, Apply, Backup, Drill, Operation, Reboot, Remove, Renew, Reset, Restore, Upgrade};
 use crate::phases::reboot::Round;
 use crate::render::balancer;
 use crate::spec::Arch;
@@ -61,6 +61,29 @@ pub async fn run(arguments: Arguments) -> ExitCode {
                 running,
             )
             .await
+        }
+        Some(Command::Backup { output, recipient, passphrase_file, cluster, running }) => {
+            match super::backup::encryption(&recipient, passphrase_file.as_deref(), running.dry_run) {
+                Ok(encryption) => {
+                    operate(
+                        Operation::Backup(Backup { output, encryption }),
+                        &cluster,
+                        Supply::default(),
+                        running,
+                    )
+                    .await
+                }
+                Err(exit) => Err(exit),
+            }
+        }
+        Some(Command::Restore { source, verify_only, supply, cluster, running }) => {
+            match super::backup::source(source) {
+                Ok(source) if verify_only => {
+                    operate(Operation::Drill(Drill(source)), &cluster, supply, running).await
+                }
+                Ok(source) => operate(Operation::Restore(Restore(source)), &cluster, supply, running).await,
+                Err(exit) => Err(exit),
+            }
         }
         Some(Command::Status { cluster, json }) => status(&cluster, json).await,
         Some(Command::Doctor { cluster, json }) => doctor(&cluster, json).await,

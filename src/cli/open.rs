@@ -91,7 +91,7 @@ fn password_file(path: &Path) -> Result<Secret, Exit> {
     Ok(Secret::new(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim()))
 }
 
-fn usage(message: &str) -> Exit {
+pub fn usage(message: &str) -> Exit {
     out::complain(message);
     Exit::Usage
 }

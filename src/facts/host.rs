@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use semver::Version;
 
-use super::{Boot, Login, StaticPod, Storage};
+use super::{Boot, LastSnapshot, Login, StaticPod, Storage};
 use crate::render::{directories, etcd, kernel, kubelet};
 use crate::spec::{Arch, Spec};
 use crate::ssh::{self, Fault, JobKind, Link, script};
@@ -101,6 +101,7 @@ pub struct HostFacts {
     pub static_pods: BTreeMap<String, StaticPod>,
     /// An upgrade has brought binaries, and has not finished.
     pub has_staged: bool,
+    pub last_snapshot: Option<LastSnapshot>,
     /// See `steps::turns`.
     pub turns: BTreeMap<String, String>,
     /// The tasks of each kind of change that a rollout began here, and neither kept nor rolled back.
@@ -282,6 +283,7 @@ impl HostFacts {
                 self.unfinished_changes
                     .insert(kind.to_string(), tasks.iter().map(ToString::to_string).collect());
             }
+            "last_snapshot" => self.last_snapshot = LastSnapshot::at(&value),
             "etcd_data" => self.kube.etcd_data = Some(value),
             _ => drop(self.set(key)?.insert(value)),
         }

@@ -190,7 +190,8 @@ dirs=()
 has_line '^- --data-dir=(.+)' "$kube/manifests/etcd.yaml" && dirs+=("${BASH_REMATCH[1]}")
 has_line '^ETCD_DATA_DIR="?([^"]+)' /etc/etcd.env && dirs+=("${BASH_REMATCH[1]}")
 for dir in "${dirs[@]}" "$etcd_dir" /var/lib/etcd; do
-    [[ -d $dir/member ]] || continue
+    # A restore that was cut short may have moved it.
+    [[ -d $dir/member || -d $dir/restored/old ]] || continue
     say etcd_data "$dir"
     # kubeadm stores this key as soon as an API server works. Only a search that ends without it clears the data.
     # The database is small and the log is large, so the one is searched first.
@@ -198,6 +199,9 @@ for dir in "${dirs[@]}" "$etcd_dir" /var/lib/etcd; do
     (($? == 1)) || say flag etcd-held-a-cluster
     break
 done
+
+snapshots=(/var/backups/keelwright/snapshots/etcd-*.db)
+((${#snapshots[@]})) && say last_snapshot "${snapshots[-1]}"
 
 # shellcheck disable=SC2016
 [[ -d /etc/ssl/etcd/ssl ]] && for file in /etc/etcd.env /etc/systemd/system/etcd.service /etc/ssl/etcd/ssl/*.pem \

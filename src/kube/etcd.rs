@@ -11,6 +11,11 @@ use crate::text;
 /// The shell function `etcd_ctl`.
 pub const SHELL: &str = include_str!("etcdctl.sh");
 
+/// Gives a script the shell functions that save and restore snapshots.
+pub fn with_snapshots(script: Script) -> Script {
+    script.using(SHELL).using(include_str!("snapshots.sh"))
+}
+
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default)]
 pub struct Member {
@@ -74,7 +79,7 @@ impl Etcd {
 
     /// Returns `host:path` of the snapshot.
     pub async fn snapshot(&self) -> Result<String, Error> {
-        let (host, path) = self.on_any(script!("snapshot.sh").using(super::SHELL).deadline(630)).await?;
+        let (host, path) = self.on_any(with_snapshots(script!("snapshot.sh")).deadline(630)).await?;
         Ok(format!("{host}:{}", path.trim()))
     }
 

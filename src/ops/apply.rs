@@ -32,16 +32,39 @@ pub(super) struct Observed {
     bundled_images: Option<Images>,
 }
 
-#[cfg(test)]
 impl Observed {
+    #[cfg(test)]
     pub fn without_addons(run: &Arc<Run>) -> Self {
         Self { addons: Addons::none(run), bundled_images: None }
+    }
+
+    /// The phase `prepare`, but for its cleanup.
+    pub fn prepare(&self, run: &Arc<Run>, plan: &mut Plan) {
+        phases::prepare::plan(run, plan);
+        match &self.bundled_images {
+            Some(images) => phases::prepare::import::plan(run, images, plan),
+            None => phases::prepare::images::plan(run, &self.addons.images(), plan),
+        }
     }
 }
 
 /// Every check that stands before an `apply`.
 pub async fn check(session: &Session) -> Preview {
     Box::pin(operation::preview(&Apply::default(), session, "check")).await
+}
+
+impl Apply {
+    /// Revokes our tokens and removes test objects, those of a run that died included.
+    pub(super) async fn tidy(run: &Run) -> Option<Finding> {
+        let kube = run.kube.impatient();
+        let (revoked, swept) = tokio::join!(token::revoke(&kube), test_pod::sweep(&kube));
+        let error = revoked.err().or(swept.err())?;
+        let message = format!("this run's join token or test pods may be left in the cluster: {error}");
+        Some(
+            Finding::warning("tidy-failed", message)
+                .fix("the next apply removes them; the token expires by itself"),
+        )
+    }
 }
 
 impl Procedure for Apply {
@@ -87,14 +110,10 @@ impl Procedure for Apply {
         Ok(Observed { addons: phases::addons::survey(run).await, bundled_images })
     }
 
-    fn plan(&self, run: &Arc<Run>, Observed { addons, bundled_images }: &Observed) -> Plan {
+    fn plan(&self, run: &Arc<Run>, observed: &Observed) -> Plan {
         let mut plan = Plan::default();
         phases::cleanup::plan(run, &mut plan);
-        phases::prepare::plan(run, &mut plan);
-        match bundled_images {
-            Some(images) => phases::prepare::import::plan(run, images, &mut plan),
-            None => phases::prepare::images::plan(run, &addons.images(), &mut plan),
-        }
+        observed.prepare(run, &mut plan);
         phases::etcd::plan(run, &mut plan);
         phases::endpoint::plan(run, &mut plan);
         phases::foreign::plan(run, &mut plan);
@@ -102,7 +121,8 @@ impl Procedure for Apply {
         phases::token::plan(run, &mut plan);
         phases::join::plan(run, &mut plan);
         phases::reconfigure::plan(run, &mut plan);
-        let load_balancer = phases::addons::plan(addons, &mut plan);
+        phases::snapshots::plan(run, &mut plan);
+        let load_balancer = phases::addons::plan(&observed.addons, &mut plan);
         phases::verify::plan(run, &mut plan);
         phases::verify::load_balancer::plan(run, &mut plan, load_balancer);
         // What is half done on a member, in etcd or by `kubeadm init` has to be surveyed afresh.
@@ -133,21 +153,13 @@ impl Procedure for Apply {
         vec![Question::Confirm { title, details }]
     }
 
-    /// Revokes our tokens and removes test objects, those of a run that died included.
     async fn clean_up(&self, run: &Run, _: &Observed, summary: &Summary) -> Option<Finding> {
         let bootstrapped =
             summary.statuses.iter().any(|(id, s)| id.phase == phases::BOOTSTRAP && s.is_success());
         if run.survey.live().is_none() && !bootstrapped {
             return None;
         }
-        let kube = run.kube.impatient();
-        let (revoked, swept) = tokio::join!(token::revoke(&kube), test_pod::sweep(&kube));
-        let error = revoked.err().or(swept.err())?;
-        let message = format!("this run's join token or test pods may be left in the cluster: {error}");
-        Some(
-            Finding::warning("tidy-failed", message)
-                .fix("the next apply removes them; the token expires by itself"),
-        )
+        Self::tidy(run).await
     }
 
     async fn conclude(&self, session: &Session, done: Completed<Observed>) -> Ending {

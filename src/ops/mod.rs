@@ -1,6 +1,7 @@
 //! The operations that the command line and the wizard offer. Each speaks only through events and questions.
 
 mod apply;
+mod backup;
 mod bundle;
 mod doctor;
 mod ending;
@@ -13,6 +14,7 @@ mod remove;
 mod renew;
 pub mod report;
 mod reset;
+mod restore;
 mod review;
 mod session;
 mod status;
@@ -21,6 +23,7 @@ mod tests;
 mod upgrade;
 
 pub use apply::{Apply, check};
+pub use backup::Backup;
 pub use bundle::{Order, bundle};
 pub use doctor::{certificates, doctor};
 use ending::Ending;
@@ -31,6 +34,7 @@ pub use reboot::Reboot;
 pub use remove::Remove;
 pub use renew::Renew;
 pub use reset::Reset;
+pub use restore::{Drill, Restore, Source};
 pub use review::review;
 pub use session::{Connections, Options, Session};
 pub use status::{Report, kubeconfig, status};

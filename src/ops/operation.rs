@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::ending::{Ending, refused, tally};
 use super::review::waive;
 use super::session::{Inputs, Lock, place};
-use super::{Apply, Options, Reboot, Remove, Renew, Reset, Session, Upgrade};
+use super::{Apply, Backup, Drill, Options, Reboot, Remove, Renew, Reset, Restore, Session, Upgrade};
 use crate::artifacts::Artifact;
 use crate::checks::cluster::{self, ClusterNeed};
 use crate::checks::hosts::sites::SiteCheck;
@@ -18,6 +18,7 @@ use crate::facts::Survey;
 use crate::finding::{self, Finding};
 use crate::phases::PREFLIGHT;
 use crate::prompt::Question;
+use crate::spec::Host;
 use crate::steps::{Plan, Run};
 use crate::text;
 
@@ -28,6 +29,9 @@ pub enum Operation {
     Upgrade(Upgrade),
     Renew(Renew),
     Reboot(Reboot),
+    Backup(Backup),
+    Restore(Restore),
+    Drill(Drill),
     Remove(Remove),
     Reset(Reset),
 }
@@ -40,6 +44,9 @@ macro_rules! with_procedure {
             Operation::Upgrade($procedure) => $work,
             Operation::Renew($procedure) => $work,
             Operation::Reboot($procedure) => $work,
+            Operation::Backup($procedure) => $work,
+            Operation::Restore($procedure) => $work,
+            Operation::Drill($procedure) => $work,
             Operation::Remove($procedure) => $work,
             Operation::Reset($procedure) => $work,
         }
@@ -55,6 +62,8 @@ impl Operation {
             Self::Upgrade(Upgrade::aimed_at(selected)),
             Self::Renew(Renew::aimed_at(selected)),
             Self::Reboot(Reboot::aimed_at(selected)),
+            Self::Backup(Backup::aimed_at(selected)),
+            Self::Restore(Restore::aimed_at(selected)),
             Self::Reset(Reset::aimed_at(selected)),
         ]
     }
@@ -96,6 +105,8 @@ pub(super) enum Locks {
     Limited,
     /// It may have to change any, and so refuses `--limit`.
     Everything,
+    /// The same, and the majority is one of the control planes that answer: the others may be lost.
+    Answering,
 }
 
 /// What is particular to one operation, in the order in which the driver asks for it.
@@ -129,6 +140,11 @@ pub(super) trait Procedure {
     /// Changes nothing.
     async fn observe(&self, session: &Session, run: &Arc<Run>) -> Result<Self::Observed, Finding>;
 
+    /// The checks that depend on what was observed. Reports and returns their findings.
+    async fn check_observed(&self, _: &Session, _: &Inputs, _: &Self::Observed) -> Vec<Finding> {
+        Vec::new()
+    }
+
     /// Pure: it contacts nothing.
     fn plan(&self, run: &Arc<Run>, observed: &Self::Observed) -> Plan;
 
@@ -139,6 +155,15 @@ pub(super) trait Procedure {
         None
     }
 
+    fn unfinished(&self, summary: &Summary) -> Ending {
+        Ending::of_unfinished(summary, &format!("`{}`", self.command()))
+    }
+
+    /// Under the lock, after every step has succeeded: for work that can be planned only from what they have left.
+    async fn carry_on(&self, _: Locked<'_>, _: &Self::Observed) -> Result<(), Ending> {
+        Ok(())
+    }
+
     /// After every step has succeeded, and the lock is released.
     async fn conclude(&self, session: &Session, done: Completed<Self::Observed>) -> Ending;
 
@@ -146,6 +171,14 @@ pub(super) trait Procedure {
     fn command(&self) -> String {
         format!("keelwright {}", Self::NAME)
     }
+}
+
+/// What a further plan of the same operation is surveyed and carried out with.
+#[derive(Clone, Copy)]
+pub(super) struct Locked<'a> {
+    pub session: &'a Session,
+    pub inputs: &'a Inputs,
+    pub lock: &'a Lock,
 }
 
 pub(super) struct Completed<Observed> {
@@ -217,7 +250,9 @@ async fn run<P: Procedure>(procedure: &P, session: &Session) -> Outcome {
         let inputs = begin(procedure, &session, P::NAME, P::PHASES).map_err(|findings| refused(&findings))?;
         let unreachable = session.unless_stopped(session.connect_to(&inputs.spec.hosts)).await?;
         // The lock comes first, so that no other run can change what the survey saw.
-        let taking = Lock::take(&session, P::NAME, &inputs.spec, &inputs.scope, &unreachable);
+        let counts = |host: &&Host| P::LOCKS != Locks::Answering || !unreachable.contains_key(&host.name);
+        let majority = inputs.spec.control_planes().filter(counts).count() / 2 + 1;
+        let taking = Lock::take(&session, P::NAME, &inputs, &unreachable, majority);
         let lock = session.unless_stopped(taking).await?.map_err(|finding| session.refusal(&[finding]))?;
         let result = async {
             let survey = match &lock {
@@ -247,9 +282,17 @@ fn begin<P: Procedure>(
     phases: &[&str],
 ) -> Result<Inputs, Vec<Finding>> {
     let inputs = session.begin_on(name, phases, |scope| procedure.targets(scope))?;
-    if P::LOCKS == Locks::Everything && session.options.limit.is_some() {
-        let message = format!("{} takes its hosts by name, and may have to update the others", P::NAME);
-        let findings = vec![Finding::error("remove-with-limit", message).fix("leave out --limit")];
+    if P::LOCKS != Locks::Limited && session.options.limit.is_some() {
+        let finding = match P::LOCKS {
+            Locks::Answering => {
+                Finding::error("limit-unusable", format!("{} is of a whole cluster", P::NAME))
+            }
+            _ => Finding::error(
+                "remove-with-limit",
+                format!("{} takes its hosts by name, and may have to update the others", P::NAME),
+            ),
+        };
+        let findings = vec![finding.fix("leave out --limit")];
         session.report(&findings);
         return Err(findings);
     }
@@ -297,14 +340,23 @@ async fn check_and_plan<P: Procedure>(
             return None;
         }
     };
+    findings.extend(Box::pin(procedure.check_observed(session, inputs, &observed)).await);
+    if finding::any_error(findings) {
+        return None;
+    }
     let mut plan = procedure.plan(run, &observed);
+    check_plan(session, run, &mut plan, findings).then_some((observed, plan))
+}
+
+/// Moves the plan's findings to `findings`. False if there is now an error.
+pub(super) fn check_plan(session: &Session, run: &Run, plan: &mut Plan, findings: &mut Vec<Finding>) -> bool {
     let mut found = waive(std::mem::take(&mut plan.findings), run.spec(), &session.options);
     found.extend(
         plan.graph.validate().err().map(|why| {
             Finding::error("plan-invalid", why).fix("this is a bug in Keelwright; please report it")
         }),
     );
-    record(session, findings, found).then_some((observed, plan))
+    record(session, findings, found)
 }
 
 /// Without a lock, which too few control planes answered for, it only looks for the reason.
@@ -329,31 +381,37 @@ async fn carry_out<P: Procedure>(
     }
 
     let began = Instant::now();
-    let summary = run_steps(plan.graph, session, lock).await;
-    if lock.lost.is_cancelled() && !summary.succeeded() {
-        let lost = Lock::lost_finding();
-        session.report(std::slice::from_ref(&lost));
-        return Err(Ending::new(Outcome::Failed, lost.message).next(lost.fix));
-    }
+    let locked = Locked { session, inputs, lock };
+    let summary = locked.run_steps(plan.graph).await?;
     session.report(procedure.clean_up(&run, &observed, &summary).await.as_slice());
     if !summary.succeeded() {
-        return Err(Ending::of_unfinished(&summary, &format!("`{}`", procedure.command())));
+        return Err(procedure.unfinished(&summary));
     }
+    Box::pin(procedure.carry_on(locked, &observed)).await?;
     Ok(Completed { run, observed, summary, seconds: (before_questions + began.elapsed()).as_secs() })
 }
 
-/// Losing the lock ends every wait, as the operator's stop does.
-async fn run_steps(graph: Graph, session: &Session, lock: &Lock) -> Summary {
-    let stop = session.stop.child_token();
-    let steps = engine::run(graph, session.options.width(), &session.reporter, &stop, &session.retries);
-    let watch = async {
-        lock.lost.cancelled().await;
-        stop.cancel();
-        std::future::pending().await
-    };
-    tokio::select! {
-        summary = steps => summary,
-        never = watch => never,
+impl Locked<'_> {
+    /// Losing the lock ends every wait, as the operator's stop does.
+    pub async fn run_steps(self, graph: Graph) -> Result<Summary, Ending> {
+        let Self { session, lock, .. } = self;
+        let stop = session.stop.child_token();
+        let steps = engine::run(graph, session.options.width(), &session.reporter, &stop, &session.retries);
+        let watch = async {
+            lock.lost.cancelled().await;
+            stop.cancel();
+            std::future::pending().await
+        };
+        let summary = tokio::select! {
+            summary = steps => summary,
+            never = watch => never,
+        };
+        if lock.lost.is_cancelled() && !summary.succeeded() {
+            let lost = Lock::lost_finding();
+            session.report(std::slice::from_ref(&lost));
+            return Err(Ending::new(Outcome::Failed, lost.message).next(lost.fix));
+        }
+        Ok(summary)
     }
 }
 
@@ -389,19 +447,22 @@ pub(super) fn overwrite_question(changes: &[PlannedChange]) -> Option<Question> 
 impl Operation {
     /// The guards' findings and, unless one is an error, the plan for a cluster without add-ons.
     pub fn plan_offline(&self, run: &Arc<Run>) -> Plan {
-        fn plan<P: Procedure>(procedure: &P, run: &Arc<Run>, observed: impl FnOnce() -> P::Observed) -> Plan {
+        fn guarded<P: Procedure>(procedure: &P, run: &Arc<Run>, make: impl FnOnce() -> Plan) -> Plan {
             let findings = guard(procedure, &run.survey, &run.scope.hosts);
-            let mut plan = Plan::default();
-            if !finding::any_error(&findings) {
-                plan = procedure.plan(run, &observed());
-            }
+            let mut plan = if finding::any_error(&findings) { Plan::default() } else { make() };
             plan.findings.splice(..0, findings);
             plan
+        }
+        fn plan<P: Procedure>(procedure: &P, run: &Arc<Run>, observed: impl FnOnce() -> P::Observed) -> Plan {
+            guarded(procedure, run, || procedure.plan(run, &observed()))
         }
         match self {
             Self::Apply(apply) => plan(apply, run, || super::apply::Observed::without_addons(run)),
             Self::Remove(remove) => plan(remove, run, || remove.leaving(run)),
             Self::Reset(reset) => plan(reset, run, || ()),
+            Self::Backup(backup) => plan(backup, run, Default::default),
+            Self::Restore(restore) => guarded(restore, run, || restore.plan_offline(run)),
+            Self::Drill(drill) => plan(drill, run, || drill.observed_offline()),
             Self::Upgrade(upgrade) => plan(upgrade, run, || super::upgrade::Observed::healthy(run)),
             Self::Renew(renew) => plan(renew, run, || crate::testing::examination(&run.survey)),
             Self::Reboot(reboot) => plan(reboot, run, || super::reboot::Observed::healthy(run)),

@@ -24,7 +24,11 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
             target.facts.kube.etcd_data.clone().filter(|_| stacked && target.node.roles.control_plane);
         let members = run.survey.live().map_or(&[][..], |live| live.etcd_members());
         let member = members.iter().find(|member| stacked && member.is_at(target.node.ip)).cloned();
-        let stale_node = run.survey.node_of(target.name).map(|node| node.name().to_owned());
+        let stale_node = run
+            .survey
+            .node_of(target.name)
+            .filter(|_| !run.scope.is_restored)
+            .map(|node| node.name().to_owned());
 
         let mut work = Vec::new();
         work.extend(member.iter().map(|member| format!("remove the dead etcd member {}", member.label())));

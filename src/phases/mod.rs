@@ -2,6 +2,7 @@
 //! steps that it returns touch a host.
 
 pub mod addons;
+pub mod backup;
 pub mod bootstrap;
 pub mod cleanup;
 pub mod endpoint;
@@ -15,6 +16,8 @@ pub mod reboot;
 pub mod reconfigure;
 pub mod remove;
 pub mod renew;
+pub mod restore;
+pub mod snapshots;
 pub mod token;
 pub mod upgrade;
 pub mod verify;

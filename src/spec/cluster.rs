@@ -119,6 +119,13 @@ pub struct Etcd {
     pub data_dir: String,
     /// Flag names without dashes.
     pub extra_args: BTreeMap<String, String>,
+    pub snapshots: Option<SnapshotSchedule>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SnapshotSchedule {
+    pub minutes: u32,
+    pub kept: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -7,6 +7,7 @@ use openssh::{Session, Stdio};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
+use super::download::Sink;
 use super::script::Script;
 use super::{Error, Fault};
 use crate::secret::Secret;
@@ -76,7 +77,9 @@ pub(super) async fn exec(
         if let Ok(result) = tokio::time::timeout(Duration::from_secs(1), &mut running).await {
             return result;
         }
-        let now_done = printed.load(Ordering::Relaxed) + script.input.sent();
+        let now_done = printed.load(Ordering::Relaxed)
+            + script.input.sent()
+            + script.sink.as_deref().map_or(0, Sink::received);
         if now_done != done {
             (done, moved) = (now_done, Instant::now());
         }
@@ -110,8 +113,8 @@ async fn run(
     let (cue, cues) = mpsc::unbounded_channel();
     let (fed, (started, stdout), (_, stderr)) = tokio::join!(
         feed(stdin, privilege, script, cues),
-        drain(stdout, lines, cue.clone()),
-        drain(stderr, lines, cue)
+        drain(stdout, lines, script.sink.as_deref(), cue.clone()),
+        drain(stderr, lines, None, cue)
     );
     let status = match child.wait().await {
         Ok(status) => status.code().unwrap_or(-1),
@@ -161,6 +164,7 @@ async fn feed(
 async fn drain(
     mut pipe: impl AsyncRead + Unpin,
     lines: Lines<'_>,
+    sink: Option<&Sink>,
     cue: mpsc::UnboundedSender<Cue>,
 ) -> (bool, String) {
     let (mut kept, mut line) = (Vec::new(), Line::default());
@@ -182,6 +186,10 @@ async fn drain(
                 }
                 prompts = seen;
             }
+        }
+        if let (true, Some(sink)) = (started, sink) {
+            sink.fill(kept.as_slice().chain(pipe)).await;
+            return (true, String::new());
         }
         if let (true, Some(lines)) = (started, lines) {
             for piece in kept[fresh..].split_inclusive(|&byte| byte == b'\n') {
@@ -239,7 +247,7 @@ mod tests {
         let seen = Mutex::new(Vec::new());
         let collect = |line: &str| seen.lock().unwrap().push(line.to_owned());
         let printed = format!("Welcome!{READY}\none\ntwo");
-        let got = drain(printed.as_bytes(), Some(&collect), mpsc::unbounded_channel().0).await;
+        let got = drain(printed.as_bytes(), Some(&collect), None, mpsc::unbounded_channel().0).await;
         assert_eq!(got, (true, "one\ntwo".to_owned()));
         assert_eq!(*seen.lock().unwrap(), ["one", "two"]);
     }
@@ -259,7 +267,7 @@ mod tests {
         let seen = Mutex::new(Vec::new());
         let collect = |line: &str| seen.lock().unwrap().push(line.to_owned());
         let flood = format!("{READY}\n{}\nthe cause\n", "x".repeat(KEPT_WHEN_STREAMED * 8));
-        let (_, kept) = drain(flood.as_bytes(), Some(&collect), mpsc::unbounded_channel().0).await;
+        let (_, kept) = drain(flood.as_bytes(), Some(&collect), None, mpsc::unbounded_channel().0).await;
         assert!(kept.len() <= 2 * KEPT_WHEN_STREAMED && kept.ends_with("x\nthe cause\n"));
         let start = "x".repeat(LONGEST_LINE - LINE_CUT.len()) + LINE_CUT;
         assert_eq!(*seen.lock().unwrap(), [&start, "the cause"]);
@@ -268,7 +276,7 @@ mod tests {
     #[tokio::test]
     async fn an_endless_login_banner_is_bounded() {
         let banner = "x".repeat(KEPT_WHEN_STREAMED * 3);
-        let (started, kept) = drain(banner.as_bytes(), None, mpsc::unbounded_channel().0).await;
+        let (started, kept) = drain(banner.as_bytes(), None, None, mpsc::unbounded_channel().0).await;
         assert!(!started && kept.len() <= 2 * KEPT_WHEN_STREAMED);
     }
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::Error;
-use crate::artifacts::{Piece, Stored};
+use crate::artifacts::{Piece, Stored, Streamed};
 
 const CHUNK: usize = 256 << 10;
 
@@ -39,32 +39,58 @@ impl Input {
 
     /// A script may end without reading its input; its status tells what happened.
     pub(super) async fn send(&self, mut to: impl AsyncWrite + Unpin) -> Result<(), Error> {
-        let mut write = async |bytes: &[u8]| {
-            self.sent.fetch_add(bytes.len() as u64, Ordering::Relaxed);
-            to.write_all(bytes).await.is_ok()
-        };
         self.sent.store(0, Ordering::Relaxed);
         let mut to_skip = self.skipped;
         for piece in self.pieces.iter() {
             let skip = to_skip.min(piece.size());
             to_skip -= skip;
-            let stored = match piece {
-                Piece::Bytes(bytes) if write(&bytes[skip as usize..]).await => continue,
-                Piece::Bytes(_) => return Ok(()),
+            let is_taken = match piece {
+                Piece::Bytes(bytes) => self.write(&bytes[skip as usize..], &mut to).await,
                 Piece::Stored(whole) => {
-                    Stored { offset: whole.offset + skip, size: whole.size - skip, ..whole.clone() }
+                    let stored =
+                        Stored { offset: whole.offset + skip, size: whole.size - skip, ..whole.clone() };
+                    let unreadable = |error| Error::local(format!("{}: {error}", stored.path.display()));
+                    let file = tokio::fs::File::from_std(stored.open().map_err(unreadable)?.into_inner());
+                    self.copy(file.take(stored.size), &mut to).await.map_err(unreadable)?
+                }
+                Piece::Streamed(streamed) => {
+                    let (writer, mut reader) = Streamed::pipe();
+                    let to = &mut to;
+                    let copying = async move {
+                        tokio::io::copy(&mut (&mut reader).take(skip), &mut tokio::io::sink()).await?;
+                        self.copy(reader, to).await
+                    };
+                    match tokio::join!((streamed.fill)(writer), copying) {
+                        (Err(why), Ok(true)) => return Err(Error::local(why)),
+                        (_, is_taken) => is_taken.unwrap_or(false),
+                    }
                 }
             };
-            let unreadable = |error| Error::local(format!("{}: {error}", stored.path.display()));
-            let file = stored.open().map_err(unreadable)?.into_inner();
-            let (mut file, mut buffer) = (tokio::fs::File::from_std(file).take(stored.size), vec![0; CHUNK]);
-            while let n @ 1.. = file.read(&mut buffer).await.map_err(unreadable)? {
-                if !write(&buffer[..n]).await {
-                    return Ok(());
-                }
+            if !is_taken {
+                break;
             }
         }
         Ok(())
+    }
+
+    /// False if the script has stopped reading.
+    async fn write(&self, bytes: &[u8], to: &mut (impl AsyncWrite + Unpin)) -> bool {
+        self.sent.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        to.write_all(bytes).await.is_ok()
+    }
+
+    async fn copy(
+        &self,
+        mut from: impl AsyncRead + Unpin,
+        to: &mut (impl AsyncWrite + Unpin),
+    ) -> std::io::Result<bool> {
+        let mut buffer = vec![0; CHUNK];
+        while let n @ 1.. = from.read(&mut buffer).await? {
+            if !self.write(&buffer[..n], to).await {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 }
 
@@ -77,8 +103,13 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "__cdef__").unwrap();
         let stored = Stored { path: file.path().into(), offset: 2, size: 4, sha256: String::new() };
+        let streamed = Streamed {
+            size: 2,
+            digest: String::new(),
+            fill: Arc::new(|mut pipe| Box::pin(async move { pipe.write_all(b"gh").await.or(Ok(())) })),
+        };
         let whole =
-            Input::new(vec![Piece::Bytes("ab".into()), Piece::Stored(stored), Piece::Bytes("gh".into())]);
+            Input::new(vec![Piece::Bytes("ab".into()), Piece::Stored(stored), Piece::Streamed(streamed)]);
         for skipped in 0..=8 {
             let (rest, mut sent) = (whole.after(skipped), Vec::new());
             rest.send(&mut sent).await.unwrap();

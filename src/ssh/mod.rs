@@ -2,6 +2,7 @@
 
 mod askpass;
 mod connection;
+mod download;
 mod error;
 mod exec;
 mod handshakes;

@@ -1,5 +1,8 @@
 //! A script to run as root on a host, with its arguments and input.
 
+use std::sync::Arc;
+
+use super::download::Sink;
 use super::input::Input;
 use crate::artifacts::Piece;
 use crate::spec::Timeouts;
@@ -24,6 +27,7 @@ pub struct Script {
     libraries: Vec<&'static str>,
     args: Vec<String>,
     pub(super) input: Input,
+    pub(super) sink: Option<Arc<Sink>>,
     /// In seconds, before scaling.
     pub(super) deadline: u64,
     pub(super) timeouts: Timeouts,
@@ -48,6 +52,7 @@ impl Script {
             libraries: Vec::new(),
             args: Vec::new(),
             input: Input::default(),
+            sink: None,
             deadline: 60,
             timeouts: Timeouts::default(),
             is_urgent: false,
@@ -115,7 +120,8 @@ impl Script {
         [&shell[..], &self.args].concat()
     }
 
-    fn source(&self) -> String {
+    /// With its libraries, and without its arguments.
+    pub fn source(&self) -> String {
         let marker: &[&str] = match self.attempt {
             Attempt::Only => &[],
             Attempt::First => &["mark_running"],

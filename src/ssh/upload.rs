@@ -76,6 +76,7 @@ fn key_of(pieces: &[Piece]) -> String {
     let digests = pieces.iter().map(|piece| match piece {
         Piece::Bytes(bytes) => sha256_hex(bytes),
         Piece::Stored(stored) => stored.sha256.clone(),
+        Piece::Streamed(streamed) => streamed.digest.clone(),
     });
     sha256_hex(digests.collect::<String>().as_bytes())
 }

@@ -1,10 +1,13 @@
 //! The one gate before any etcd member is restarted, added or removed, and the snapshot that goes with it.
 
-use super::Run;
+use std::time::Duration;
+
 use super::wait::{self, Poll};
+use super::{Run, Target};
 use crate::engine::{Failure, Progress};
-use crate::kube::etcd::{Etcd, Member, keeps_quorum};
+use crate::kube::etcd::{Etcd, Member, keeps_quorum, with_snapshots};
 use crate::spec::{EtcdMode, Node};
+use crate::ssh::Script;
 use crate::text;
 
 /// Shell functions for a member of external etcd.
@@ -69,6 +72,22 @@ fn advise(run: &Run, intent: Intent, failure: Failure) -> Failure {
         _ => "etcd-unhealthy",
     };
     wait::advise(failure, "bring that member back, or take it out with `keelwright remove`").id(id)
+}
+
+/// Runs `work`, which starts the target's member on restored data. A snapshot keeps etcd's alarms, under which
+/// nothing can be written, so they are disarmed as soon as it answers. One whose cause is still there is raised again.
+pub async fn disarming<T>(target: &Target<'_>, work: impl Future<Output = T>) -> T {
+    let disarm = with_snapshots(Script::new("disarm", "use_tools_of_running_etcd; own_member alarm disarm"));
+    let (mut work, disarm) = (std::pin::pin!(work), async || target.ask(disarm.clone()).await.is_ok());
+    loop {
+        if let Ok(done) = tokio::time::timeout(Duration::from_secs(3), &mut work).await {
+            disarm().await;
+            return done;
+        }
+        if disarm().await {
+            return work.await;
+        }
+    }
 }
 
 /// Gives `host:path`.

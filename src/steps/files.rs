@@ -89,6 +89,16 @@ impl Delta {
     }
 }
 
+/// Prints those of the files and directories that the host has, as a gzipped tar archive in base64.
+pub fn pack<S: ToString>(paths: impl IntoIterator<Item = S>) -> Script {
+    script!("pack.sh").args(paths)
+}
+
+/// Puts in place the files of an archive that [`pack`] printed.
+pub fn unpack(archive: String) -> Script {
+    script!("unpack.sh").stdin(archive)
+}
+
 impl Target<'_> {
     /// Writes files whatever the host had, recording them as ours.
     pub async fn put(&self, files: impl IntoIterator<Item = File>) -> Result<(), Failure> {

@@ -10,6 +10,7 @@ pub mod pods;
 pub mod pulls;
 pub mod rollout;
 pub mod run;
+pub mod scratch;
 pub mod test_pod;
 pub mod token;
 pub mod turns;

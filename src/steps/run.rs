@@ -25,6 +25,8 @@ pub struct Scope {
     pub verify_all: bool,
     /// Static pods that were edited by hand are rewritten, whether or not anything else calls for it.
     pub overwrite_edits: bool,
+    /// The cluster has just been restored, so it carries real load, and a host that joins takes over its old Node.
+    pub is_restored: bool,
     /// `.keelwright/` beside the inventory.
     pub state_dir: PathBuf,
     pub bundle: Option<Arc<Bundle>>,
@@ -143,6 +145,14 @@ impl Run {
         Arc::new(Self { id: self.id.clone(), restart_snapshot: self.restart_snapshot.clone(), ..later })
     }
 
+    /// The same run, for these hosts of `survey`.
+    pub fn narrowed(&self, survey: Survey, hosts: impl IntoIterator<Item = impl Into<String>>) -> Arc<Self> {
+        self.continued(
+            survey,
+            Scope { hosts: hosts.into_iter().map(Into::into).collect(), ..self.scope.clone() },
+        )
+    }
+
     /// The same run, leaving alone the hosts that have yet to join.
     pub fn of_members(&self) -> Arc<Self> {
         let mut scope = self.scope.clone();
@@ -202,7 +212,7 @@ impl Run {
 
     /// The cluster has been seen to work, so it may be carrying real load.
     pub fn in_service(&self) -> bool {
-        self.survey.live().is_some_and(|live| live.in_service())
+        self.survey.live().is_some_and(|live| live.in_service() || self.scope.is_restored)
     }
 
     /// Hosts are joining a cluster that is in service, so nothing else may change.

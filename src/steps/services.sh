@@ -39,16 +39,6 @@ kube_vip_has_ended() {
     [[ -z $(kube_vip_processes) ]]
 }
 
-# process_of NAME: its id, if it runs. An etcd or an API server in an ordinary pod has another network.
-process_of() {
-    local file command
-    for file in $(grep -lsx "${1:0:15}" /proc/[0-9]*/comm || true); do
-        # Cut to 15 characters, Calico's kube-controllers has the controller manager's name.
-        read -rd '' command 2>/dev/null <"${file%/comm}/cmdline" || continue
-        if [[ ${command##*/} == "$1" && ${file%/comm}/ns/net -ef /proc/self/ns/net ]]; then echo "${file//[^0-9]/}" && return; fi
-    done
-}
-
 has_ended() {
     [[ ! -d /proc/$1 ]]
 }

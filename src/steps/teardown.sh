@@ -90,11 +90,10 @@ copy_whole() {
     flush_below "$2.part" && mv -- "$2.part" "$2"
 }
 
-# set_aside [ETCD_DATA_DIR]: moves etcd's data to the backups, after copying there the keys that go with it.
+# keep_copy [ETCD_DATA_DIR]: copies the data of a stopped etcd to the backups, after the keys that go with it.
 # Without the CAs no node trusts a restored cluster, and without the encryption key its Secrets are lost.
-set_aside() {
+keep_copy() {
     local data=${1:+$1/member} kept path
-    [[ -z $data ]] || rm -rf -- "$data.kept"
     [[ -e $data || -e /etc/kubernetes/pki/ca.key || -e /etc/ssl/etcd/ssl/ca-key.pem ]] || return 0
     [[ ! -e $data || -z $(mounts_below "$(readlink -f -- "$data")") ]] || die "not moving $data: something is mounted inside it"
     kept=$backups/etcd-$(date -u +%Y%m%dT%H%M%S.%NZ)
@@ -108,12 +107,19 @@ set_aside() {
     flush_below "$kept"
     if [[ -e $data ]]; then
         copy_whole "$data" "$kept/member" || { rm -rf -- "$kept" && die "$data stays, as it cannot be copied to $backups"; }
-        mv -- "$data" "$data.kept"
-        rm -rf -- "$data.kept"
         echo "kept $data, with the cluster's keys, in $kept"
     else
         echo "kept the cluster's keys in $kept"
     fi
+}
+
+# set_aside [ETCD_DATA_DIR]: keeps a copy, and removes the data with what an unfinished restore left beside it.
+set_aside() {
+    [[ -z ${1:-} ]] || rm -rf -- "$1/member.kept"
+    keep_copy "$@"
+    [[ ${1:-} ]] || return 0
+    [[ ! -e $1/member ]] || mv -- "$1/member" "$1/member.kept"
+    rm -rf -- "$1/member.kept" "$1/restored"
 }
 
 # Deletes what kubeadm writes under /etc/kubernetes, by name: the operator may keep files there too.

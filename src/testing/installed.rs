@@ -10,6 +10,7 @@ use super::{CA, World, addon_objects};
 use crate::facts::{HostFacts, StaticPod, Survey};
 use crate::kube::{self, etcd::Member};
 use crate::phases::images::Images;
+use crate::phases::snapshots;
 use crate::pki::{self, Authority, Role};
 use crate::render::addons::Part;
 use crate::render::kube_vip::{Credentials, Placement};
@@ -28,6 +29,10 @@ pub fn install(world: &mut World, survey: &Survey) {
     world.live.cipher.clone_from(&spec.control_plane.encryption);
     for (id, (host, node)) in (1..).zip(spec.hosts.iter().zip(&survey.layout.nodes)) {
         if host.roles.etcd {
+            write(world.host(&host.name), snapshots::files(spec));
+            if spec.etcd.snapshots.is_some() {
+                start(world.host(&host.name), snapshots::TIMER);
+            }
             let state = &mut world.host(&host.name).kube;
             (state.etcd_data, state.etcd_held_a_cluster) = (Some(spec.etcd.data_dir.clone()), true);
             let peer_urls = vec![render::etcd::peer_url(node.ip)];
@@ -118,7 +123,7 @@ fn install_control_plane(facts: &mut HostFacts, survey: &Survey, node: &Node) {
         let mut command = vec![name.to_owned(), "--kubeadms=own".to_owned()];
         command.extend(flags.iter().map(|(flag, value)| format!("--{flag}={value}")));
         let image = Images::of_component(spec, &crate::artifacts::known_tags(&spec.version).0, name);
-        let manifest = json!({"spec": {"containers": [{"command": command, "image": image}]}});
+        let manifest = json!({"kind": "Pod", "spec": {"containers": [{"command": command, "image": image}]}});
         let manifest = serde_yaml::to_string(&manifest).unwrap();
         facts.kube.manifests.insert(format!("{name}.yaml"));
         let pod = StaticPod { known: vec![manifest.clone()], manifest, command_lines: vec![command] };

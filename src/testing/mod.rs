@@ -1,6 +1,7 @@
 //! The one made-up cluster that guards and plans are tested on.
 
 mod addons;
+mod backed_up;
 mod examined;
 mod installed;
 
@@ -10,6 +11,7 @@ use std::sync::{Arc, LazyLock};
 use serde_json::json;
 
 pub use self::addons::addon_objects;
+pub use self::backed_up::snapshot_with;
 pub use self::examined::examination;
 use crate::facts::{Cluster, HostFacts, KubeFacts, Live, Peer, Peers, Record, Survey};
 use crate::kube::etcd::Member;

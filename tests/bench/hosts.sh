@@ -7,6 +7,7 @@
 #   hosts.sh upgrade        3 + 2 hosts from 1.33 to 1.34
 #   hosts.sh check          23 bare hosts, against `ansible -m setup`
 #   hosts.sh doctor         a healthy cluster of 3 + 2, against `check`; then with one worker dead
+#   hosts.sh backup         an etcd database of 1 GB, against `etcdctl snapshot save` and `scp`; then its restore
 #   hosts.sh fleet          200 bare hosts, within 1,024 open files
 #   hosts.sh flood SIZE     the wizard, in tmux, while kubeadm prints that much (1G)
 #
@@ -165,6 +166,34 @@ doctor() {
   ratio doctor check
 }
 
+# with_peak FIGURE COMMAND...
+with_peak() {
+  timed "$1" /usr/bin/time -o "$work/peak" -f %M "${@:2}"
+  note "$1, peak MB" $(($(<"$work/peak") / 1024))
+}
+
+backup() {
+  # shellcheck disable=SC2016
+  local login='-i id_ed25519 -o UserKnownHostsFile=known_hosts -o IdentitiesOnly=yes' etcdctl='sudo env $(grep ^ETCDCTL_ /etc/etcd.env) etcdctl'
+  local options=(-e etcd_deployment_type=host --passphrase-file passphrase)
+  fresh_lab --control-planes 1 --workers 0
+  pair=0 timed cluster keelwright apply --yes "${options[@]:0:2}"
+  lab on cp1 bash -ec "head -c 786432 /dev/urandom | base64 -w 0 >/run/value; for key in {1..1024}; do ${etcdctl#sudo} put /filler/\$key </run/value; done" >/dev/null
+  echo 'a passphrase for the benchmark' >passphrase
+  for pair in $(seq "$pairs"); do
+    settle
+    timed script bash -ec "ssh $login ops@cp1 '$etcdctl snapshot save /var/tmp/etcd.db && sudo chown ops /var/tmp/etcd.db'; scp $login ops@cp1:/var/tmp/etcd.db ."
+    lab on cp1 rm /var/tmp/etcd.db
+    rm -f etcd.db cluster.tar.age
+    settle
+    with_peak backup keelwright backup -o cluster.tar.age "${options[@]}"
+  done
+  note 'file MB' $(($(stat -c %s cluster.tar.age) >> 20))
+  with_peak restore keelwright restore cluster.tar.age --yes "${options[@]}"
+  medians 'file MB' script backup 'backup, peak MB' restore 'restore, peak MB'
+  ratio backup script
+}
+
 fleet() {
   cd "$(dirname "$(lab up --workers 197)")"
   for pair in $(seq "$pairs"); do
@@ -223,6 +252,6 @@ END
 }
 
 case ${1:-}:$# in
-  install:1 | add:2 | upgrade:1 | check:1 | doctor:1 | fleet:1 | flood:2) "$@" ;;
+  install:1 | add:2 | upgrade:1 | check:1 | doctor:1 | backup:1 | fleet:1 | flood:2) "$@" ;;
   *) sed -n '2,/^set /s/^# \?//p' "$0" >&2 && exit 2 ;;
 esac

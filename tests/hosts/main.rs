@@ -16,6 +16,7 @@ mod own_kernel;
 mod recovery;
 mod refused_install;
 mod registry_redirect;
+mod restore;
 mod restricted;
 mod running_cluster;
 mod scale;

@@ -3,6 +3,7 @@
 
 use serde_json::{Value, json};
 
+use crate::restore;
 use crate::support::{Lab, wait_for, wait_until};
 
 const DOMAIN: &str = "corp.test";
@@ -32,6 +33,9 @@ fn settings_take_effect_outlast_a_reboot_and_are_undone_by_reset() {
         ("encryption and audit", secrets_are_encrypted_in_etcd_and_audited_without_their_content),
         ("a scheduled pod", a_control_plane_that_is_a_worker_takes_pods_with_the_limit_on_open_files),
         ("an install-only setting", another_pod_cidr_is_refused),
+        ("a backup", restore::back_up_with_witnesses),
+        ("a drill", restore::drill),
+        ("back in time", |lab| restore::go_back_in_time(lab, || lab.keelwright(&restore::RESTORE))),
         ("an unlisted node", a_node_that_the_inventory_no_longer_lists_is_left_alone_until_it_is_removed),
     ]);
     lab.slow_stages(&[("renewal", the_renewal_timer_gives_the_api_a_new_certificate)]);

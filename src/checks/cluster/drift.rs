@@ -113,7 +113,7 @@ pub fn unreadable_record(survey: &Survey) -> Option<Finding> {
 }
 
 /// If this is waived, the cluster's value is the one that is used.
-fn install_only(spec: &Spec, mismatch: &Mismatch) -> Finding {
+pub(super) fn install_only(spec: &Spec, mismatch: &Mismatch) -> Finding {
     let &Mismatch { setting: row, ref host, ref inventory, ref cluster } = mismatch;
     let shown = |value: &Value| match value {
         Value::Null => "none".to_owned(),

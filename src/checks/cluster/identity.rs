@@ -89,7 +89,7 @@ pub fn in_other_cluster(survey: &Survey, host: &Host) -> Option<Finding> {
     let server = facts.kube.kubelet_server.as_ref().map(|server| format!(" at {server}")).unwrap_or_default();
     Some(
         Finding::error("host-in-other-cluster", format!("the host belongs to another cluster{server}"))
-            .fix("list that cluster's control planes, or take the host out of it and run `kubeadm reset` there")
+            .fix("list that cluster's control planes, or `keelwright restore BACKUP` if they are lost; or take the host out of it and run `kubeadm reset` there")
             .host(&host.name)
             .at(host.place.clone()),
     )

@@ -10,6 +10,7 @@ mod preconditions;
 mod removal;
 mod renewal;
 mod reset;
+mod restore;
 mod static_pods;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,10 @@ pub use preconditions::{ClusterNeed, preconditions};
 pub use removal::{named_by_endpoint, removal};
 pub use renewal::{renewal, stopped_hosts};
 pub use reset::{lacks_control_plane, reset, serves_another_cluster};
+pub use restore::{
+    RESTORE_TURN, better_member, holders_of_data, kubelet_too_new, lost_hosts, restore, restore_from_member,
+    restore_onto, still_runs,
+};
 pub use static_pods::edited_static_pods;
 pub use unsupported::{depends_on_cluster, is_for_new_cluster, weigh_unsupported};
 pub use upgrade::{lack_of_space, removed_apis, upgrade};

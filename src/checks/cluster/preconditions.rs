@@ -45,7 +45,7 @@ pub fn preconditions(survey: &Survey, need: ClusterNeed) -> Vec<Finding> {
                 "cluster-down",
                 format!("these hosts hold a cluster that once worked, but {why}"),
             )
-            .fix("`keelwright doctor` names the cause; nothing is installed over an outage")
+            .fix(format!("`keelwright doctor` names the cause, and nothing is installed over an outage; {}", super::restore::way_back(survey)))
             .hosts(witnesses);
             let expired =
                 survey.facts.iter().filter_map(|(host, facts)| Some(api_certificate(facts)?.host(host)));
@@ -59,7 +59,7 @@ pub fn preconditions(survey: &Survey, need: ClusterNeed) -> Vec<Finding> {
             "cluster-absent",
             "these hosts run no cluster",
         )
-        .fix("`keelwright apply` creates one; `keelwright reset --limit HOST` wipes a host that is in none"),
+        .fix("`keelwright apply` creates one, and `keelwright restore BACKUP` brings one back; `keelwright reset --limit HOST` wipes a host that is in none"),
         // Nothing is known of a cluster that may be behind them.
         (Cluster::Absent, ClusterNeed::Running | ClusterNeed::RunningOrDown) => return silent().collect(),
         _ => return Vec::new(),

@@ -114,7 +114,7 @@ fn quorum(exam: &Examination) -> Option<Symptom> {
         ),
     };
     let finding = Finding::error("etcd-unhealthy", message)
-        .fix("bring back a majority of the members, and the ports 2380 between them; delete no data");
+        .fix("bring back a majority of the members, and the ports 2380 between them, and delete no data; if they are lost for good, `keelwright restore --from-member HOST`");
     // The members that do not answer are the likelier cause.
     let mut peers = peers(exam);
     peers.sort_by_key(|peer| answering.contains(peer));

@@ -14,6 +14,7 @@ mod paths;
 mod peers;
 mod runtime;
 mod services;
+mod snapshots;
 #[cfg(test)]
 mod tests;
 mod workloads;
@@ -61,7 +62,7 @@ pub fn wanted_logs(exam: &Examination) -> BTreeMap<String, BTreeSet<Source>> {
 
 /// From the bottom up: where two symptoms could explain each other, the earlier is the cause.
 fn symptoms(exam: &Examination) -> Vec<Symptom> {
-    let rules: [fn(&Examination) -> Vec<Symptom>; 13] = [
+    let rules: [fn(&Examination) -> Vec<Symptom>; 14] = [
         machine::check,
         certificates::check,
         manifests::check,
@@ -75,6 +76,7 @@ fn symptoms(exam: &Examination) -> Vec<Symptom> {
         workloads::check,
         dns::check,
         services::check,
+        snapshots::check,
     ];
     rules.into_iter().flat_map(|rule| rule(exam)).collect()
 }

@@ -31,6 +31,7 @@ pub struct EtcdStatus {
     pub header: Header,
     /// 0 if it knows of none.
     pub leader: u64,
+    pub raft_index: u64,
     pub db_size: u64,
     pub db_size_in_use: u64,
     /// Alarms among them.

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::sections::Sections;
-use super::{Containerd, Disk, EtcdHealth, Flags, Kubeconfig, Manifest, Process, Unit};
+use super::{Containerd, Disk, EtcdHealth, Flags, Kubeconfig, Manifest, Process, Snapshots, Unit};
 use crate::facts::KubeFacts;
 use crate::ssh::{self, Fault, Link, script};
 use crate::text;
@@ -60,6 +60,7 @@ pub struct HostHealth {
     pub readyz: Option<String>,
     pub admin_kubeconfig: String,
     pub etcd: Option<EtcdHealth>,
+    pub snapshots: Option<Snapshots>,
     /// Pods with a running container, as `NAME_NAMESPACE`.
     pub running_pods: BTreeSet<String>,
 }
@@ -130,6 +131,7 @@ impl HostHealth {
             readyz: sections.get("readyz").map(text::safe),
             admin_kubeconfig: sections.all("kubeconfig-used").map(|(path, _)| path).collect(),
             etcd: None,
+            snapshots: Snapshots::parse(sections),
             running_pods: running_pods(sections),
         };
         let is_enabled = health.units.get("etcd").is_some_and(|unit| unit.enabled);

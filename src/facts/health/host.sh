@@ -158,6 +158,12 @@ section vip-settings
 cat /etc/{keelwright,keepalived}/keepalived.conf 2>/dev/null | grep -A 8 virtual_ipaddress | grep -oE '^\s*[0-9]+(\.[0-9]+){3}'
 
 [[ -e $kube/scheduler.conf ]] && have kubeadm && section kubeadm && kubeadm version -o short
+if [[ -L /etc/systemd/system/timers.target.wants/keelwright-etcd-snapshot.timer ]]; then
+    section snapshot-interval && grep '^OnUnitActiveSec=' /etc/systemd/system/keelwright-etcd-snapshot.timer
+    section snapshots && printf '%s\n' /var/backups/keelwright/snapshots/etcd-*.db
+    systemctl is-failed --quiet keelwright-etcd-snapshot && section snapshot-failure &&
+        journalctl --unit keelwright-etcd-snapshot --identifier bash --lines 1 --output cat
+fi
 section hostname && uname -n
 section kernel && uname -r
 show file /proc/{uptime,meminfo,swaps} /run/reboot-required /proc/sys/net/ipv4/ip_forward \

@@ -60,6 +60,11 @@ impl Manifest {
         self.list("/spec/containers/0/env").find(|variable| variable["name"] == name)?["value"].as_str()
     }
 
+    pub fn read_only_host_paths(&self) -> impl Iterator<Item = String> {
+        let mounts = self.list("/spec/containers/0/volumeMounts").filter(|mount| mount["readOnly"] == true);
+        mounts.filter_map(|mount| self.host_path(mount["mountPath"].as_str()?))
+    }
+
     /// Where on the host a path inside the container is.
     pub fn host_path(&self, inside: &str) -> Option<String> {
         let mounts = self.list("/spec/containers/0/volumeMounts").filter_map(|mount| {

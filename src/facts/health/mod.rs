@@ -9,6 +9,7 @@ mod logs;
 pub mod objects;
 mod probes;
 mod sections;
+mod snapshots;
 mod system;
 
 use std::collections::BTreeMap;
@@ -24,6 +25,7 @@ pub use kube_files::{Kubeconfig, Manifest};
 pub use logs::{Source, read_logs};
 pub use objects::Objects;
 pub use probes::{Attempt, Path, try_paths};
+pub use snapshots::Snapshots;
 pub use system::{Disk, Flags, Process, Unit, UnitState};
 
 use crate::kube::Node;

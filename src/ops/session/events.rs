@@ -25,6 +25,14 @@ pub struct Inputs {
     pub sites: SiteLog,
 }
 
+impl Inputs {
+    /// For a part of an operation that concerns only these hosts.
+    pub fn narrowed(&self, spec: &Spec, scope: &BTreeSet<String>) -> Self {
+        let (spec, scope, bundle) = (spec.clone(), scope.clone(), self.bundle.clone());
+        Self { spec, scope, bundle, findings: Vec::new(), sites: SiteLog::default() }
+    }
+}
+
 impl Session {
     /// Runs `work` as a whole operation, with its events written beside the inventory.
     pub async fn journalled<F>(&self, operation: &str, work: impl FnOnce(Self) -> F) -> Outcome

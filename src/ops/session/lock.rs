@@ -1,6 +1,5 @@
 //! One operator at a time: a lease on the control planes and on every host that may change.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant, SystemTime};
 
 use futures::future::join_all;
@@ -9,12 +8,13 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use super::Inputs;
 use super::connect::Unreachable;
 use crate::engine::{StepId, What};
 use crate::finding::Finding;
 use crate::ops::Session;
 use crate::phases::PREFLIGHT;
-use crate::spec::{Host, Spec, Timeouts};
+use crate::spec::{Host, Timeouts};
 use crate::ssh::{self, Fault, Link, Script, script};
 use crate::steps::Rebooting;
 
@@ -103,22 +103,20 @@ impl Holder {
 
 impl Lock {
     /// Waits out the lease of an owner that has died, but not that of one that renews it. `None` if
-    /// too few control planes answer to hold a lock, in which case nothing may be changed.
+    /// fewer control planes than `majority` answer, in which case nothing may be changed.
     pub async fn take(
         session: &Session,
         operation: &str,
-        spec: &Spec,
-        targets: &BTreeSet<String>,
+        Inputs { spec, scope, .. }: &Inputs,
         unreachable: &Unreachable,
+        majority: usize,
     ) -> Result<Option<Self>, Finding> {
         let wanted = |host: &&Host| {
-            (host.roles.control_plane || targets.contains(&host.name))
-                && !unreachable.contains_key(&host.name)
+            (host.roles.control_plane || scope.contains(&host.name)) && !unreachable.contains_key(&host.name)
         };
         let hosts: Vec<&Host> = spec.hosts.iter().filter(wanted).collect();
         let links: Vec<Link> = hosts.iter().map(|host| session.connections.pool.link(host)).collect();
-        let (holder, majority) =
-            (Holder::new(operation, spec.timeouts), spec.control_planes().count() / 2 + 1);
+        let holder = Holder::new(operation, spec.timeouts);
         let mut first_seen: Option<(String, String)> = None;
         loop {
             let asked = Instant::now();

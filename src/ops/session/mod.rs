@@ -89,6 +89,7 @@ impl Session {
             bundle: inputs.bundle.clone(),
             verify_all: self.options.verify_all,
             overwrite_edits: self.options.overwrite_edits,
+            is_restored: false,
             state_dir: journal::state_dir(self.workspace.dir()),
             // A check reports a site that is away; a run that holds the lock waits for it.
             retries: lock.and(inputs.spec.hosts.first()).map(|host| {

@@ -3,6 +3,7 @@
 mod drift;
 mod maintenance;
 mod plans;
+mod restore;
 mod rules;
 mod settings;
 mod upgrade;

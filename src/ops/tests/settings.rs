@@ -36,6 +36,7 @@ const CLUSTERS: &[(&[&Setting], &[&str])] = &[
         &["kubernetes_audit: true"],
     ),
     (&[AUTO_RENEW_CERTIFICATES_SYSTEMD_CALENDAR], &["auto_renew_certificates: true"]),
+    (&[KEELWRIGHT_ETCD_SNAPSHOTS_KEPT], &["keelwright_etcd_snapshot_minutes: 60"]),
     (&[KUBE_ENCRYPTION_ALGORITHM], &["kube_encrypt_secret_data: true"]),
     (
         &[ETCD_VERSION, ETCD_MEMBER_NAME, ETCD_KUBEADM_ENABLED, ETCD_DOWNLOAD_URL, ETCD_BINARY_CHECKSUM],

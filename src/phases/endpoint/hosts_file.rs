@@ -19,7 +19,7 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     }
 }
 
-fn write(run: &Arc<Run>, target: &Target, line: &str) -> Step {
+pub fn write(run: &Arc<Run>, target: &Target, line: &str) -> Step {
     let step = Step::new(target.name, ENDPOINT, step::HOSTS_FILE);
     if target.facts.texts.get("/etc/hosts").is_some_and(|text| text.lines().any(|has| has == line)) {
         return step;

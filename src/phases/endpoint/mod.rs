@@ -1,7 +1,7 @@
 //! The VIP or load balancer in front of the API.
 
 pub(super) mod haproxy;
-mod hosts_file;
+pub(super) mod hosts_file;
 pub(super) mod kube_vip;
 
 use std::sync::Arc;

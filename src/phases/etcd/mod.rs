@@ -4,6 +4,7 @@ mod certificates;
 mod clients;
 mod issuer;
 mod members;
+pub mod restored;
 mod service;
 mod steps;
 #[cfg(test)]

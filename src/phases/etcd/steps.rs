@@ -21,8 +21,8 @@ use crate::steps::rollout::{ChangeKind, HostChange, Rollout};
 use crate::steps::test_pod::Proof;
 use crate::steps::{Plan, Run, Target};
 
-const PROGRAMS: &str = "etcd-programs";
-const LEFTOVERS: &str = "etcd-leftovers";
+pub const PROGRAMS: &str = "etcd-programs";
+pub const LEFTOVERS: &str = "etcd-leftovers";
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan, mut renewals: BTreeMap<String, Renewal>) {
     let survey = &run.survey;
@@ -112,7 +112,7 @@ fn objections(run: &Run) -> Vec<Finding> {
 }
 
 /// What a host needs before a member starts there from nothing.
-fn prepare(run: &Arc<Run>, target: &Target, leftovers: bool, plan: &mut Plan) {
+pub fn prepare(run: &Arc<Run>, target: &Target, leftovers: bool, plan: &mut Plan) {
     let mut spec = run.spec().clone();
     if let Some(running) =
         members::version_in_use(&run.survey).filter(|running| **running != spec.etcd.version)

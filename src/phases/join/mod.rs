@@ -62,7 +62,8 @@ async fn join(run: &Run, progress: &Progress) -> Result<Done, Failure> {
         // Its ports, files and etcd data are those of this very join.
         lenient.ignore_preflight_errors = vec!["all".to_owned()];
     }
-    lenient.ignore_preflight_errors = super::etcd_directory::ignored_checks(&lenient, &target).await?;
+    lenient.ignore_preflight_errors =
+        super::etcd_directory::ignored_checks(run, &lenient, &target, false).await?;
     let mut files = Vec::new();
     if plane {
         if run.in_service() && spec.etcd.mode == EtcdMode::Stacked {

@@ -7,13 +7,15 @@ use serde_json::Value;
 
 use crate::engine::{Failure, Progress};
 use crate::render::kubeadm;
-use crate::ssh::script;
-use crate::steps::{Run, Target, token};
+use crate::steps::{Run, Target, files, token};
 
 pub async fn copy(run: &Run, target: &Target<'_>, progress: &Progress) -> Result<(), Failure> {
     let config = token::cluster_configuration(&run.kube).await?;
-    let archive = run.kube.script(script!("pack.sh").args(paths(&config))).await?;
-    target.act(progress, script!("unpack.sh").stdin(archive)).await.map(drop)
+    let archive = run
+        .kube
+        .script(files::pack(paths(&config)).using(crate::kube::SHELL).using("api_ready || pass_on"))
+        .await?;
+    target.act(progress, files::unpack(archive)).await.map(drop)
 }
 
 /// The settings that the running control planes have, not the inventory's: a join carries no drift.

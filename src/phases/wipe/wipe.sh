@@ -44,7 +44,7 @@ for path in "${owned[@]}"; do
         rm -f -- "$path"
     fi
 done
-rm -rf /usr/local/lib/keelwright/staged
+rm -rf /usr/local/lib/keelwright/{staged,etcd}
 for folder in /usr/local/lib/keelwright /etc/kubernetes /etc/keelwright /etc/containerd /etc/ssl/etcd /opt/cni /opt/containerd; do
     find "$folder" -xdev -depth -type d -empty -delete 2>/dev/null || true
 done

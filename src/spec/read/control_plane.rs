@@ -167,7 +167,12 @@ pub fn etcd(r: &mut Reader, members: &Membership, kubernetes: &Version) -> Etcd 
     };
     let mut extra_args = flags::fed_flags(r, Feed::Etcd);
     extra_args.extend(flags::from_map(r, setting::ETCD_EXTRA_VARS));
+    let minutes: u32 = r.value(setting::KEELWRIGHT_ETCD_SNAPSHOT_MINUTES);
     Etcd {
+        snapshots: (minutes > 0).then(|| crate::spec::SnapshotSchedule {
+            minutes,
+            kept: r.value(setting::KEELWRIGHT_ETCD_SNAPSHOTS_KEPT),
+        }),
         mode: if service { EtcdMode::Service } else { EtcdMode::Stacked },
         version: r.opt(setting::ETCD_VERSION).unwrap_or_else(|| versions::etcd_for(kubernetes)),
         image_tag: r.opt(setting::ETCD_IMAGE_TAG),

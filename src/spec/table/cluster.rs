@@ -161,6 +161,18 @@ section!(
             .derived("kubeadm's"),
         ETCD_DATA_DIR = install("etcd_data_dir", Path, field!(etcd.data_dir), "Where etcd keeps its data.")
             .or("/var/lib/etcd"),
+        KEELWRIGHT_ETCD_SNAPSHOT_MINUTES = live(
+            "keelwright_etcd_snapshot_minutes",
+            Number(0, 44_640),
+            "Minutes between snapshots on each etcd host. 0 takes none."
+        )
+        .or("0"),
+        KEELWRIGHT_ETCD_SNAPSHOTS_KEPT = live(
+            "keelwright_etcd_snapshots_kept",
+            Number(1, 1000),
+            "How many of them a host keeps, at most."
+        )
+        .or("24"),
         ETCD_EXTRA_VARS =
             rolling("etcd_extra_vars", Map, "Further options, as flags or as `ETCD_` variables."),
         ETCD_QUOTA_BACKEND_BYTES =

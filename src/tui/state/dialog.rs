@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::{Cursor, Entries, Input, Plan, Program, Scroll, Step, Task};
 use crate::finding::Finding;
 use crate::prompt::Question;
+use crate::secret::Secret;
 use crate::spec::Setting;
 use crate::tui::keys::Context;
 
@@ -65,6 +66,7 @@ pub enum Next {
     Approve(Vec<Question>),
     /// Puts this release in the inventory, and previews the upgrade.
     UpgradeTo(semver::Version),
+    Ask(BackupQuestion),
     Show(Step),
     Launch(Program),
     Write {
@@ -87,13 +89,28 @@ pub enum Purpose {
     Inventory,
     AddHosts,
     Rename(String),
+    Backup(BackupQuestion),
     /// For a setting or an action, among the keys of these contexts and those of the steps.
     Search(Vec<Context>),
 }
 
+/// Each holds the answers so far.
+#[derive(Clone, Debug, PartialEq)]
+pub enum BackupQuestion {
+    Output,
+    Encryption(PathBuf),
+    Again(PathBuf, Secret),
+    File { is_drill: bool },
+    Key { path: PathBuf, is_drill: bool },
+}
+
 impl Purpose {
     pub fn is_masked(&self) -> bool {
-        matches!(self, Self::Secret | Self::VaultPassword)
+        use BackupQuestion::{Again, Encryption, Key};
+        matches!(
+            self,
+            Self::Secret | Self::VaultPassword | Self::Backup(Encryption(_) | Again(..) | Key { .. })
+        )
     }
 }
 

@@ -28,7 +28,7 @@ mod typed;
 
 pub use app::{App, Focus, Job, Overlay, Subject, Target, Tone, Typed, Typing};
 pub use cursor::{Cursor, Scroll};
-pub use dialog::{Body, Dialog, Kind, Next, Purpose};
+pub use dialog::{BackupQuestion, Body, Dialog, Kind, Next, Purpose};
 pub use document::{Document, Reading};
 pub use draft::{Change, Draft, Pending};
 pub use editor::Editor;

@@ -138,7 +138,9 @@ impl Run {
         }
         match self.operation.as_str() {
             "apply" => Some(Operation::Apply(Apply::default())),
-            "upgrade" | "reboot" if self.started_here.is_some() => self.started_here.clone(),
+            "upgrade" | "reboot" | "backup" | "restore" | "drill" if self.started_here.is_some() => {
+                self.started_here.clone()
+            }
             _ if self.targets.is_empty() => None,
             "upgrade" => Some(Operation::Upgrade(Upgrade::default())),
             "certs renew" => Some(Operation::Renew(Renew)),

@@ -116,11 +116,48 @@ fn a_reboot_asks_which_hosts_and_a_failed_one_is_retried_as_it_was() {
     let reboot = Operation::Reboot(Reboot::if_needed());
     let mut wizard = cluster();
     let live = wizard.app.live.clone();
-    wizard.press("tab G k enter").shows("All hosts").shows("Only cp1");
+    wizard.press("tab G k k k enter").shows("All hosts").shows("Only cp1");
     assert_eq!(wizard.press("enter").effects(), [Effect::Start(Task::Preview(reboot.clone()))]);
     wizard.saw(live, super::scenes::plan()).shows("Run reboot --if-needed?").press("y").effects();
     let (operation, cluster, hosts) = ("reboot".to_owned(), "prod".to_owned(), vec!["w1".to_owned()]);
     wizard.emit(What::Started { operation, cluster, hosts, phases: Vec::new(), targets: Vec::new() });
     wizard.finish(Outcome::Failed, "", &[]).send(Message::Done(None));
     assert_eq!(wizard.press("r").effects(), [Effect::Start(Task::Run(reboot))]);
+}
+
+#[test]
+fn a_backup_asks_for_its_passphrase_twice_and_never_shows_it() {
+    let mut wizard = cluster();
+    wizard.press("tab j j j j j enter").shows("Back up to").press("enter");
+    wizard
+        .paste("open sesame")
+        .hides("sesame")
+        .press("enter")
+        .paste("open sesami")
+        .press("enter")
+        .shows("differs");
+    wizard.effects();
+    let effects = wizard.press("backspace").paste("e").press("enter").effects();
+    let wanted = crate::backup::Encryption::Passphrase(crate::secret::Secret::new("open sesame"));
+    assert!(
+        matches!(&effects[..], [Effect::Start(Task::Run(Operation::Backup(it)))] if it.encryption == wanted),
+        "{effects:?}"
+    );
+}
+
+#[test]
+fn while_the_cluster_is_down_a_restore_offers_its_survivors_and_its_last_snapshot() {
+    use crate::ops::{Restore, Source};
+    let (mut wizard, mut world) = (cluster(), World::running(3, 1, ""));
+    ["cp1", "cp3"].iter().for_each(|host| world.reimage(host));
+    let taken = wizard.app.now - jiff::SignedDuration::from_mins(40);
+    world.host("cp2").last_snapshot = Some(crate::facts::LastSnapshot { path: "/kept.db".into(), taken });
+    let live = crate::tui::state::Live::new(world.survey(), wizard.app.now);
+    wizard
+        .send(Message::Refreshed(Box::new(live)))
+        .shows("The cluster is down")
+        .shows("last etcd snapshot 40 min ago");
+    wizard.press("tab j j j j j j enter").shows("The last snapshot, 40 min old").effects();
+    let restore = Operation::Restore(Restore(Source::Member("cp2".into())));
+    assert_eq!(wizard.press("enter").effects(), [Effect::Start(Task::Preview(restore))]);
 }

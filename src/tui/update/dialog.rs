@@ -1,6 +1,6 @@
 //! Keys in dialogs, and what follows from an answer.
 
-use super::{adding, editor, files, form, hosts, jobs, operations, search};
+use super::{adding, backups, editor, files, form, hosts, jobs, operations, search};
 use crate::prompt::Answer;
 use crate::secret::Secret;
 use crate::spec::local_file;
@@ -71,6 +71,7 @@ pub fn follow(app: &mut App, next: Next) {
             jobs::start(app, Task::APPLY);
         }
         Next::UpgradeTo(release) => operations::upgrade_to(app, &release),
+        Next::Ask(question) => backups::ask(app, question),
         Next::Show(step) => super::go_to(app, step),
         Next::Launch(program) => app.effects.push(Effect::Launch(program)),
         Next::Write { path, text } => app.effects.push(Effect::Write { path, text }),
@@ -86,6 +87,7 @@ fn answer(app: &mut App, purpose: &Purpose, typed: String) -> Result<(), String>
         Purpose::Word(word) if typed.trim() == word => jobs::answer(app, Answer::Yes),
         Purpose::Word(word) => return Err(format!("That is not {word}.")),
         Purpose::VaultPassword => files::unlock(app, Secret::new(typed)),
+        Purpose::Backup(question) => backups::answer(app, question.clone(), &typed)?,
         _ if typed.trim().is_empty() => return Err("Type something, or press esc.".to_owned()),
         Purpose::Inventory => follow(app, Next::Open(Some(local_file::locate(typed.trim(), "".as_ref())))),
         Purpose::AddHosts => adding::add(app, typed)?,

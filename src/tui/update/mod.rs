@@ -1,6 +1,7 @@
 //! Messages in; a new state and a list of effects out. Nothing here does I/O.
 
 mod adding;
+mod backups;
 mod dialog;
 mod editor;
 mod edits;

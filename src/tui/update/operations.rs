@@ -2,14 +2,16 @@
 
 use semver::Version;
 
-use super::{edits, go_to, jobs};
+use super::{backups, edits, go_to, jobs};
 use crate::edit::Edit;
 use crate::finding::Finding;
 use crate::ops::{Operation, Reboot, Upgrade, possible_releases};
 use crate::spec::setting;
 use crate::text;
 use crate::tui::keys::Action;
-use crate::tui::state::{App, Body, Dialog, Effect, Focus, Kind, Live, Next, Plan, Step, Task, Tone};
+use crate::tui::state::{
+    App, BackupQuestion, Body, Dialog, Effect, Focus, Kind, Live, Next, Plan, Step, Task, Tone,
+};
 
 pub fn act(app: &mut App, action: Action) {
     let offered = app.offered_operations();
@@ -27,6 +29,8 @@ pub fn preview(app: &mut App, operation: Operation) {
         (_, Some(why)) => app.say(Tone::Warning, why),
         (Operation::Upgrade(_), None) if app.live.survey.is_some() => offer_releases(app),
         (Operation::Reboot(_), None) => offer_hosts(app),
+        (Operation::Backup(_), None) => backups::ask(app, BackupQuestion::Output),
+        (Operation::Restore(_), None) => backups::offer_sources(app),
         _ => jobs::start(app, Task::Preview(operation)),
     }
 }

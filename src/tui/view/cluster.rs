@@ -47,7 +47,21 @@ fn health(app: &App, canvas: &Canvas, room: u16) -> Lines {
         }
         _ => (Tone::Unknown, "Not connected".to_owned()),
     };
-    hanging(canvas.badge(tone, ""), &text, Style::new(), room)
+    let mut lines = hanging(canvas.badge(tone, ""), &text, Style::new(), room);
+    lines.extend(last_snapshot(app, canvas));
+    lines
+}
+
+/// Nothing where none are scheduled and none are left.
+fn last_snapshot(app: &App, canvas: &Canvas) -> Option<Line<'static>> {
+    let (survey, schedule) = (app.live.survey.as_ref()?, app.document.spec().etcd.snapshots);
+    let Some((host, last)) = survey.last_snapshot() else {
+        return schedule.map(|_| canvas.badge(Tone::Warning, "no etcd snapshot yet").into());
+    };
+    let age = app.now.as_second() - last.taken.as_second();
+    let is_fresh = schedule.is_some_and(|schedule| age <= 120 * i64::from(schedule.minutes));
+    let text = format!("last etcd snapshot {} ago, on {}", text::duration(age), text::inert(host));
+    Some(canvas.badge(if is_fresh { Tone::Good } else { Tone::Warning }, &text).into())
 }
 
 fn of_running(app: &App, canvas: &Canvas, cluster: &Cluster, room: u16) -> Lines {
@@ -86,6 +100,7 @@ fn of_running(app: &App, canvas: &Canvas, cluster: &Cluster, room: u16) -> Lines
         },
     });
     let mut lines = vec![Line::from(first), vip.into_iter().chain(expiry).collect()];
+    lines.extend(last_snapshot(app, canvas));
     if !cluster.unlisted.is_empty() {
         let text = format!("In the cluster but not in the inventory: {}", text::list(&cluster.unlisted));
         lines.extend(hanging(canvas.badge(Tone::Warning, ""), &text, Style::new(), room));

@@ -25,7 +25,8 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
     };
     let rows = run.rows(&app.grid.filter);
     let selected = app.grid.cursor.of(&rows);
-    let diagnosed = selected.is_some_and(|(_, host)| host.failure().is_some());
+    let diagnosed = selected.is_some_and(|(_, host)| host.failure().is_some())
+        && run.outcome() != Some(Outcome::Succeeded);
     let ending = run
         .ending
         .as_ref()

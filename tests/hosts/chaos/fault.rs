@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::PLANES;
-use crate::support::{Lab, Outcome, wait_until};
+use crate::support::{Lab, wait_until};
 
 /// Unless the run has ended by then.
 const LASTS: Duration = Duration::from_secs(45);
@@ -60,7 +60,7 @@ impl Fault {
                 let_it_last(product);
                 lab.on(host, "rm /run/small/filler");
             }
-            Self::Reimage => drop(Outcome::of(lab.script().args(["reimage", host])).assert_success()),
+            Self::Reimage => lab.reimage(host),
         }
         product.wait().unwrap();
     }

@@ -4,6 +4,7 @@
 //! operation. Five seeds in a row, from a multiple of five, share one cluster from its install to its reset.
 
 mod fault;
+mod restore;
 mod upgrade;
 
 use std::io::{BufRead, BufReader};

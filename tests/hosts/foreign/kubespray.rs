@@ -66,6 +66,7 @@ fn a_worker_gets_the_proxy_the_folder_and_an_etcd_certificate_but_a_control_plan
     }
     let before = ["cp1", "w1"].map(|host| lab.cluster_processes(host));
 
+    lab.stage("a backup", super::a_backup_has_every_key_and_is_not_restored_onto_their_hosts);
     lab.add_host("spare1", &["kube_control_plane"]);
     lab.keelwright(&["apply", "--yes"]).assert_status(1).assert_mentions("cluster-not-ours");
     lab.remove_host("spare1");

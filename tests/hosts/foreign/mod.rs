@@ -92,3 +92,14 @@ fn assert_is_like_its_peer(lab: &Lab, host: &str) {
     assert_eq!(lab.get(&["node", host])["status"]["capacity"]["pods"], "77");
     lab.on(host, "grep -q 'Their own' /etc/containerd/config.toml");
 }
+
+fn a_backup_has_every_key_and_is_not_restored_onto_their_hosts(lab: &Lab) {
+    lab.write("passphrase", "\u{feff}as Notepad saves it\r\n");
+    let run = |words: &[&str]| {
+        lab.keelwright(&[words, &["theirs.age", "--passphrase-file", "passphrase"]].concat())
+    };
+    let said = run(&["backup", "-o"]).assert_success().text();
+    assert!(!said.contains("backup-incomplete"), "{said}");
+    run(&["restore", "--verify-only"]).assert_success().assert_mentions("2 Nodes");
+    run(&["restore", "--yes"]).assert_status(1).assert_mentions("cluster-not-ours");
+}

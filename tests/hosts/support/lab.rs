@@ -180,6 +180,11 @@ impl Lab {
         Outcome::of(self.script().args(["start", host])).assert_success();
     }
 
+    #[track_caller]
+    pub fn reimage(&self, host: &str) {
+        Outcome::of(self.script().args(["reimage", host])).assert_success();
+    }
+
     /// A rate such as `10mbit`, or `off`.
     #[track_caller]
     pub fn set_link(&self, rate: &str) {

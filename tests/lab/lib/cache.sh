@@ -3,7 +3,7 @@
 
 # Each entry is COMMAND:PACKAGE.
 PREREQUISITES=(
-  apt-ftparchive:apt-utils busybox:busybox curl:curl dnsmasq:dnsmasq-base
+  age:age apt-ftparchive:apt-utils busybox:busybox curl:curl dnsmasq:dnsmasq-base
   docker-registry:docker-registry ip:iproute2 jq:jq mmdebstrap:mmdebstrap
   setpriv:util-linux skopeo:skopeo ssh:openssh-client
 )

@@ -13,5 +13,5 @@ while IFS= read -r -d '' file; do
     path=${file#"$work/files"}
     # shellcheck disable=SC2094  # stat only reads the mode.
     place "$path" "$(stat -c %a "$file")" <"$file"
-    echo "copied $path from a control plane"
+    echo "copied $path"
 done < <(find "$work/files" -type f -print0)

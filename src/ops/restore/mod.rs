@@ -1,0 +1,317 @@
+//! Brings a cluster back: in time, onto blank machines, or from its last etcd member.
+
+mod drill;
+mod sequel;
+mod source;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub use drill::Drill;
+use futures::future::join_all;
+pub use source::Source;
+
+use super::operation::{Completed, Locked, Locks, PlannedChange, Procedure};
+use super::review::waive;
+use super::session::Inputs;
+use super::{Apply, Ending, Options, Session, apply};
+use crate::checks::cluster::{self, ClusterNeed, RESTORE_TURN};
+use crate::engine::{Change, Outcome, Step, Summary};
+use crate::facts::health::HostHealth;
+use crate::facts::probe::{self, Answer};
+use crate::facts::{Survey, version_in};
+use crate::finding::{self, Finding};
+use crate::phases::restore::{self, Origin, Recovery};
+use crate::phases::{JOIN, verify};
+use crate::prompt::Question;
+use crate::spec::EtcdMode;
+use crate::ssh::Script;
+use crate::steps::{Plan, Run, turns};
+use crate::text;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Restore(pub Source);
+
+pub(super) struct Observed {
+    recovery: Recovery,
+    /// For the hosts that are prepared before the cluster runs.
+    supplies: apply::Observed,
+    /// How many pods have been made since, if the API can tell.
+    later_pods: Option<usize>,
+}
+
+#[cfg(test)]
+impl Restore {
+    /// With the findings that depend on the source.
+    pub(super) fn plan_offline(&self, run: &Arc<Run>) -> Plan {
+        let recovery = Recovery::new(run, self.0.as_if_read(), &self.0.ca_of_hosts(run));
+        let findings = finding::group(objections(&recovery));
+        if finding::any_error(&findings) {
+            return Plan { findings, ..Plan::default() };
+        }
+        let supplies = apply::Observed::without_addons(&recovery.of_new_core());
+        self.plan(run, &Observed { supplies, recovery, later_pods: None })
+    }
+}
+
+impl Procedure for Restore {
+    const NAME: &str = "restore";
+    const PURPOSE: &str = "Bring the cluster back from a backup, a snapshot or one etcd member";
+    const PHASES: &[&str] = &restore::ORDER;
+    const CLUSTER: ClusterNeed = ClusterNeed::AtMostOne;
+    const LOCKS: Locks = Locks::Answering;
+    type Observed = Observed;
+
+    fn aimed_at(_: &[String]) -> Self {
+        Self::default()
+    }
+
+    fn adjust(&self, _: &mut Options) {}
+
+    fn targets(&self, _: &BTreeSet<String>) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn guards(&self, survey: &Survey, _: &BTreeSet<String>) -> Vec<Finding> {
+        let mut findings = cluster::restore(survey);
+        if let Source::Member(host) = &self.0 {
+            findings.extend(cluster::restore_from_member(survey, host));
+        }
+        findings
+    }
+
+    async fn check(
+        &self,
+        session: &Session,
+        run: &Arc<Run>,
+        _: &Inputs,
+        mut findings: Vec<Finding>,
+    ) -> Vec<Finding> {
+        if !finding::any_error(&findings) {
+            findings.extend(lost_hosts_that_run(run).await);
+            if let Source::Member(host) = &self.0 {
+                findings.extend(members_that_know_more(run, host).await);
+            }
+        }
+        session.report(&findings);
+        findings
+    }
+
+    async fn observe(&self, session: &Session, run: &Arc<Run>) -> Result<Observed, Finding> {
+        let origin = self.0.read(session, run).await?;
+        let later_pods = match origin.taken().filter(|_| run.survey.live().is_some()) {
+            Some(taken) => count_pods_since(run, taken).await,
+            None => None,
+        };
+        let recovery = Recovery::new(run, origin, &self.0.ca_of_hosts(run));
+        let supplies = Apply::default().observe(session, &recovery.of_new_core()).await?;
+        Ok(Observed { recovery, supplies, later_pods })
+    }
+
+    /// Hosts that only join later are checked then, so that they cannot keep the cluster down.
+    async fn check_observed(&self, session: &Session, inputs: &Inputs, observed: &Observed) -> Vec<Finding> {
+        let recovery = &observed.recovery;
+        let mut findings = finding::group(objections(recovery));
+        findings.extend(waive(
+            Vec::from_iter(other_clusters_snapshot(recovery).filter(|_| findings.is_empty())),
+            recovery.run.spec(),
+            &session.options,
+        ));
+        session.report(&findings);
+        if recovery.seed().is_some() && !finding::any_error(&findings) {
+            let (run, too_new) = (recovery.of_others(), kubelets_that_are_too_new(recovery).await);
+            findings.extend(
+                Apply::default()
+                    .check(session, &run, &inputs.narrowed(run.spec(), &run.scope.hosts), too_new)
+                    .await,
+            );
+        }
+        findings
+    }
+
+    fn plan(&self, _: &Arc<Run>, observed: &Observed) -> Plan {
+        let Observed { recovery, supplies, .. } = observed;
+        let mut plan = Plan::default();
+        supplies.prepare(&recovery.of_new_core(), &mut plan);
+        recovery.plan(&mut plan);
+        for host in recovery.survivors.others(&recovery.run.survey) {
+            let summary = match recovery.seed() == Some(&host) {
+                true => "then bring the hosts in line with the inventory, as apply does",
+                false => "then join the restored cluster, as apply does",
+            };
+            plan.add(Step::new(&host, JOIN, "later").changes([Change::new(summary)]));
+        }
+        let losses = losses(observed).into_iter().map(|loss| Finding::warning("restore-loses", loss));
+        plan.findings.extend(losses.map(|finding| finding.fix("go on only if that is so, and acceptable")));
+        plan
+    }
+
+    fn questions(&self, _: &Run, observed: &Observed, _: &[PlannedChange]) -> Vec<Question> {
+        let Recovery { run, origin, .. } = &observed.recovery;
+        let mut details: Vec<String> = losses(observed).iter().map(|loss| format!("Lost: {loss}.")).collect();
+        details.push(match observed.recovery.seed() {
+            Some(seed) => format!("No control plane is left, so {seed} becomes the first."),
+            None => "The API is down until the control planes have restarted.".to_owned(),
+        });
+        details.push(
+            "etcd's present data is kept, with its keys, in /var/backups/keelwright on its hosts.".to_owned(),
+        );
+        details.push("The data in volumes is not restored.".to_owned());
+        let name = &run.spec().name;
+        vec![Question::Typed {
+            title: format!("Restore cluster {name} from {origin}?"),
+            details,
+            word: name.clone(),
+        }]
+    }
+
+    async fn clean_up(&self, _: &Run, observed: &Observed, _: &Summary) -> Option<Finding> {
+        restore::tidy(&observed.recovery).await;
+        None
+    }
+
+    fn unfinished(&self, summary: &Summary) -> Ending {
+        let mut ending = Ending::of_unfinished(summary, "");
+        ending.next.pop();
+        ending.next("the same command starts again from the same data, and finishes; until then the cluster may be down")
+    }
+
+    async fn carry_on(&self, locked: Locked<'_>, observed: &Observed) -> Result<(), Ending> {
+        let run = sequel::carry_on(locked, &observed.recovery).await?;
+        tokio::join!(turns::forget(&run, RESTORE_TURN), turns::forget(&run, restore::SEED_TURN));
+        Ok(())
+    }
+
+    async fn conclude(
+        &self,
+        _: &Session,
+        Completed { observed, seconds, .. }: Completed<Observed>,
+    ) -> Ending {
+        let Recovery { run, origin, .. } = &observed.recovery;
+        let verified = text::count(run.reachable().filter(|target| target.host.is_node()).count(), "node");
+        let message = format!(
+            "cluster {} works: restored from {origin}, {verified} verified, {seconds} s",
+            run.spec().name
+        );
+        let mut ending = Ending::new(Outcome::Succeeded, message);
+        let lost = lost_members(run);
+        if !lost.is_empty() {
+            ending = ending.next(format!(
+                "keep {} off while they have the old data: reinstall them and run `keelwright apply`, or take them out of the inventory",
+                text::list(lost)
+            ));
+        }
+        ending
+            .next("`keelwright plan` shows what the inventory has gained since")
+            .next(format!("the administrator's kubeconfig is {}", verify::kubeconfig::path(run).display()))
+    }
+
+    fn command(&self) -> String {
+        format!("keelwright restore{}", self.0.words())
+    }
+}
+
+fn objections(Recovery { seen, survivors, origin, ca_pem, .. }: &Recovery) -> Vec<Finding> {
+    let mut findings =
+        cluster::restore_onto(seen, survivors, ca_pem, origin.release(), origin.backup().map(AsRef::as_ref));
+    if let Origin::Member(host) = origin
+        && findings.is_empty()
+        && !survivors.etcd_members.contains(host)
+    {
+        let finding = Finding::error(
+            "restore-no-member",
+            "the host has etcd's data, but not all the files to run it with",
+        );
+        findings.push(finding.fix("`keelwright doctor` names what is missing").host(host));
+    }
+    findings
+}
+
+fn other_clusters_snapshot(recovery: &Recovery) -> Option<Finding> {
+    matches!(&recovery.origin, Origin::Snapshot { contents, .. } if !contents.has_ca).then(|| {
+        Finding::error("snapshot-of-other-cluster", "the snapshot does not hold the CA of these hosts' cluster")
+            .fix("use one that was saved since this cluster was installed; waive this if its ConfigMaps are encrypted")
+    })
+}
+
+fn lost_members(run: &Run) -> Vec<&str> {
+    cluster::lost_hosts(&run.survey).filter(|host| host.roles.etcd).map(|host| host.name.as_str()).collect()
+}
+
+fn losses(Observed { recovery, later_pods, .. }: &Observed) -> Vec<String> {
+    let mut losses = vec![match recovery.origin.taken() {
+        Some(taken) => {
+            let age = text::duration(jiff::Timestamp::now().as_second() - taken.as_second());
+            let pods = later_pods.map_or_else(|| "the pods".to_owned(), |pods| text::count(pods, "pod"));
+            format!("every change since {} ({age} ago), and {pods} made since", taken.strftime("%F %T UTC"))
+        }
+        None => "any last writes that only the other etcd members had".to_owned(),
+    }];
+    let lost = lost_members(&recovery.run);
+    if !lost.is_empty() {
+        let role = if recovery.run.spec().etcd.mode == EtcdMode::Stacked {
+            "control planes"
+        } else {
+            "etcd members"
+        };
+        losses.push(format!(
+            "the {role} that do not answer ({}), which must never start with their old data",
+            text::list(lost)
+        ));
+    }
+    losses
+}
+
+/// SSH may be all that is broken there.
+async fn lost_hosts_that_run(run: &Run) -> Vec<Finding> {
+    let lost: Vec<_> =
+        cluster::lost_hosts(&run.survey).filter_map(|host| run.layout().node(&host.name)).collect();
+    let port =
+        |node: &crate::spec::Node| if node.roles.etcd { 2380 } else { run.spec().control_plane.api_port };
+    let questions: Vec<_> =
+        lost.iter().map(|node| probe::Question::Tcp(node.access_ip.to_string(), port(node))).collect();
+    let Some(witness) = run.target(&run.first).ok().filter(|_| !lost.is_empty()) else { return Vec::new() };
+    match probe::ask(witness.link, &questions).await {
+        Err(error) => vec![error.finding(witness.host)],
+        Ok(answers) => (lost.iter().zip(answers).filter(|(_, answer)| *answer == Answer::Fine))
+            .map(|(node, _)| {
+                cluster::still_runs(
+                    &node.host,
+                    &format!("cannot be reached over SSH, but listens on port {}", port(node)),
+                )
+                .host(&node.host)
+            })
+            .collect(),
+    }
+}
+
+/// The API may be down for another reason than etcd.
+async fn members_that_know_more(run: &Run, host: &str) -> Option<Finding> {
+    if run.survey.facts.get(host)?.turns.contains_key(RESTORE_TURN) {
+        return None;
+    }
+    let asked = cluster::holders_of_data(&run.survey).into_iter().map(|name| async move {
+        Some((name, HostHealth::gather(run.target(name).ok()?.link).await.ok()?.etcd?))
+    });
+    let members: Vec<_> = join_all(asked.collect::<Vec<_>>()).await.into_iter().flatten().collect();
+    cluster::better_member(host, &members)
+}
+
+async fn kubelets_that_are_too_new(Recovery { run, survivors, .. }: &Recovery) -> Vec<Finding> {
+    let asked = survivors.workers.iter().map(|host| async move {
+        let said = run.target(host).ok()?.ask(Script::command(["kubelet", "--version"])).await.ok()?;
+        cluster::kubelet_too_new(host, &version_in(&said)?, &run.spec().version)
+    });
+    finding::group(join_all(asked.collect::<Vec<_>>()).await.into_iter().flatten().collect())
+}
+
+async fn count_pods_since(run: &Run, taken: jiff::Timestamp) -> Option<usize> {
+    let list = ["get", "pods", "--all-namespaces", "-o=jsonpath={.items[*].metadata.creationTimestamp}"];
+    let times = run.kube.impatient().kubectl(&list).await.ok()?;
+    Some(
+        times
+            .split_whitespace()
+            .filter(|time| time.parse().is_ok_and(|made: jiff::Timestamp| made > taken))
+            .count(),
+    )
+}
