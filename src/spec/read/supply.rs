@@ -69,10 +69,12 @@ pub fn read(r: &mut Reader, etcd_is_downloaded: bool) -> Supply {
         ..Supply::default()
     };
     for (component, url, digest) in DOWNLOADS {
-        if component != Component::Etcd || etcd_is_downloaded {
-            let keyed = |(arch, text): (Arch, String)| ((component, arch), text);
-            supply.urls.extend(r.per_arch(url).into_iter().map(keyed));
-            supply.digests.extend(r.per_arch(digest).into_iter().map(keyed));
+        let (keyed, before) = (|(arch, text): (Arch, String)| ((component, arch), text), r.findings.len());
+        supply.urls.extend(r.per_arch(url).into_iter().map(keyed));
+        supply.digests.extend(r.per_arch(digest).into_iter().map(keyed));
+        // With stacked etcd only a drill may download it, so a fault here must stop nothing else.
+        if component == Component::Etcd && !etcd_is_downloaded {
+            r.findings.truncate(before);
         }
     }
     for (release, table) in DIGEST_TABLES {

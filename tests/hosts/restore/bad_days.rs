@@ -2,7 +2,7 @@
 
 use super::{BACKUP, RESTORE, assert_witnesses_work, back_up_with_witnesses, drill, go_back_in_time};
 use crate::scale::assert_one_tidy_cluster;
-use crate::support::{Lab, is_chosen};
+use crate::support::{Lab, Stage, is_chosen};
 
 const ALL: [&str; 4] = ["cp1", "cp2", "cp3", "w1"];
 const SNAPSHOTS: &str = "/var/backups/keelwright/snapshots";
@@ -26,7 +26,7 @@ fn bad_days(etcd: &str) {
     lab.set_variable("keelwright_etcd_snapshot_minutes", 600);
     lab.set_variable("keelwright_etcd_snapshots_kept", 2);
     lab.stages(&[("install", |lab| drop(lab.apply())), ("backup", back_up_with_witnesses)]);
-    let days: [(&str, fn(&Lab)); 8] = [
+    let days: [Stage; 8] = [
         ("drill", drill),
         ("bad files", a_bad_file_changes_nothing),
         ("retention", old_snapshots_go_and_the_disk_never_fills),
