@@ -67,10 +67,11 @@ pub fn assert_witnesses_work(lab: &Lab) {
 }
 
 pub fn drill(lab: &Lab) {
+    let deployments = lab.kubectl(&["get", "deployments", "--all-namespaces", "-o=name"]).lines().count();
     let processes = lab.cluster_processes("cp1");
     lab.keelwright(&["restore", BACKUP, "--identity", "identity", "--verify-only"])
         .assert_success()
-        .assert_mentions("2 Deployments")
+        .assert_mentions(&format!(" {deployments} Deployments"))
         .assert_mentions("was decrypted with its secretbox key");
     assert_eq!(lab.cluster_processes("cp1"), processes);
     lab.on("cp1", "test ! -e /var/lib/keelwright/scratch");
