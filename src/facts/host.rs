@@ -416,12 +416,8 @@ impl HostFacts {
 }
 
 impl KubeFacts {
-    /// As kubeadm prints it: the SHA-256 of the CA's public key.
     pub fn ca_hash(&self) -> Option<String> {
-        let (_, pem) = x509_parser::pem::parse_x509_pem(self.ca_pem.as_bytes()).ok()?;
-        let digest =
-            aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, pem.parse_x509().ok()?.public_key().raw);
-        Some(format!("sha256:{}", hex::encode(digest)))
+        crate::pki::ca_hash(&self.ca_pem)
     }
 
     /// The Node that this host's kubelet has a certificate for.

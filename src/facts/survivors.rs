@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use serde_json::Value;
 
 use super::health::{Flags, Manifest};
-use super::{Cluster, HostFacts, KubeFacts, Live, Record, Survey, image_version};
+use super::{Cluster, HostFacts, Live, Record, Survey, image_version};
 use crate::backup::{Backup, key};
 use crate::render::{etcd, kubeadm};
 use crate::spec::{EtcdMode, Host, setting};
@@ -21,7 +21,7 @@ pub struct Survivors {
 
 impl Survivors {
     pub fn of(survey: &Survey, ca_pem: &str) -> Self {
-        let ca_hash = KubeFacts { ca_pem: ca_pem.to_owned(), ..KubeFacts::default() }.ca_hash();
+        let ca_hash = crate::pki::ca_hash(ca_pem);
         let is_stacked = survey.spec.etcd.mode == EtcdMode::Stacked;
         let mut survivors = Self::default();
         for host in &survey.spec.hosts {

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use serde::Deserialize;
 
 use super::Error;
+use crate::spec::Node;
 use crate::ssh::{Fault, Link, Script, script};
 use crate::text;
 
@@ -37,6 +38,11 @@ pub struct Member {
 impl Member {
     pub fn is_at(&self, ip: IpAddr) -> bool {
         self.peer_urls.iter().any(|url| url.contains(&format!("//{ip}:")))
+    }
+
+    /// Whether it is at either of the node's addresses.
+    pub fn is_on(&self, node: &Node) -> bool {
+        self.is_at(node.ip) || self.is_at(node.access_ip)
     }
 
     /// Its name, or its address if it has never started.

@@ -167,9 +167,7 @@ impl HostStatus {
         let (facts, node, place) =
             (survey.facts.get(&host.name), survey.node_of(&host.name), survey.layout.node(&host.name));
         let members = survey.live().map_or(&[][..], |live| live.etcd_members());
-        let member = place.and_then(|place| {
-            members.iter().find(|member| member.is_at(place.ip) || member.is_at(place.access_ip))
-        });
+        let member = place.and_then(|place| members.iter().find(|member| member.is_on(place)));
         let needs_test =
             |node: &crate::kube::Node| survey.live().is_some_and(|live| live.ours) && !node.is_verified();
         let state = match (survey.standing(&host.name), node) {

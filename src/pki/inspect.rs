@@ -136,3 +136,11 @@ fn names(cert: &X509Certificate, address: &IpAddr) -> bool {
     let names = cert.subject_alternative_name().ok().flatten();
     names.is_some_and(|names| names.value.general_names.contains(&GeneralName::IPAddress(&octets)))
 }
+
+/// As kubeadm prints it: the SHA-256 of the CA's public key.
+pub fn ca_hash(ca_pem: &str) -> Option<String> {
+    let (_, pem) = x509_parser::pem::parse_x509_pem(ca_pem.as_bytes()).ok()?;
+    let digest =
+        aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, pem.parse_x509().ok()?.public_key().raw);
+    Some(format!("sha256:{}", hex::encode(digest)))
+}

@@ -8,8 +8,8 @@ mod tests;
 
 pub use authority::{Authority, Pair};
 pub use inspect::{
-    Flaw, dates, expiries, flaw, is_signed_by, same_certificates, share_a_certificate, signs_one_of, summary,
-    validity,
+    Flaw, ca_hash, dates, expiries, flaw, is_signed_by, same_certificates, share_a_certificate, signs_one_of,
+    summary, validity,
 };
 pub use required::{Role, Wanted, required};
 

@@ -22,7 +22,6 @@ pub enum Intent<'a> {
 
 impl Intent<'_> {
     fn objection(self, members: &[Member]) -> Option<String> {
-        let is_at = |member: &Member, node: &Node| member.is_at(node.ip) || member.is_at(node.access_ip);
         let mut unhealthy: Vec<&Member> = members.iter().filter(|member| !member.healthy).collect();
         match self {
             Self::Remove(leaving) => {
@@ -30,9 +29,9 @@ impl Intent<'_> {
                 return (!is_safe).then(|| "too few of the other members are healthy".to_owned());
             }
             // One that is down already costs nothing.
-            Self::Restart(node) if unhealthy.iter().any(|member| is_at(member, node)) => return None,
+            Self::Restart(node) if unhealthy.iter().any(|member| member.is_on(node)) => return None,
             Self::Restart(_) => unhealthy.retain(|member| !member.learner),
-            Self::Add(node) => unhealthy.retain(|member| !is_at(member, node)),
+            Self::Add(node) => unhealthy.retain(|member| !member.is_on(node)),
         }
         let names = text::list(unhealthy.iter().map(|member| member.label()));
         (!unhealthy.is_empty()).then(|| format!("{names} is not a healthy voter"))
@@ -105,7 +104,7 @@ pub async fn snapshot_once<'a>(run: &'a Run, progress: &Progress) -> Result<&'a 
 
 /// Waits until the node's own member votes again.
 pub async fn await_member(run: &Run, progress: &Progress, node: &Node) -> Result<(), Failure> {
-    let is_back = |member: &Member| member.healthy && (member.is_at(node.ip) || member.is_at(node.access_ip));
+    let is_back = |member: &Member| member.healthy && member.is_on(node);
     let back = wait::until(run, progress, "its etcd member to be healthy", 180, || async {
         Ok(match members(&run.etcd).await? {
             Ok(members) if members.iter().any(is_back) => Poll::Ready(()),

@@ -13,7 +13,7 @@ use serde_json::json;
 pub use self::addons::addon_objects;
 pub use self::backed_up::snapshot_with;
 pub use self::examined::examination;
-use crate::facts::{Cluster, HostFacts, KubeFacts, Live, Peer, Peers, Record, Survey};
+use crate::facts::{Cluster, HostFacts, Live, Peer, Peers, Record, Survey};
 use crate::kube::etcd::Member;
 use crate::ops::Operation;
 use crate::prompt::Prompter;
@@ -82,7 +82,7 @@ impl World {
         let live = Live {
             healthy: Vec::new(),
             ca_pem: CA.clone(),
-            ca_hash: KubeFacts { ca_pem: CA.clone(), ..KubeFacts::default() }.ca_hash().unwrap(),
+            ca_hash: crate::pki::ca_hash(&CA).unwrap(),
             ours: true,
             record: Some(Ok(Record::of(&spec))),
             config: json!({}),

@@ -5,7 +5,7 @@ use semver::Version;
 use super::drift::{api_certificate, install_only};
 use crate::backup::{Backup, key};
 use crate::facts::health::EtcdHealth;
-use crate::facts::{KubeFacts, Survey, Survivors};
+use crate::facts::{Survey, Survivors};
 use crate::finding::{Finding, Severity};
 use crate::pki;
 use crate::spec::{EtcdMode, Host, setting, versions};
@@ -36,7 +36,7 @@ pub fn restore(survey: &Survey) -> Vec<Finding> {
         findings.push(Finding { severity, ..error.finding(host) });
     }
     for member in survey.live().iter().flat_map(|live| live.etcd_members()).filter(|member| member.healthy) {
-        if !survey.layout.nodes.iter().any(|node| member.is_at(node.ip) || member.is_at(node.access_ip)) {
+        if !survey.layout.nodes.iter().any(|node| member.is_on(node)) {
             findings.push(still_runs(
                 &member.label(),
                 "is a healthy etcd member that the inventory does not list",
@@ -63,8 +63,7 @@ pub fn restore_from_member(survey: &Survey, host: &str) -> Option<Finding> {
         return Some(Finding::error("restore-no-member", message).fix(fix));
     };
     let (live, node) = (survey.live()?, survey.layout.node(host)?);
-    let is_current =
-        live.etcd_members().iter().any(|it| it.healthy && (it.is_at(node.ip) || it.is_at(node.access_ip)));
+    let is_current = live.etcd_members().iter().any(|it| it.healthy && it.is_on(node));
     (!is_current || !facts.turns.contains_key(RESTORE_TURN)).then(|| {
         Finding::error("restore-not-needed", "etcd has its quorum, and the API answers")
             .fix("take a lost member out with `keelwright remove`; to go back in time, restore a backup or a snapshot")
@@ -164,7 +163,7 @@ fn unfit(message: String, fix: String) -> Finding {
 }
 
 fn strangers(survey: &Survey, ca_pem: &str, backup: Option<&Backup>) -> Vec<Finding> {
-    let ca_hash = KubeFacts { ca_pem: ca_pem.to_owned(), ..KubeFacts::default() }.ca_hash();
+    let ca_hash = crate::pki::ca_hash(ca_pem);
     let etcd_ca =
         backup.and_then(|backup| backup.key(key::ETCD_CERT).filter(|_| backup.key(key::ETCD_KEY).is_some()));
     let is_ours = match backup {

@@ -45,9 +45,9 @@ pub fn member(run: &Run) -> Option<Target<'_>> {
             && (target.facts.kube.etcd_data.is_some()
                 || target.facts.listening.iter().any(|it| it.process == "etcd"))
     };
-    run.reachable().filter(runs_etcd).min_by_key(|target| {
-        !members.iter().any(|it| it.healthy && (it.is_at(target.node.ip) || it.is_at(target.node.access_ip)))
-    })
+    run.reachable()
+        .filter(runs_etcd)
+        .min_by_key(|target| !members.iter().any(|it| it.healthy && it.is_on(target.node)))
 }
 
 pub fn plan(run: &Arc<Run>, order: Order) -> Plan {

@@ -26,9 +26,7 @@ fn listed<'a>(survey: &'a Survey, node: &Node) -> Option<&'a Listed> {
     // Others' members may advertise a name instead of an address.
     let by_name =
         |member: &Listed| !survey.live().is_some_and(|live| live.ours) && Some(&member.name) == name.as_ref();
-    members
-        .into_iter()
-        .find(|member| member.is_at(node.access_ip) || member.is_at(node.ip) || by_name(member))
+    members.into_iter().find(|member| member.is_on(node) || by_name(member))
 }
 
 /// Whether the host holds the data of this cluster's etcd.

@@ -157,8 +157,7 @@ fn seen(survey: &Survey, host: &Host) -> Seen {
     let facts = survey.facts.get(&host.name).unwrap_or(&unknown);
     let node = survey.layout.node(&host.name);
     let members = survey.live().map(|live| live.etcd_members()).unwrap_or_default();
-    let member = node
-        .and_then(|node| members.iter().find(|member| member.is_at(node.ip) || member.is_at(node.access_ip)));
+    let member = node.and_then(|node| members.iter().find(|member| member.is_on(node)));
     Seen {
         access: host.access.clone(),
         standing: survey.standing(&host.name),
