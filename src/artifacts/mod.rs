@@ -23,7 +23,7 @@ pub use catalog::{Manifest, component, known_tags};
 pub use http::{OnRetry, site, site_of};
 pub use image::{Document, ImageName, MANIFEST_TYPES, Origin};
 pub use kubeadm::kubeadm_tags;
-pub use stored::{Piece, Stored, Streamed};
+pub use stored::{Piece, Stored};
 pub use sums::sha256_hex;
 
 /// One file to download.

@@ -3,10 +3,6 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
-use std::sync::Arc;
-
-use futures::future::BoxFuture;
-use tokio::io::DuplexStream;
 
 use super::sums;
 
@@ -36,35 +32,11 @@ impl Stored {
     }
 }
 
-/// Bytes that are made afresh for each attempt to send them, as they must not touch this machine's disk.
-#[derive(Clone)]
-pub struct Streamed {
-    pub size: u64,
-    /// The same for the same bytes.
-    pub digest: String,
-    /// Writes them all, or says why not.
-    pub fill: Arc<dyn Fn(DuplexStream) -> BoxFuture<'static, Result<(), String>> + Send + Sync>,
-}
-
-impl Streamed {
-    /// The end to write to, and the end to read from.
-    pub fn pipe() -> (DuplexStream, DuplexStream) {
-        tokio::io::duplex(1 << 20)
-    }
-}
-
-impl std::fmt::Debug for Streamed {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} streamed bytes", self.size)
-    }
-}
-
 /// Part of what is sent to a host. Large parts stay on disk until they are sent.
 #[derive(Clone, Debug)]
 pub enum Piece {
     Bytes(Vec<u8>),
     Stored(Stored),
-    Streamed(Streamed),
 }
 
 impl Piece {
@@ -72,7 +44,6 @@ impl Piece {
         match self {
             Self::Bytes(bytes) => bytes.len() as u64,
             Self::Stored(stored) => stored.size,
-            Self::Streamed(streamed) => streamed.size,
         }
     }
 }

@@ -39,6 +39,18 @@ pub enum Error {
     Ssh(ssh::Error),
 }
 
+impl Error {
+    /// What was printed, if a webhook that is installed did not answer.
+    pub fn silent_webhook(&self) -> Option<&str> {
+        let Self::Failed(said) = self else { return None };
+        Some(said.as_str()).filter(|said| names_a_webhook(said) && !said.contains("\" not found"))
+    }
+}
+
+fn names_a_webhook(said: &str) -> bool {
+    said.contains("failed calling webhook") || said.contains("conversion webhook")
+}
+
 #[derive(Clone)]
 pub struct Kube {
     links: Arc<[(String, Link)]>,
@@ -88,9 +100,13 @@ impl Kube {
                 first_reason.get_or_insert(format!("{host}: {}", text::safe(&reason)));
             }
             if began.elapsed() >= self.patience {
-                return Err(Error::Unavailable(
-                    first_reason.unwrap_or_else(|| "none is reachable".to_owned()),
-                ));
+                let reason = first_reason.unwrap_or_else(|| "none is reachable".to_owned());
+                // A webhook that refuses connections is no fault of the API server that called it.
+                return Err(if names_a_webhook(&reason) {
+                    Error::Failed(reason)
+                } else {
+                    Error::Unavailable(reason)
+                });
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
         }

@@ -19,6 +19,7 @@ mod upload;
 pub use askpass::answer_ssh_if_asked;
 pub use error::{Error, Fault};
 pub use exec::Output;
+pub use input::{Input, Streamed};
 pub use job::JobKind;
 pub use link::Link;
 pub use pool::Pool;

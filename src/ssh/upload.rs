@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::input::Input;
 use super::reconnect::Outage;
 use super::{Error, Link, Output, Script};
-use crate::artifacts::{Piece, sha256_hex};
 
 /// The status with which `upload.sh` says that the host has another number of bytes than we took it to.
 const OTHER_OFFSET: i32 = 76;
@@ -21,14 +20,14 @@ pub enum UploadEvent<'a> {
 }
 
 impl Link {
-    /// Runs `script`, which reads `pieces` from the function `receive` and then removes the file `$upload`.
+    /// Runs `script`, which reads `whole` from the function `receive` and then removes the file `$upload`.
     pub async fn upload(
         &self,
         script: Script,
-        pieces: Vec<Piece>,
+        whole: Input,
         events: &(dyn Fn(UploadEvent) + Send + Sync),
     ) -> Result<Output, Error> {
-        let (key, whole) = (key_of(&pieces), Input::new(pieces));
+        let key = whole.key();
         let script = script.using(include_str!("upload.sh")).arg(&key).deadline(STALL_SECONDS);
         let say = |line: &str| events(UploadEvent::Line(line));
         let (mut offset, mut dropped_from, mut outage) = (0, 0, Outage::new(self.timeouts()));
@@ -69,14 +68,4 @@ impl Link {
             offset = 0;
         }
     }
-}
-
-/// The same for the same bytes, and cheap, as large pieces know their digest.
-fn key_of(pieces: &[Piece]) -> String {
-    let digests = pieces.iter().map(|piece| match piece {
-        Piece::Bytes(bytes) => sha256_hex(bytes),
-        Piece::Stored(stored) => stored.sha256.clone(),
-        Piece::Streamed(streamed) => streamed.digest.clone(),
-    });
-    sha256_hex(digests.collect::<String>().as_bytes())
 }

@@ -7,13 +7,13 @@ use std::sync::atomic::AtomicBool;
 
 use super::token::Token;
 use crate::artifacts::bundle::Bundle;
-use crate::artifacts::{Cache, OnRetry, Piece};
+use crate::artifacts::{Cache, OnRetry};
 use crate::engine::{Failure, Meter, Progress};
 use crate::facts::{HostFacts, Leaver, Standing, Survey};
 use crate::kube::etcd::Etcd;
 use crate::kube::{self, Kube};
 use crate::spec::{EtcdMode, Host, Layout, Node, Spec, Timeouts};
-use crate::ssh::{JobKind, Link, Output, Script, UploadEvent};
+use crate::ssh::{Input, JobKind, Link, Output, Script, UploadEvent};
 use crate::{diagnose, text};
 
 /// What the operator asked for.
@@ -255,29 +255,38 @@ impl<'a> Target<'a> {
         succeeded(self.link.job(kind, command, &|line| progress.log(line)).await?)
     }
 
-    /// Runs a script that receives `pieces`, saying now and then how much has gone.
+    /// Runs a script that receives `input`, saying now and then how much has gone.
     pub async fn upload(
         &self,
         progress: &Progress,
         what: &str,
         script: Script,
-        pieces: Vec<Piece>,
+        input: Input,
     ) -> Result<(), Failure> {
         let meter = Meter::new(progress, format!("pushing {what}"));
-        progress.doing(format!("pushing {what} ({} MB)", pieces.iter().map(Piece::size).sum::<u64>() >> 20));
+        progress.doing(format!("pushing {what} ({} MB)", input.size() >> 20));
         let show = |event: UploadEvent| match event {
             UploadEvent::Sent(sent, size) if sent < size => meter.update(what, sent, Some(size)),
             UploadEvent::Sent(..) => {}
             UploadEvent::Line(line) => progress.doing(format!("pushing {what}: {line}")),
         };
         // It resumes, so the operator's stop need not wait.
-        let upload = progress.stop.run_until_cancelled(self.link.upload(script, pieces, &show));
+        let upload = progress.stop.run_until_cancelled(self.link.upload(script, input, &show));
         succeeded(upload.await.ok_or_else(Failure::interrupted)??).map(drop)
     }
 
-    /// Like [`Self::act`], but logs nothing: for looking, and for output that is secret.
+    /// Like [`Self::act`], but logs nothing: for looking.
     pub async fn ask(&self, script: Script) -> Result<String, Failure> {
         succeeded(self.link.run(script.repeatable()).await?)
+    }
+
+    /// For a script that prints keys or Secrets, which must not become a failure's evidence.
+    pub async fn ask_for_secret(&self, script: Script) -> Result<String, Failure> {
+        let mut output = self.link.run(script.repeatable()).await?;
+        if !output.ok() {
+            output.stdout.clear();
+        }
+        succeeded(output)
     }
 }
 

@@ -28,6 +28,12 @@ pub fn namespace(run: &Run) -> String {
     format!("keelwright-test-{}", run.id)
 }
 
+/// A policy's webhook may be on its way back from the very restart or restore that is being tested.
+pub async fn apply(run: &Run, progress: &Progress, objects: &[Value]) -> Result<(), Failure> {
+    let write = async || run.kube.apply(objects).await.map(drop);
+    wait::past_webhooks(run, progress, pods::STALL_SECONDS, write).await
+}
+
 /// Deletes every run's test objects, without waiting for them to go.
 pub async fn sweep(kube: &Kube) -> Result<(), kube::Error> {
     kube.kubectl(&["delete", "namespaces", "-l", TEST_LABEL, "--wait=false"]).await.map(drop)
@@ -59,7 +65,7 @@ pub async fn prove(run: &Run, target: &Target<'_>, progress: &Progress, proof: P
 
 /// As [`prove`], whatever the node was like before.
 pub async fn start(run: &Run, target: &Target<'_>, progress: &Progress, proof: Proof) -> Result<(), Failure> {
-    let object = create(run, target, |spec| {
+    let object = create(run, target, progress, |spec| {
         if proof == Proof::PodAndPull {
             spec["containers"][0]["imagePullPolicy"] = "Always".into();
         }
@@ -96,7 +102,7 @@ pub async fn pull(
     if images.is_empty() {
         return Ok(());
     }
-    let object = create(run, target, |spec| {
+    let object = create(run, target, progress, |spec| {
         let container = |(index, image): (usize, &String)| {
             let mut container = spec["containers"][0].clone();
             (container["name"], container["image"]) =
@@ -125,13 +131,14 @@ pub async fn pull(
 async fn create(
     run: &Run,
     target: &Target<'_>,
+    progress: &Progress,
     adapt: impl FnOnce(&mut Value),
 ) -> Result<[String; 2], Failure> {
     let namespace = namespace(run);
     let name = format!("{}-{:x}", name_for(run, target.name), jiff::Timestamp::now().as_millisecond());
     let [space, account, _, mut pod] = objects(run, &namespace, &name, &target.node.name);
     adapt(&mut pod["spec"]);
-    run.kube.apply(&[space, account, pod]).await?;
+    apply(run, progress, &[space, account, pod]).await?;
     Ok([format!("--namespace={namespace}"), format!("pod/{name}")])
 }
 

@@ -4,8 +4,10 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use super::Run;
+use super::run::explained;
 use crate::engine::{Failure, Progress};
 use crate::spec::Timeouts;
+use crate::{kube, text};
 
 const TIMED_OUT: &str = "wait-timed-out";
 
@@ -104,6 +106,29 @@ where
         Poll::Ready(value) => Ok(value),
         _ => until(run, progress, what, seconds, probe).await,
     }
+}
+
+/// Repeats a write while a webhook does not answer, as when its pod has yet to start.
+pub async fn past_webhooks<F>(
+    run: &Run,
+    progress: &Progress,
+    seconds: u64,
+    write: impl Fn() -> F,
+) -> Result<(), Failure>
+where
+    F: Future<Output = Result<(), kube::Error>>,
+{
+    let written = if_needed(run, progress, "an admission webhook to answer", seconds, || async {
+        let Err(error) = write().await else { return Ok(Poll::Ready(())) };
+        match error.silent_webhook() {
+            Some(said) => Ok(Poll::Not(text::tail(said, 1).concat())),
+            None => Err(error.into()),
+        }
+    });
+    written.await.map_err(|failure| match is_time_out(&failure) {
+        true => explained(&failure.cause, &failure.cause),
+        false => failure,
+    })
 }
 
 pub fn is_time_out(failure: &Failure) -> bool {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::day_two::clients::{Client, deploy_web};
+use crate::day_two::clients::{Client, Outage, deploy_web};
 use crate::day_two::{NEW, UPGRADABLE, assert_runs, leaves, order_of};
 use crate::faults::check_finds;
 use crate::support::{Apply, Lab, Outcome, VIP, wait_for, wait_until};
@@ -147,7 +147,7 @@ fn with_clients(lab: &Lab, command: &[&str]) -> Outcome {
         ("the API's", API_IS_BACK_WITHIN, api.longest_outage()),
         ("the Service's", SERVICE_IS_BACK_WITHIN, web.longest_outage()),
     ];
-    for (whose, limit, (length, began)) in outages {
+    for (whose, limit, Outage { length, began, failures }) in outages {
         let events = run.events();
         let last = events.iter().rfind(|it| it["kind"] == "progress" && time_of(it) <= began);
         let after = last.map_or(String::new(), |it| {
@@ -158,6 +158,7 @@ fn with_clients(lab: &Lab, command: &[&str]) -> Outcome {
                 it["host"]
             )
         });
+        failures.iter().for_each(|failure| println!("  {failure}"));
         assert_within(limit, &format!("{whose} longest outage{after}"), length);
     }
     run

@@ -71,7 +71,6 @@ pub fn write(
         let mut source: Box<dyn Read> = match piece {
             Piece::Bytes(bytes) => Box::new(&bytes[..]),
             Piece::Stored(stored) => Box::new(stored.open()?),
-            Piece::Streamed(_) => return Err(io::Error::other("a stream must not reach the disk")),
         };
         while let n @ 1.. = source.read(&mut buffer)? {
             to.write_all(&buffer[..n])?;

@@ -103,7 +103,6 @@ fn a_later_format_and_other_files_are_told_apart_from_damage() {
 fn a_hosts_archive_has_each_layer_once_and_its_index_last() {
     let bundle = Bundle::open(Path::new(FORMAT_1)).unwrap();
     let bytes = |piece: Piece| match piece {
-        Piece::Streamed(_) => unreachable!(),
         Piece::Bytes(bytes) => bytes,
         Piece::Stored(stored) => stored.text().unwrap().into_bytes(),
     };

@@ -27,8 +27,8 @@ pub use removal::{named_by_endpoint, removal};
 pub use renewal::{renewal, stopped_hosts};
 pub use reset::{lacks_control_plane, reset, serves_another_cluster};
 pub use restore::{
-    RESTORE_TURN, better_member, holders_of_data, kubelet_too_new, lost_hosts, restore, restore_from_member,
-    restore_onto, still_runs,
+    RESTORE_TURN, better_member, holders_of_data, is_being_restored_from, kubelet_too_new, lost_hosts,
+    restore, restore_from_member, restore_onto, still_runs,
 };
 pub use static_pods::edited_static_pods;
 pub use unsupported::{depends_on_cluster, is_for_new_cluster, weigh_unsupported};

@@ -12,8 +12,14 @@ use crate::spec::{EtcdMode, Host, setting, versions};
 use crate::ssh::Fault;
 use crate::text;
 
-/// The name of the turn that a host has had once a restore has stopped it.
+/// The turn of a host that a restore has begun on, which also keeps its scheduled snapshots from being deleted.
+/// Its note is the host of `--from-member`, or else `-`.
 pub const RESTORE_TURN: &str = "restore";
+
+/// `--from-member` has stopped this host's member and not finished, so what the others hold may be of its making.
+pub fn is_being_restored_from(survey: &Survey, host: &str) -> bool {
+    survey.facts.get(host).and_then(|facts| facts.turns.get(RESTORE_TURN)).is_some_and(|note| note == host)
+}
 
 fn is_core(host: &Host) -> bool {
     host.roles.control_plane || host.roles.etcd
@@ -54,17 +60,17 @@ pub fn still_runs(name: &str, sign: &str) -> Finding {
 /// `host` is to give its data to all members.
 pub fn restore_from_member(survey: &Survey, host: &str) -> Option<Finding> {
     let with_data = holders_of_data(survey);
-    let Some(facts) = survey.facts.get(host).filter(|_| with_data.contains(&host)) else {
+    if !with_data.contains(&host) {
         let fix = match with_data.is_empty() {
             true => "no host that answers has etcd's data: restore from a backup".to_owned(),
             false => format!("name one of {}", text::list(&with_data)),
         };
         let message = format!("{host} is not an etcd host that answers and has the cluster's data");
         return Some(Finding::error("restore-no-member", message).fix(fix));
-    };
+    }
     let (live, node) = (survey.live()?, survey.layout.node(host)?);
     let is_current = live.etcd_members().iter().any(|it| it.healthy && it.is_on(node));
-    (!is_current || !facts.turns.contains_key(RESTORE_TURN)).then(|| {
+    (!is_current || !is_being_restored_from(survey, host)).then(|| {
         Finding::error("restore-not-needed", "etcd has its quorum, and the API answers")
             .fix("take a lost member out with `keelwright remove`; to go back in time, restore a backup or a snapshot")
     })

@@ -1,5 +1,6 @@
 //! Brings a cluster back: in time, onto blank machines, or from its last etcd member.
 
+mod checks;
 mod drill;
 mod sequel;
 mod source;
@@ -8,7 +9,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use drill::Drill;
-use futures::future::join_all;
 pub use source::Source;
 
 use super::operation::{Completed, Locked, Locks, PlannedChange, Procedure};
@@ -17,15 +17,12 @@ use super::session::Inputs;
 use super::{Apply, Ending, Options, Session, apply};
 use crate::checks::cluster::{self, ClusterNeed, RESTORE_TURN};
 use crate::engine::{Change, Outcome, Step, Summary};
-use crate::facts::health::HostHealth;
-use crate::facts::probe::{self, Answer};
-use crate::facts::{Survey, version_in};
+use crate::facts::Survey;
 use crate::finding::{self, Finding};
-use crate::phases::restore::{self, Origin, Recovery};
+use crate::phases::restore::{self, Recovery};
 use crate::phases::{JOIN, verify};
 use crate::prompt::Question;
 use crate::spec::EtcdMode;
-use crate::ssh::Script;
 use crate::steps::{Plan, Run, turns};
 use crate::text;
 
@@ -33,7 +30,7 @@ use crate::text;
 pub struct Restore(pub Source);
 
 pub(super) struct Observed {
-    recovery: Recovery,
+    recovery: Arc<Recovery>,
     /// For the hosts that are prepared before the cluster runs.
     supplies: apply::Observed,
     /// How many pods have been made since, if the API can tell.
@@ -45,7 +42,7 @@ impl Restore {
     /// With the findings that depend on the source.
     pub(super) fn plan_offline(&self, run: &Arc<Run>) -> Plan {
         let recovery = Recovery::new(run, self.0.as_if_read(), &self.0.ca_of_hosts(run));
-        let findings = finding::group(objections(&recovery));
+        let findings = finding::group(checks::objections(&recovery));
         if finding::any_error(&findings) {
             return Plan { findings, ..Plan::default() };
         }
@@ -88,9 +85,9 @@ impl Procedure for Restore {
         mut findings: Vec<Finding>,
     ) -> Vec<Finding> {
         if !finding::any_error(&findings) {
-            findings.extend(lost_hosts_that_run(run).await);
+            findings.extend(checks::lost_hosts_that_run(run).await);
             if let Source::Member(host) = &self.0 {
-                findings.extend(members_that_know_more(run, host).await);
+                findings.extend(checks::members_that_know_more(run, host).await);
             }
         }
         session.report(&findings);
@@ -111,15 +108,15 @@ impl Procedure for Restore {
     /// Hosts that only join later are checked then, so that they cannot keep the cluster down.
     async fn check_observed(&self, session: &Session, inputs: &Inputs, observed: &Observed) -> Vec<Finding> {
         let recovery = &observed.recovery;
-        let mut findings = finding::group(objections(recovery));
+        let mut findings = finding::group(checks::objections(recovery));
         findings.extend(waive(
-            Vec::from_iter(other_clusters_snapshot(recovery).filter(|_| findings.is_empty())),
+            Vec::from_iter(checks::other_clusters_snapshot(recovery).filter(|_| findings.is_empty())),
             recovery.run.spec(),
             &session.options,
         ));
         session.report(&findings);
         if recovery.seed().is_some() && !finding::any_error(&findings) {
-            let (run, too_new) = (recovery.of_others(), kubelets_that_are_too_new(recovery).await);
+            let (run, too_new) = (recovery.of_others(), checks::kubelets_that_are_too_new(recovery).await);
             findings.extend(
                 Apply::default()
                     .check(session, &run, &inputs.narrowed(run.spec(), &run.scope.hosts), too_new)
@@ -147,7 +144,7 @@ impl Procedure for Restore {
     }
 
     fn questions(&self, _: &Run, observed: &Observed, _: &[PlannedChange]) -> Vec<Question> {
-        let Recovery { run, origin, .. } = &observed.recovery;
+        let Recovery { run, origin, .. } = &*observed.recovery;
         let mut details: Vec<String> = losses(observed).iter().map(|loss| format!("Lost: {loss}.")).collect();
         details.push(match observed.recovery.seed() {
             Some(seed) => format!("No control plane is left, so {seed} becomes the first."),
@@ -187,7 +184,7 @@ impl Procedure for Restore {
         _: &Session,
         Completed { observed, seconds, .. }: Completed<Observed>,
     ) -> Ending {
-        let Recovery { run, origin, .. } = &observed.recovery;
+        let Recovery { run, origin, .. } = &*observed.recovery;
         let verified = text::count(run.reachable().filter(|target| target.host.is_node()).count(), "node");
         let message = format!(
             "cluster {} works: restored from {origin}, {verified} verified, {seconds} s",
@@ -209,29 +206,6 @@ impl Procedure for Restore {
     fn command(&self) -> String {
         format!("keelwright restore{}", self.0.words())
     }
-}
-
-fn objections(Recovery { seen, survivors, origin, ca_pem, .. }: &Recovery) -> Vec<Finding> {
-    let mut findings =
-        cluster::restore_onto(seen, survivors, ca_pem, origin.release(), origin.backup().map(AsRef::as_ref));
-    if let Origin::Member(host) = origin
-        && findings.is_empty()
-        && !survivors.etcd_members.contains(host)
-    {
-        let finding = Finding::error(
-            "restore-no-member",
-            "the host has etcd's data, but not all the files to run it with",
-        );
-        findings.push(finding.fix("`keelwright doctor` names what is missing").host(host));
-    }
-    findings
-}
-
-fn other_clusters_snapshot(recovery: &Recovery) -> Option<Finding> {
-    matches!(&recovery.origin, Origin::Snapshot { contents, .. } if !contents.has_ca).then(|| {
-        Finding::error("snapshot-of-other-cluster", "the snapshot does not hold the CA of these hosts' cluster")
-            .fix("use one that was saved since this cluster was installed; waive this if its ConfigMaps are encrypted")
-    })
 }
 
 fn lost_members(run: &Run) -> Vec<&str> {
@@ -260,49 +234,6 @@ fn losses(Observed { recovery, later_pods, .. }: &Observed) -> Vec<String> {
         ));
     }
     losses
-}
-
-/// SSH may be all that is broken there.
-async fn lost_hosts_that_run(run: &Run) -> Vec<Finding> {
-    let lost: Vec<_> =
-        cluster::lost_hosts(&run.survey).filter_map(|host| run.layout().node(&host.name)).collect();
-    let port =
-        |node: &crate::spec::Node| if node.roles.etcd { 2380 } else { run.spec().control_plane.api_port };
-    let questions: Vec<_> =
-        lost.iter().map(|node| probe::Question::Tcp(node.access_ip.to_string(), port(node))).collect();
-    let Some(witness) = run.target(&run.first).ok().filter(|_| !lost.is_empty()) else { return Vec::new() };
-    match probe::ask(witness.link, &questions).await {
-        Err(error) => vec![error.finding(witness.host)],
-        Ok(answers) => (lost.iter().zip(answers).filter(|(_, answer)| *answer == Answer::Fine))
-            .map(|(node, _)| {
-                cluster::still_runs(
-                    &node.host,
-                    &format!("cannot be reached over SSH, but listens on port {}", port(node)),
-                )
-                .host(&node.host)
-            })
-            .collect(),
-    }
-}
-
-/// The API may be down for another reason than etcd.
-async fn members_that_know_more(run: &Run, host: &str) -> Option<Finding> {
-    if run.survey.facts.get(host)?.turns.contains_key(RESTORE_TURN) {
-        return None;
-    }
-    let asked = cluster::holders_of_data(&run.survey).into_iter().map(|name| async move {
-        Some((name, HostHealth::gather(run.target(name).ok()?.link).await.ok()?.etcd?))
-    });
-    let members: Vec<_> = join_all(asked.collect::<Vec<_>>()).await.into_iter().flatten().collect();
-    cluster::better_member(host, &members)
-}
-
-async fn kubelets_that_are_too_new(Recovery { run, survivors, .. }: &Recovery) -> Vec<Finding> {
-    let asked = survivors.workers.iter().map(|host| async move {
-        let said = run.target(host).ok()?.ask(Script::command(["kubelet", "--version"])).await.ok()?;
-        cluster::kubelet_too_new(host, &version_in(&said)?, &run.spec().version)
-    });
-    finding::group(join_all(asked.collect::<Vec<_>>()).await.into_iter().flatten().collect())
 }
 
 async fn count_pods_since(run: &Run, taken: jiff::Timestamp) -> Option<usize> {

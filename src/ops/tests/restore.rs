@@ -15,7 +15,7 @@ fn from_member(host: &str) -> Operation {
     restore(&Source::Member(host.to_owned()))
 }
 
-fn snapshot() -> Source {
+pub(super) fn snapshot() -> Source {
     Source::on_host("cp2:/var/backups/keelwright/etcd.db").unwrap()
 }
 
@@ -116,7 +116,11 @@ fn a_member_is_restored_from_only_without_a_quorum_or_to_finish_an_earlier_resto
     let mut world = World::running(3, 1, HAPROXY);
     assert_eq!(errors(&world.plan(&from_member("cp1"))), ["restore-not-needed "]);
     assert_eq!(errors(&without(&world, &["cp2"], &[]).plan(&from_member("cp2"))), ["restore-no-member "]);
-    world.host("cp1").turns.insert(cluster::RESTORE_TURN.into(), String::new());
+    for other_source in ["-", "cp2"] {
+        world.host("cp1").turns.insert(cluster::RESTORE_TURN.into(), other_source.into());
+        assert_eq!(errors(&world.plan(&from_member("cp1"))), ["restore-not-needed "]);
+    }
+    world.host("cp1").turns.insert(cluster::RESTORE_TURN.into(), "cp1".into());
     assert_eq!(errors(&world.plan(&from_member("cp1"))), [""; 0]);
     world.unlist("cp3");
     assert_eq!(errors(&world.plan(&from_member("cp1"))), ["restore-member-alive "]);

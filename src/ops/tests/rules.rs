@@ -3,11 +3,14 @@
 use super::*;
 use crate::engine::Summary;
 use crate::facts::Cluster;
+use crate::ops::{Backup, Drill, Restore};
 use crate::spec::{fixture, fixture_yaml};
 use crate::testing::{World, new_ca};
 
-fn every_operation() -> [Operation; 6] {
-    [APPLY, remove("w1"), RESET, upgrade(), RENEW, reboot()]
+fn every_operation() -> [Operation; 9] {
+    let (backup, snapshot) = (Operation::Backup(Backup::default()), super::restore::snapshot());
+    let (drill, restore) = (Operation::Drill(Drill(snapshot.clone())), Operation::Restore(Restore(snapshot)));
+    [APPLY, remove("w1"), RESET, upgrade(), RENEW, reboot(), backup, drill, restore]
 }
 
 /// The inventory reaches w1 by a name that now resolves to `machine`.
@@ -55,7 +58,13 @@ fn no_operation_touches_a_host_with_another_role_or_ca() {
     stranger.host("w1").kube.ca_pem = new_ca();
     for operation in every_operation() {
         assert_eq!(errors(&demoted.plan(&operation)), ["role-changed cp3"], "{operation:?}");
-        assert_eq!(errors(&stranger.plan(&operation)), ["host-in-other-cluster w1"], "{operation:?}");
+        let plan = stranger.plan(&operation);
+        // A stray worker must not cost the cluster its backups.
+        if matches!(operation, Operation::Backup(_) | Operation::Drill(_)) {
+            assert_eq!(plan.graph.changes().map(|(id, _)| &*id.host).collect::<Vec<_>>(), ["cp1"]);
+        } else {
+            assert_eq!(errors(&plan), ["host-in-other-cluster w1"], "{operation:?}");
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::finding::Finding;
 use crate::phases::{ADDONS, step};
 use crate::render::addons::{self, Addon, DIGEST_ANNOTATION, Key, Objects, Part};
 use crate::spec::Spec;
-use crate::steps::wait::{self, Poll};
+use crate::steps::wait;
 use crate::steps::{Plan, Run};
 use crate::{kube, text};
 
@@ -225,18 +225,6 @@ impl Work {
             }
             Ok(())
         };
-        let what = format!("{} to take its pools", self.name);
-        let configured = wait::until(run, progress, &what, 120, || async {
-            match attempt().await {
-                Ok(()) => Ok(Poll::Ready(())),
-                Err(kube::Error::Failed(said))
-                    if said.contains("failed calling webhook") || said.contains("conversion webhook") =>
-                {
-                    Ok(Poll::Not(text::tail(&said, 1).concat()))
-                }
-                Err(error) => Err(error.into()),
-            }
-        });
-        configured.await
+        wait::past_webhooks(run, progress, 120, attempt).await
     }
 }

@@ -11,7 +11,6 @@ use base64::Engine;
 use tokio_util::io::SyncIoBridge;
 
 use super::PREFLIGHT;
-use crate::artifacts::Streamed;
 use crate::backup::{self, CONTROL_PLANE, ETCD_HOST, Encryption, Files, Index, key};
 use crate::engine::{Done, Failure, Meter, Progress, Step};
 use crate::facts::health::{COMPONENTS, Manifest};
@@ -20,7 +19,7 @@ use crate::finding::Finding;
 use crate::kube::etcd::with_snapshots;
 use crate::render::etcd::{ENVIRONMENT_PATH, UNIT_PATH};
 use crate::spec::EtcdMode;
-use crate::ssh::{Output, Script, script};
+use crate::ssh::{Script, Streamed, script};
 use crate::steps::run::succeeded;
 use crate::steps::scratch::SNAPSHOT;
 use crate::steps::{Plan, Run, Target, files};
@@ -217,10 +216,8 @@ async fn read_files(
     directory: &str,
     paths: impl IntoIterator<Item = &str>,
 ) -> Result<Files, Failure> {
-    let output = target.link.run(files::pack(paths).repeatable()).await?;
-    // What it printed holds keys, so it must not become evidence.
-    succeeded(Output { stdout: String::new(), stderr: output.stderr, status: output.status })?;
-    let archive = base64::engine::general_purpose::STANDARD.decode(output.stdout).map_err(io::Error::other);
+    let packed = target.ask_for_secret(files::pack(paths)).await?;
+    let archive = base64::engine::general_purpose::STANDARD.decode(packed).map_err(io::Error::other);
     archive
         .and_then(|archive| backup::unpack(&archive, directory))
         .map_err(|error| Failure::new(format!("the files of {} arrived damaged: {error}", target.name)))

@@ -54,7 +54,8 @@ async fn join(run: &Run, progress: &Progress) -> Result<Done, Failure> {
     let (spec, target) = (run.spec(), run.target(&progress.id.host)?);
     let plane = target.node.roles.control_plane;
     let mut taints = target.host.labels_and_taints(&target.node.name).1;
-    if run.in_service() {
+    // After a restore, a webhook that the test pod has to pass may have no other node to run on.
+    if run.in_service() && !run.scope.is_restored {
         taints.push(Taint { key: UNVERIFIED.to_owned(), value: None, effect: "NoSchedule".to_owned() });
     }
     let mut lenient = spec.clone();

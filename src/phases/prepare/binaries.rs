@@ -9,7 +9,7 @@ use crate::engine::{Done, Failure, Progress, Step};
 use crate::facts::HostFacts;
 use crate::phases::{PREPARE, step};
 use crate::spec::{Component, Roles, Spec};
-use crate::ssh::script;
+use crate::ssh::{Input, script};
 use crate::steps::{Plan, Run, Target};
 
 /// containerd's ordinary build needs the first of these C libraries, and is advised from the second.
@@ -144,7 +144,7 @@ pub async fn push(
         Install::Complete(folder) => ("complete", folder),
     };
     let script = script!("install.sh").args([kind, path, &cached.sha256]);
-    target.upload(progress, &artifact.name, script, vec![Piece::Stored(cached)]).await
+    target.upload(progress, &artifact.name, script, Input::new(vec![Piece::Stored(cached)])).await
 }
 
 /// As [`push`], but into a directory of its own, unless that has it already. Nothing runs from there.
@@ -169,5 +169,5 @@ pub async fn stage(
         Install::Unpack(_) | Install::Complete(_) => ("unpack", directory.to_owned()),
     };
     let script = script!("install.sh").args([kind, &path, &cached.sha256, "staged"]);
-    target.upload(progress, &artifact.name, script, vec![Piece::Stored(cached)]).await
+    target.upload(progress, &artifact.name, script, Input::new(vec![Piece::Stored(cached)])).await
 }

@@ -6,7 +6,7 @@ use crate::artifacts::ImageName;
 use crate::artifacts::bundle::{Bundle, ImageEntry};
 use crate::engine::{Done, Failure, Progress, Step};
 use crate::phases::images::Images;
-use crate::ssh::script;
+use crate::ssh::{Input, script};
 use crate::steps::{Plan, Run, Target};
 use crate::text;
 
@@ -57,5 +57,5 @@ pub async fn import(
     let archive = bundle.image_archive(images).map_err(|error| Failure::new(error.to_string()))?;
     let platform = format!("linux/{}", target.node.arch.name());
     let script = script!("import.sh").arg(platform).args(images.iter().map(|image| &image.name));
-    target.upload(progress, &text::count(images.len(), "image"), script, archive).await
+    target.upload(progress, &text::count(images.len(), "image"), script, Input::new(archive)).await
 }

@@ -91,7 +91,11 @@ impl Issuers {
     /// The certificate and its key, as kubelet keeps them.
     async fn kubelet_client(&self, signer: &str, node: &str) -> Result<String, Failure> {
         let config = self.configs.get(signer).cloned().unwrap_or_default();
-        let made = self.run.target(signer)?.ask(script!("kubelet_client.sh").args([node, &config])).await?;
+        let made = self
+            .run
+            .target(signer)?
+            .ask_for_secret(script!("kubelet_client.sh").args([node, &config]))
+            .await?;
         let kubeconfig: Value = serde_yaml::from_str(&made).unwrap_or_default();
         let field = |name: &str| {
             let encoded = Secret::new(kubeconfig["users"][0]["user"][name].as_str()?);

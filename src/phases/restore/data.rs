@@ -75,7 +75,7 @@ fn running(run: &Arc<Run>, step: Step, script: Script, done: &'static str) -> St
 
 pub fn plan(recovery: &Recovery, plan: &mut Plan) {
     let (run, members) = (&recovery.run, recovery.members());
-    let is_salvage = matches!(recovery.origin, Origin::Member(_));
+    let is_salvage = recovery.origin.member().is_some();
     for target in recovery.core() {
         let is_member = members.contains(&target.name);
         let is_plane = recovery.survivors.control_planes.iter().any(|host| host == target.name);
@@ -83,7 +83,7 @@ pub fn plan(recovery: &Recovery, plan: &mut Plan) {
             let step = stop(recovery, &target, is_plane);
             plan.add(if is_salvage { step } else { step.needs_all(UNPACK) });
         }
-        if matches!(&recovery.origin, Origin::Member(host) if host == target.name) {
+        if recovery.origin.member() == Some(target.name) {
             let step = Step::new(target.name, RESTORE, SALVAGE)
                 .change("make a snapshot of a copy of this member's data");
             let script = for_host(recovery, &target, script!("salvage.sh"));
@@ -111,15 +111,20 @@ pub fn plan(recovery: &Recovery, plan: &mut Plan) {
     }
 }
 
+async fn record_turn(target: &Target<'_>, origin: &Origin) -> Result<(), Failure> {
+    turns::record(target, RESTORE_TURN, origin.member().unwrap_or("-")).await
+}
+
 fn stop(recovery: &Recovery, target: &Target, is_plane: bool) -> Step {
     let summary =
         if is_plane { "stop kubelet and the control plane; other pods run on" } else { "stop etcd" };
     let step = Step::new(target.name, RESTORE, STOP).changes([Change::new(summary).impact(Impact::Restart)]);
     let (run, script) =
         (recovery.run.clone(), for_host(recovery, target, Script::new("stop", "stop_control_plane")));
+    let origin = recovery.origin.clone();
     step.run(|progress| async move {
         let target = run.target(&progress.id.host)?;
-        turns::record(&target, RESTORE_TURN, "begun").await?;
+        record_turn(&target, &origin).await?;
         target.act(&progress, script).await?;
         Ok(Done::Changed("stopped".to_owned()))
     })
@@ -141,7 +146,7 @@ fn unpack(recovery: &Recovery, target: &Target) -> Step {
     let step = Step::new(target.name, RESTORE, UNPACK).change(format!("unpack {origin} beside etcd's data"));
     step.needs_all(SALVAGE).needs(restored::SET_UP).needs(CONFIGURATION).run(move |progress| async move {
         let target = run.target(&progress.id.host)?;
-        turns::record(&target, RESTORE_TURN, "begun").await?;
+        record_turn(&target, &origin).await?;
         let snapshot = origin.deliver(&run, &target, &progress).await?;
         progress.doing("checking and unpacking the snapshot");
         target.act(&progress, script.arg(snapshot).arg(revision).args(flags)).await?;

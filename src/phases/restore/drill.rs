@@ -14,8 +14,7 @@ use crate::kube::etcd::with_snapshots;
 use crate::phases::prepare::binaries::{self, Install};
 use crate::render::api_server::ENCRYPTION_DIR;
 use crate::spec::Component;
-use crate::ssh::{Output, script};
-use crate::steps::run::succeeded;
+use crate::ssh::script;
 use crate::steps::{Plan, Run, Target};
 use crate::text;
 
@@ -103,11 +102,8 @@ async fn drill(
     let tools = if release.is_some() { "staged" } else { "running" };
     let script =
         with_snapshots(script!("drill.sh")).args([tools, &snapshot]).args(KINDS.map(|(_, path)| path));
-    let output = target.link.run(script.deadline(1800).repeatable()).await?;
-    // What it printed holds Secrets, so it must not become evidence.
-    succeeded(Output { stdout: String::new(), stderr: output.stderr, status: output.status })?;
-    let mut ranges: Vec<Range> =
-        output.stdout.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    let said = target.ask_for_secret(script.deadline(1800)).await?;
+    let mut ranges: Vec<Range> = said.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
     let Some(secrets) = ranges.pop().filter(|_| ranges.len() == KINDS.len() && ranges[1].count > 0) else {
         return Err(Failure::new("the snapshot holds no Kubernetes cluster under /registry")
             .id("backup-damaged")

@@ -30,7 +30,6 @@ pub const ORDER: [&str; 10] =
 /// even after an earlier restore. They all list afresh, as the revisions before it count as compacted.
 const REVISION_RATE: i64 = 10;
 
-#[derive(Clone)]
 pub struct Recovery {
     /// Its `first` is a control plane that is left, or else the seed.
     pub run: Arc<Run>,
@@ -47,7 +46,7 @@ pub struct Recovery {
 
 impl Recovery {
     /// `ca_pem` is that of the control planes, for data that comes without one.
-    pub fn new(run: &Run, origin: Origin, ca_pem: &str) -> Self {
+    pub fn new(run: &Run, origin: Origin, ca_pem: &str) -> Arc<Self> {
         let (mut survey, ca_pem) = match origin.backup() {
             Some(backup) => {
                 (run.survey.with_settings_of(backup), backup.key(key::CA_CERT).unwrap_or_default().to_owned())
@@ -80,7 +79,7 @@ impl Recovery {
             run.narrowed(survey, &survivors.control_planes)
         };
         let revision = jiff::Timestamp::now().as_millisecond() * REVISION_RATE;
-        Self { run, seen, survivors, origin, ca_pem, has_planned_endpoint, revision }
+        Arc::new(Self { run, seen, survivors, origin, ca_pem, has_planned_endpoint, revision })
     }
 
     /// The blank host that becomes the first control plane, where none is left.
@@ -128,7 +127,7 @@ impl Recovery {
     }
 
     /// All but the preparation of [`Self::of_new_core`].
-    pub fn plan(&self, plan: &mut Plan) {
+    pub fn plan(self: &Arc<Self>, plan: &mut Plan) {
         self.plan_cleanup(plan);
         self.plan_external_etcd(plan);
         data::plan(self, plan);

@@ -29,7 +29,7 @@ const SYSTEM_PODS: [&str; 2] = [
     "app in (flannel, metallb, kube-vip)",
 ];
 
-pub fn plan(recovery: &Recovery, plan: &mut Plan) {
+pub fn plan(recovery: &Arc<Recovery>, plan: &mut Plan) {
     let run = &recovery.run;
     let step = Step::new(&run.first, RESTORE, OBJECTS)
         .change("bring the Nodes and kubeadm's configuration in line with the hosts");

@@ -9,11 +9,10 @@ use semver::Version;
 use tokio::io::DuplexStream;
 use tokio_util::io::SyncIoBridge;
 
-use crate::artifacts::Streamed;
 use crate::backup::{self, Backup, Contents, Digest, Key, Protection};
 use crate::engine::{Failure, Meter, Progress};
 use crate::finding::Finding;
-use crate::ssh::{Link, Script};
+use crate::ssh::{Link, Script, Streamed};
 use crate::steps::run::succeeded;
 use crate::steps::{Run, Target, scratch};
 use crate::text;
@@ -101,6 +100,10 @@ impl Origin {
 
     pub fn backup(&self) -> Option<&Arc<Backup>> {
         if let Self::Backup(backup) = self { Some(backup) } else { None }
+    }
+
+    pub fn member(&self) -> Option<&str> {
+        if let Self::Member(host) = self { Some(host) } else { None }
     }
 
     pub fn taken(&self) -> Option<Timestamp> {

@@ -95,7 +95,7 @@ fn objects(run: &Run, node: &str) -> (String, Vec<Value>) {
 async fn test(run: &Run, progress: &Progress) -> Result<Done, Failure> {
     let target = run.target(&run.first)?;
     let (namespace, objects) = objects(run, &target.node.name);
-    run.kube.apply(&objects).await?;
+    test_pod::apply(run, progress, &objects).await?;
     pods::ready(run, progress, "the test pod", (&namespace, &format!("{TEST_LABEL}={NAME}")), 1).await?;
 
     let answered =

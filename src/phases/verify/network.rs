@@ -10,7 +10,7 @@ use crate::kube::{self, COREDNS, UNVERIFIED, VERIFIED};
 use crate::phases::join::labels;
 use crate::phases::{VERIFY, step};
 use crate::ssh::script;
-use crate::steps::test_pod::{TEST_LABEL, name_for, namespace, objects};
+use crate::steps::test_pod::{self, TEST_LABEL, name_for, namespace, objects};
 use crate::steps::wait::{self, Poll};
 use crate::steps::{Plan, Run, Target, pods};
 use crate::text;
@@ -87,7 +87,7 @@ fn anchor(run: &Run) -> Option<Target<'_>> {
 async fn start_pod(run: &Run, progress: &Progress, is_anchor: bool) -> Result<Done, Failure> {
     let target = run.target(&progress.id.host)?;
     let (namespace, name) = (namespace(run), name_for(run, target.name));
-    run.kube.apply(&objects(run, &namespace, &name, &target.node.name)).await?;
+    test_pod::apply(run, progress, &objects(run, &namespace, &name, &target.node.name)).await?;
     pods::ready(run, progress, "the test pod", (&namespace, &format!("{TEST_LABEL}={name}")), 1).await?;
     if is_anchor && run.is_ours() {
         pods::ready(run, progress, "CoreDNS", COREDNS, 1).await?;

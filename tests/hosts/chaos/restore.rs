@@ -26,9 +26,10 @@ enum Day {
 #[test]
 #[ignore = "needs the lab, --slow: run tests/run"]
 fn after_a_fault_the_same_command_finishes_the_restore() {
-    for seeds in seeds().chunk_by(|a, b| a / 5 == b / 5) {
+    let etcd_of = |seed: &u64| ["kubeadm", "host"][*seed as usize / 5 % 2];
+    for seeds in seeds().chunk_by(|a, b| etcd_of(a) == etcd_of(b)) {
         let lab = Lab::up("--workers 1");
-        lab.set_variable("etcd_deployment_type", ["kubeadm", "host"][seeds[0] as usize / 5 % 2]);
+        lab.set_variable("etcd_deployment_type", etcd_of(&seeds[0]));
         lab.set_variable("kube_encrypt_secret_data", true);
         lab.apply();
         back_up_with_witnesses(&lab);

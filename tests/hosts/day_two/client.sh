@@ -1,8 +1,13 @@
 # shellcheck shell=bash
-# client.sh 'URL...' CURL_OPTION...: asks until its input closes, and prints the time of each answer.
+# client.sh 'URL...' CURL_OPTION...: asks until its input closes, and prints the time of each answer, and of each failure with its reason.
 # Like a load balancer, it stays with one URL until that fails.
 read -ra urls <<<"$1"
 at=0
 while read -rt 0.1 || (($? > 128)); do
-  if curl -fs -o /dev/null "${@:2}" "${urls[at]}"; then echo "$EPOCHREALTIME"; else at=$(((at + 1) % ${#urls[@]})); fi
+  if why=$(curl -fs -o /dev/null -w '%{errormsg} (TCP %{time_connect}, TLS %{time_appconnect})' "${@:2}" "${urls[at]}"); then
+    echo "$EPOCHREALTIME"
+  else
+    echo "$EPOCHREALTIME ${urls[at]}: $why"
+    at=$(((at + 1) % ${#urls[@]}))
+  fi
 done

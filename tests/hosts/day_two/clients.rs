@@ -73,19 +73,35 @@ impl Client {
         client
     }
 
-    fn times(&self) -> Vec<f64> {
+    /// The time at which each call ended, and why it failed, if it did.
+    fn calls(&self) -> Vec<(f64, String)> {
         let lines = std::fs::read_to_string(self.answers.path()).unwrap();
-        lines.lines().map(|line| line.replace(',', ".").parse().unwrap()).collect()
+        let calls = lines.lines().map(|line| line.split_once(' ').unwrap_or((line, "")));
+        calls.map(|(time, why)| (time.replace(',', ".").parse().unwrap(), why.to_owned())).collect()
     }
 
-    /// Ends the client, and gives the longest time from one answer to the next, or to now, and when that began.
-    pub fn longest_outage(mut self) -> (Duration, Timestamp) {
+    fn times(&self) -> Vec<f64> {
+        self.calls().into_iter().filter(|(_, why)| why.is_empty()).map(|(time, _)| time).collect()
+    }
+
+    /// Ends the client, and gives the longest time from one answer to the next, or to now.
+    pub fn longest_outage(mut self) -> Outage {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
         self.process.wait().unwrap();
         let times = [self.times(), vec![now]].concat();
-        let outages =
-            times.windows(2).map(|pair| (Duration::from_secs_f64((pair[1] - pair[0]).max(0.0)), pair[0]));
-        let (length, began) = outages.max_by_key(|(length, _)| *length).unwrap();
-        (length, Timestamp::from_millisecond((began * 1000.0) as i64).unwrap())
+        let gaps = times.windows(2).map(|pair| (pair[0], pair[1]));
+        let (began, ended) = gaps.max_by(|a, b| (a.1 - a.0).total_cmp(&(b.1 - b.0))).unwrap();
+        let failed = self.calls().into_iter().filter(|(time, _)| began < *time && *time < ended);
+        Outage {
+            length: Duration::from_secs_f64((ended - began).max(0.0)),
+            began: Timestamp::from_millisecond((began * 1000.0) as i64).unwrap(),
+            failures: failed.map(|(time, why)| format!("after {:.1} s, {why}", time - began)).collect(),
+        }
     }
+}
+
+pub struct Outage {
+    pub length: Duration,
+    pub began: Timestamp,
+    pub failures: Vec<String>,
 }

@@ -1,6 +1,7 @@
 //! A backup, and what every restore from it has to bring back.
 
 mod bad_days;
+mod layouts;
 
 use serde_json::json;
 
@@ -32,7 +33,12 @@ pub fn back_up_with_witnesses(lab: &Lab) {
     lab.write("token", &lab.kubectl(&["create", "token", "default", "--duration=24h"]));
     assert_witnesses_work(lab);
 
-    let recipient = lab.jump("age-keygen -o identity 2>/dev/null; age-keygen -y identity");
+    lab.jump("age-keygen -o identity 2>/dev/null");
+    back_up(lab);
+}
+
+fn back_up(lab: &Lab) {
+    let recipient = lab.jump("age-keygen -y identity");
     lab.wait_for_system_pods();
     let processes = lab.cluster_processes("cp1");
     lab.keelwright(&["backup", "-o", BACKUP, "--recipient", &recipient])

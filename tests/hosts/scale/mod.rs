@@ -9,7 +9,7 @@ use crate::support::Lab;
 const ETCD_PKI: &str = "/etc/kubernetes/pki/etcd";
 
 /// Runs etcdctl on a member, whichever way etcd runs there.
-fn etcdctl(lab: &Lab, host: &str, arguments: &str) -> String {
+pub fn etcdctl(lab: &Lab, host: &str, arguments: &str) -> String {
     if lab.try_on(host, "test -e /etc/etcd.env").succeeded() {
         return lab.on(host, &format!("export $(grep ^ETCDCTL_ /etc/etcd.env); etcdctl {arguments}"));
     }

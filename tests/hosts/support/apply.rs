@@ -16,7 +16,12 @@ pub struct Apply {
 
 impl Apply {
     pub fn start(lab: &Lab) -> Self {
-        let mut command = lab.product(&["apply", "--yes", "--json"]);
+        Self::follow(lab, &["apply", "--yes", "--json"])
+    }
+
+    /// Any other command that prints events.
+    pub fn follow(lab: &Lab, arguments: &[&str]) -> Self {
+        let mut command = lab.product(arguments);
         let mut process = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let output = BufReader::new(process.stdout.take().unwrap()).lines();
         Self { process, output, events: Vec::new() }
