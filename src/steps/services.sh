@@ -56,3 +56,25 @@ end_kube_vip() {
     local file
     for file in $(kube_vip_processes); do end_process 10 "${file//[^0-9]/}"; done
 }
+
+# end_in_order NAME...: ends those static pods while kubelet is stopped. It would end them all at once, and the API
+# server would then stall its requests for half a minute without its etcd.
+end_in_order() {
+    local name notice=
+    for name in kube-apiserver kube-controller-manager kube-scheduler etcd; do
+        [[ " $* " == *" $name "* ]] || continue
+        # The API server would wait a minute for its watches.
+        end_process "$([[ $name == etcd ]] && echo 15 || echo 2)" "$(process_of "$name")"
+        # At a closed port, a balancer tries another server at once. It waits for a time-out if the host has gone silent,
+        # or if a new API server listens and does not answer yet. So the port stays closed for the three checks, a second
+        # apart, after which HAProxy sends nothing here.
+        if [[ $name == kube-apiserver ]]; then sleep 4 & notice=$!; fi
+    done
+    [[ -z $notice ]] || wait "$notice"
+}
+
+# For a host with kubelet stopped. kube-vip goes first, as it needs the API server to give up its lease.
+end_control_plane() {
+    end_kube_vip
+    end_in_order kube-apiserver kube-controller-manager kube-scheduler "$([[ ! -e /etc/kubernetes/manifests/etcd.yaml ]] || echo etcd)"
+}

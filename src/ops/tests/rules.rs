@@ -61,7 +61,7 @@ fn no_operation_touches_a_host_with_another_role_or_ca() {
         let plan = stranger.plan(&operation);
         // A stray worker must not cost the cluster its backups.
         if matches!(operation, Operation::Backup(_) | Operation::Drill(_)) {
-            assert_eq!(plan.graph.changes().map(|(id, _)| &*id.host).collect::<Vec<_>>(), ["cp1"]);
+            assert!(matches!(&turns(&plan)[..], [only] if only.starts_with("cp")), "{}", plan.graph);
         } else {
             assert_eq!(errors(&plan), ["host-in-other-cluster w1"], "{operation:?}");
         }

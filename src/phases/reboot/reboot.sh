@@ -25,13 +25,7 @@ if [[ -e /etc/kubernetes/manifests/kube-apiserver.yaml ]]; then
     # HAProxy's clients then hear that their connections are closed.
     if systemctl is-active --quiet keelwright-keepalived; then stop_unit keelwright-haproxy; fi
     stop_unit keelwright-keepalived
-    end_kube_vip
-    # The API server would wait a minute for its watches.
-    end_process 3 "$(process_of kube-controller-manager)" "$(process_of kube-scheduler)" "$(process_of kube-apiserver)"
-    # While the host refuses connections, a balancer tries another at once; once it is silent, each waits for a
-    # time-out. So it stays up for the three checks, a second apart, after which HAProxy stops sending any.
-    sleep 4
-    if [[ -e /etc/kubernetes/manifests/etcd.yaml ]]; then end_process 15 "$(process_of etcd)"; fi
+    end_control_plane
 fi
 stop_unit etcd
 echo rebooting

@@ -22,6 +22,9 @@ use crate::text;
 const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
 
 /// Each with its name among a host's facts, and the release that the spec asks for.
+/// A task of `node.sh`.
+const STATIC_PODS: &str = "static-pods";
+
 fn runtime_releases(spec: &Spec) -> [(Component, &'static str, &Version); 3] {
     [
         (Component::Containerd, "containerd", &spec.runtime.containerd),
@@ -96,17 +99,23 @@ impl Planner<'_> {
             }
             if component == Component::Kubelet {
                 change.tasks.extend(["upgrade", "kubelet"].map(str::to_owned));
-                if target.node.roles.control_plane {
-                    // A new kubelet may hash them differently, and then replaces them.
-                    step = step
-                        .changes([Change::new("let the new kubelet restart the static pods")
-                            .impact(Impact::Restart)]);
-                    change.restarts_etcd = run.spec().etcd.mode == EtcdMode::Stacked;
-                } else {
+                if !target.node.roles.control_plane {
                     change.binaries.push(self.stage(run, target, Component::Kubeadm));
                 }
                 step = step.changes(self.kubelet_edits(run, target));
             }
+        }
+        let old_minor = self.origin.survey.kubelet_release(target.name).map(|release| release.minor);
+        let is_new_minor = change.tasks.contains("upgrade") && old_minor < Some(run.spec().version.minor);
+        if target.node.roles.control_plane && is_new_minor {
+            // Each minor of kubelet hashes them in its own way, and so takes them for changed.
+            change.tasks.insert(STATIC_PODS.to_owned());
+        }
+        if change.tasks.contains(STATIC_PODS) {
+            step = step.changes([
+                Change::new("restart the static pods for the new kubelet").impact(Impact::Restart)
+            ]);
+            change.restarts_etcd = run.spec().etcd.mode == EtcdMode::Stacked;
         }
         let step = step.changes(self.record(target, &change)).changes(reconfigure::node::restarts(&change));
         let done = match text::list(components.iter().map(|(_, name, version)| format!("{name} {version}"))) {

@@ -64,7 +64,7 @@ impl ChangeKind {
 
     fn command(self, verb: &str, tasks: &BTreeSet<String>, target: &Target) -> Script {
         let (libraries, argument): (&[&str], &str) = match self {
-            Self::Node => (&[include_str!("node.sh")], ""),
+            Self::Node => (&[kube::SHELL, include_str!("node.sh")], ""),
             Self::Etcd => (&[kube::etcd::SHELL, etcd::SHELL, include_str!("etcd.sh")], ""),
             Self::ControlPlane => (
                 &[

@@ -91,16 +91,6 @@ end_old_api_server() {
     ctr -n k8s.io tasks kill --signal KILL "${before[kube-apiserver]}" 2>/dev/null || true
 }
 
-# end_in_order NAME...: kubelet would end them all at once. The API server would then stall its requests for half a
-# minute without its etcd, and hold up the new pods too. A new kubelet also reconnects to it without backing off.
-end_in_order() {
-    local name
-    for name in kube-apiserver kube-controller-manager kube-scheduler etcd; do
-        if [[ " $* " == *" $name "* ]]; then end_process "$([[ $name == etcd ]] && echo 15 || echo 2)" "$(process_of "$name")"; fi
-    done
-    restart_kubelet
-}
-
 # kubeadm keeps a certificate that exists, so the new one is made beside copies of the CA.
 renew_certificate() {
     local work=/run/keelwright/pki file
@@ -187,7 +177,13 @@ start() {
         # A file that it reads has changed instead, such as the audit policy.
         has_task in-order || has_changed "$manifests/$name.yaml" || stop_container "$name"
     done
-    if has_task in-order; then end_in_order "${restarted[@]}"; else end_old_api_server; fi
+    if has_task in-order; then
+        end_in_order "${restarted[@]}"
+        # A new kubelet also reconnects to the API server without backing off.
+        restart_kubelet
+    else
+        end_old_api_server
+    fi
     if ((${#restarted[@]})); then await_all "${restarted[@]}"; fi
     await 120 api_ready || die 'the API server is not ready'
     # It reads admin.conf only as it starts.

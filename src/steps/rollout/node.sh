@@ -1,10 +1,15 @@
 # shellcheck shell=bash disable=SC2154
-# For change.sh. Tasks: containerd, kubelet-patches, kubelet, and `upgrade` for what kubeadm does to a node's
-# files in a new release.
+# For change.sh. Tasks: containerd, kubelet-patches, kubelet, `upgrade` for what kubeadm does to a node's
+# files in a new release, and `static-pods` where the other kubelet is going to replace them.
 
 start_again() {
     if has_task containerd; then restart_containerd; fi
+    if has_task static-pods; then
+        systemctl stop kubelet
+        end_control_plane
+    fi
     if has_task kubelet || has_task kubelet-patches; then restart_kubelet; fi
+    if has_task static-pods; then await 300 api_ready || die 'the API server does not come back'; fi
 }
 
 start() {

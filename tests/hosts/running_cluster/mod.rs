@@ -41,11 +41,8 @@ fn a_highly_available_cluster_is_changed_without_harm_and_then_reset() {
             changes::a_change_outlives_a_power_cut_and_rolls_without_an_outage,
         ),
         ("a static pod edited by hand", changes::an_edit_is_reported_and_never_overwritten_unseen),
+        ("a reset", reset::a_reset_keeps_the_data_with_its_keys_and_removes_only_what_is_ours),
     ]));
-    lab.stages(&chosen(&[(
-        "a reset",
-        reset::a_reset_keeps_the_data_with_its_keys_and_removes_only_what_is_ours,
-    )]));
 }
 
 fn endpoint() -> String {

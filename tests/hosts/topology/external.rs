@@ -15,7 +15,7 @@ const PLANES: [&str; 2] = ["cp1", "cp2"];
 const MEMBERS: [&str; 3] = ["cp1", "w1", ETCD_ONLY];
 
 #[test]
-#[ignore = "needs the lab, upstream's manifests: run tests/run"]
+#[ignore = "needs the lab, upstream's manifests, --slow: run tests/run"]
 fn external_etcd_is_repaired_and_grown_and_an_external_balancer_outlives_a_control_plane() {
     let lab = Lab::up("--control-planes 2 --workers 1 --spare 3");
     lab.add_host(ETCD_ONLY, &[]);
@@ -36,12 +36,8 @@ fn external_etcd_is_repaired_and_grown_and_an_external_balancer_outlives_a_contr
             "certificates",
             a_missing_certificate_is_issued_and_a_flawed_one_is_replaced_by_restarting_only_its_member,
         ),
-    ]);
-    lab.slow_stages(&[
         ("a bad etcd setting", a_setting_that_etcd_refuses_stops_at_the_first_member_and_is_taken_back),
         ("a later member", a_later_member_joins_after_a_snapshot_and_restarts_no_other),
-    ]);
-    lab.stages(&[
         ("doctor", |lab| lab.assert_doctor_finds_nothing("cp2")),
         ("MetalLB without its images", metallb_objects_are_valid_and_its_missing_image_fails_the_run),
         ("a power cut", assert_worker_outlives_cp1),
