@@ -191,7 +191,7 @@ has_line '^- --data-dir=(.+)' "$kube/manifests/etcd.yaml" && dirs+=("${BASH_REMA
 has_line '^ETCD_DATA_DIR="?([^"]+)' /etc/etcd.env && dirs+=("${BASH_REMATCH[1]}")
 for dir in "${dirs[@]}" "$etcd_dir" /var/lib/etcd; do
     # A restore that was cut short may have moved it.
-    [[ -d $dir/member || -d $dir/restored/old ]] || continue
+    [[ -d $dir/member || -d $dir/member.restored/old ]] || continue
     say etcd_data "$dir"
     # kubeadm stores this key as soon as an API server works. Only a search that ends without it clears the data.
     # The database is small and the log is large, so the one is searched first.

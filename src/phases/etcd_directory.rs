@@ -1,7 +1,7 @@
 //! kubeadm's preflight checks of etcd that do not fit a mounted disk or a restore.
 
 use crate::engine::Failure;
-use crate::render::directories::LOST_AND_FOUND;
+use crate::render::directories::{LOST_AND_FOUND, RESTORED_MEMBER};
 use crate::render::kubeadm::empty_directory_check;
 use crate::spec::{EtcdMode, Spec};
 use crate::ssh::Script;
@@ -20,7 +20,9 @@ pub async fn ignored_checks(
     let ignores_all = ignored.iter().any(|name| name.eq_ignore_ascii_case("all"));
     if target.node.roles.control_plane && spec.etcd.mode == EtcdMode::Stacked && !ignores_all {
         let list = Script::command(["ls", "-A", "--", &spec.etcd.data_dir]).repeatable();
-        if is_restored || target.link.run(list).await?.stdout.trim_end() == LOST_AND_FOUND {
+        let entries = target.link.run(list).await?.stdout;
+        let is_harmless = |name: &str| [LOST_AND_FOUND, RESTORED_MEMBER].contains(&name);
+        if is_restored || (!entries.is_empty() && entries.lines().all(is_harmless)) {
             ignored.push(empty_directory_check(&spec.etcd.data_dir));
         }
     }

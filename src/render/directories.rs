@@ -4,6 +4,8 @@ use crate::spec::{EtcdMode, Host, PodNetwork, Setting, Spec, setting};
 
 /// What `mkfs` leaves at the top of a new ext4 file system.
 pub const LOST_AND_FOUND: &str = "lost+found";
+/// Where a restore unpacks its data, in etcd's directory. One that was killed leaves it there.
+pub const RESTORED_MEMBER: &str = "member.restored";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {

@@ -119,7 +119,7 @@ set_aside() {
     keep_copy "$@"
     [[ ${1:-} ]] || return 0
     [[ ! -e $1/member ]] || mv -- "$1/member" "$1/member.kept"
-    rm -rf -- "$1/member.kept" "$1/restored"
+    rm -rf -- "$1/member.kept" "$1/member.restored"
 }
 
 # Deletes what kubeadm writes under /etc/kubernetes, by name: the operator may keep files there too.

@@ -6,7 +6,7 @@ use semver::Version;
 use super::{APPLY_FIXES, Scope, Seen};
 use crate::facts::{Directory, Mount, Storage};
 use crate::finding::Finding;
-use crate::render::directories::{self, Content, LOST_AND_FOUND, Usage};
+use crate::render::directories::{self, Content, LOST_AND_FOUND, RESTORED_MEMBER, Usage};
 use crate::spec::{EtcdMode, PodNetwork, setting};
 use crate::text;
 
@@ -213,7 +213,7 @@ fn etcd_directory(scope: &Scope, Seen { host, facts, .. }: Seen) -> Option<Findi
     let path = &etcd.data_dir;
     let others: Vec<&String> = entries
         .iter()
-        .filter(|name| ![LOST_AND_FOUND, "member", "member.kept"].contains(&name.as_str()))
+        .filter(|name| ![LOST_AND_FOUND, "member", "member.kept", RESTORED_MEMBER].contains(&name.as_str()))
         .collect();
     let finding = if !others.is_empty()
         && !scope.kubeadm_ignores(&crate::render::kubeadm::empty_directory_check(path))

@@ -4,7 +4,7 @@
 member=$1 data_dir=$2
 shift 2
 # On the data's own file system, so that the swap is two renames.
-restored=$data_dir/restored
+restored=$data_dir/member.restored
 
 # etcd may not be running, so its binaries are taken from its image.
 use_tools_of_member() {

@@ -106,11 +106,12 @@ fn room_is_counted_for_each_file_system_and_against_kubelets_eviction_levels() {
 }
 
 #[test]
-fn etcds_directory_may_hold_lost_and_found_and_nothing_else() {
+fn etcds_directory_may_hold_only_lost_and_found_and_what_a_restore_left() {
     let holding = |variables, name| {
         verdict(&mounted(variables, "/var/lib/etcd ext4 rw", ROOMY, &format!("etcd_entry {name}")))
     };
     assert_eq!(holding("", "lost+found"), "");
+    assert_eq!(holding("", "member.restored"), "");
     assert_eq!(holding("", "backup.db"), "error etcd-directory-not-empty");
     assert_eq!(holding("kubeadm_ignore_preflight_errors: [DirAvailable--var-lib-etcd]", "backup.db"), "");
 }
