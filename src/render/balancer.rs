@@ -62,13 +62,22 @@ pub fn router_id(vip: IpAddr) -> u8 {
     if last == 0 { 255 } else { last }
 }
 
-/// Every host has the same priority and none takes the VIP back, so it moves only when its holder fails.
+/// A backup waits longer for each point that it lacks. With equal priorities two would take the VIP at the same
+/// moment, and the subnet might believe the one that then yields.
+fn priority(peers: &[IpAddr], own: IpAddr) -> usize {
+    let rank = peers.iter().filter(|peer| **peer < own).count();
+    250usize.saturating_sub(40 * rank).max(1)
+}
+
+/// No host takes the VIP back, so it moves only when its holder or that one's HAProxy fails.
+/// keepalived ignores a script with a link in its path, as `/bin` often is, so it is left to find `systemctl`.
 pub fn keepalived_files(spec: &Spec, layout: &Layout, node: &Node, vip: IpAddr) -> Vec<File> {
     let interface = node.vip_interface.as_deref().unwrap_or_default();
     let router_id = spec.endpoint.router_id.unwrap_or_else(|| router_id(vip));
     let mut peers: Vec<IpAddr> =
         layout.control_planes().map(|peer| peer.ip).filter(|ip| *ip != node.ip).collect();
     peers.sort();
+    let priority = priority(&peers, node.ip);
     // With an empty list keepalived would fall back to multicast, so a lone host speaks to itself.
     if peers.is_empty() {
         peers.push(IpAddr::from([127, 0, 0, 1]));
@@ -79,10 +88,13 @@ pub fn keepalived_files(spec: &Spec, layout: &Layout, node: &Node, vip: IpAddr) 
         "global_defs {{
     enable_script_security
     script_user root
+    # Should two hosts have announced the VIP at once, the winner soon does so again.
+    vrrp_garp_master_delay 1
+    vrrp_garp_master_refresh 60
 }}
 
 vrrp_script haproxy {{
-    script \"/bin/systemctl is-active --quiet {HAPROXY_UNIT}\"
+    script \"systemctl is-active --quiet {HAPROXY_UNIT}\"
     interval 2
     timeout 10
     fall 2
@@ -91,7 +103,7 @@ vrrp_script haproxy {{
 vrrp_instance kubernetes_api {{
     state BACKUP
     nopreempt
-    priority 100
+    priority {priority}
     advert_int 1
     interface {interface}
     virtual_router_id {router_id}
@@ -114,4 +126,16 @@ vrrp_instance kubernetes_api {{
             include_str!("keepalived.service"),
         ),
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_of_seven_control_planes_have_the_same_priority() {
+        let planes: Vec<IpAddr> = [9, 10, 11, 12, 13, 14, 100].map(|last| [192, 0, 2, last].into()).into();
+        let priorities: Vec<usize> = planes.iter().map(|own| priority(&planes, *own)).collect();
+        assert_eq!(priorities, [250, 210, 170, 130, 90, 50, 10]);
+    }
 }

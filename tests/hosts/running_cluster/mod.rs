@@ -7,7 +7,7 @@ mod doctor;
 mod identity;
 mod reset;
 
-use crate::support::{Lab, Stage, VIP, is_chosen, start_run, wait_for_end};
+use crate::support::{Lab, Stage, VIP, is_chosen, start_run, wait_for, wait_for_end, wait_until};
 
 const NODES: [&str; 4] = ["cp1", "cp2", "cp3", "w1"];
 const PLANES: [&str; 3] = ["cp1", "cp2", "cp3"];
@@ -31,6 +31,7 @@ fn a_highly_available_cluster_is_changed_without_harm_and_then_reset() {
             "a balancer that does not start",
             changes::a_balancer_that_does_not_start_runs_again_on_its_old_files,
         ),
+        ("HAProxy stopped on the VIP's holder", the_vip_leaves_a_host_without_haproxy),
     ]));
     lab.slow_stages(&chosen(&[
         ("a stale DNS record", identity::a_stale_record_stops_every_operation),
@@ -43,6 +44,17 @@ fn a_highly_available_cluster_is_changed_without_harm_and_then_reset() {
         ("a static pod edited by hand", changes::an_edit_is_reported_and_never_overwritten_unseen),
         ("a reset", reset::a_reset_keeps_the_data_with_its_keys_and_removes_only_what_is_ours),
     ]));
+}
+
+fn the_vip_leaves_a_host_without_haproxy(lab: &Lab) {
+    let holder = wait_for("one host to hold the VIP", 60, || match &lab.holders_of(VIP)[..] {
+        [only] => Ok(only.clone()),
+        others => Err(format!("{others:?} do")),
+    });
+    lab.on(&holder, "systemctl stop keelwright-haproxy");
+    wait_until("the API to answer through another host", 60, || lab.api_answers(&endpoint()));
+    assert!(!lab.holders_of(VIP).contains(&holder));
+    lab.on(&holder, "systemctl start keelwright-haproxy");
 }
 
 fn endpoint() -> String {
