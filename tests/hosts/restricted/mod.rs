@@ -53,7 +53,7 @@ impl Operator<'_> {
 }
 
 #[test]
-#[ignore = "needs the lab: run tests/run"]
+#[ignore = "needs the lab, --slow: run tests/run"]
 fn a_cluster_is_built_and_grown_through_a_proxy_and_a_private_mirror_and_no_secret_gets_out() {
     let lab = Lab::up("--control-planes 2 --workers 1 --spare 1");
     lab.set_variable("keelwright_waive", json!(["etcd-member-count"]));
