@@ -213,6 +213,7 @@ fn manifest(spec: &Spec, manifest: Manifest, version: &Version) -> Artifact {
 impl Manifest {
     pub fn of_pod_network(spec: &Spec) -> Option<Artifact> {
         let (kind, version) = match &spec.pod_network {
+            _ if spec.unmanaged.pod_network => return None,
             PodNetwork::Calico(calico) => (Self::Calico { vxlan: calico.vxlan }, &calico.version),
             PodNetwork::Flannel { version, .. } => (Self::Flannel, version),
             PodNetwork::Own | PodNetwork::Later(_) => return None,
@@ -222,6 +223,7 @@ impl Manifest {
 
     pub fn of_service_lb(spec: &Spec) -> Option<Artifact> {
         let (kind, version) = match &spec.service_lb {
+            _ if spec.unmanaged.service_lb => return None,
             ServiceLb::KubeVip { provider_version, .. } => (Self::KubeVipProvider, provider_version),
             ServiceLb::MetalLb { version, .. } => (Self::MetalLb, version),
             ServiceLb::None => return None,

@@ -5,6 +5,7 @@ use std::io::{self, BufReader, Read};
 use std::path::Path;
 use std::sync::Mutex;
 
+use age::secrecy::ExposeSecret;
 use age::{DecryptError, Decryptor, Encryptor, IdentityFile, scrypt};
 
 use super::{damaged, is_no_backup};
@@ -44,6 +45,14 @@ impl Encryption {
     pub fn recipient(text: &str) -> Result<String, &'static str> {
         let advice = "a recipient is a public key that begins with age1, as `age-keygen -y` prints it";
         parse_recipient(text).map(|_| text.trim().to_owned()).ok_or(advice)
+    }
+
+    /// To a key that is made now. Also gives the text of its identity file.
+    #[allow(deprecated, reason = "every `age` program reads X25519 keys")]
+    pub fn to_new_key() -> (Self, Secret) {
+        let identity = age::x25519::Identity::generate();
+        let text = Secret::new(identity.to_string().expose_secret());
+        (Self::Recipients(vec![identity.to_public().to_string()]), text)
     }
 
     pub(super) fn encryptor(&self) -> io::Result<Encryptor> {

@@ -1,5 +1,6 @@
 //! Spec and facts in, findings out.
 
+pub mod adoption;
 pub mod cluster;
 pub mod health;
 pub mod hosts;

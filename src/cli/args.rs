@@ -166,6 +166,22 @@ pub enum Command {
         #[command(flatten)]
         running: Running,
     },
+    /// Take over a cluster that Kubespray, viya4-iac-k8s or kubeadm built; `-i HOST,` writes an inventory for it
+    Adopt {
+        /// The backup that is taken first [default: a new file in .keelwright/]
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+        /// Encrypt it to this age public key; may be repeated [default: a new key, written beside it]
+        #[arg(long, value_name = "KEY", conflicts_with = "passphrase_file")]
+        recipient: Vec<String>,
+        /// Encrypt it to the passphrase in this file
+        #[arg(long, value_name = "FILE")]
+        passphrase_file: Option<PathBuf>,
+        #[command(flatten)]
+        cluster: Cluster,
+        #[command(flatten)]
+        running: Running,
+    },
     /// Print the administrator's kubeconfig
     Kubeconfig {
         #[command(flatten)]

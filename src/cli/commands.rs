@@ -11,7 +11,9 @@ use super::{Exit, findings, open, out, tables};
 use crate::engine::{Event, Outcome, What};
 use crate::finding::{self, Finding};
 use crate::inventory::Workspace;
-use crate::ops::{self, Apply, Backup, Drill, Operation, Reboot, Remove, Renew, Reset, Restore, Upgrade};
+use crate::ops::{
+    self, Adopt, Apply, Backup, Drill, Operation, Reboot, Remove, Renew, Reset, Restore, Upgrade,
+};
 use crate::phases::reboot::Round;
 use crate::render::balancer;
 use crate::spec::Arch;
@@ -82,6 +84,16 @@ pub async fn run(arguments: Arguments) -> ExitCode {
                     operate(Operation::Drill(Drill(source)), &cluster, supply, running).await
                 }
                 Ok(source) => operate(Operation::Restore(Restore(source)), &cluster, supply, running).await,
+                Err(exit) => Err(exit),
+            }
+        }
+        Some(Command::Adopt { output, recipient, passphrase_file, cluster, running }) => {
+            let is_given = passphrase_file.is_some() || !recipient.is_empty();
+            match is_given
+                .then(|| super::backup::encryption(&recipient, passphrase_file.as_deref(), false))
+                .transpose()
+            {
+                Ok(encryption) => adopt(Adopt { output, encryption }, &cluster, running).await,
                 Err(exit) => Err(exit),
             }
         }
@@ -164,22 +176,41 @@ async fn operate(
     supply: Supply,
     running: Running,
 ) -> Result<Exit, Exit> {
-    let options = || {
-        Ok::<_, Exit>(ops::Options { overwrite_edits: running.overwrite_edits, ..supplied(cluster, supply)? })
-    };
+    let workspace = open::workspace(&cluster.files, complaint(&running))?;
+    carry_out(operation, &workspace, supplied(cluster, supply)?, running).await
+}
+
+/// Shows why the files cannot be read, in the form that the run's output has.
+fn complaint(running: &Running) -> impl Fn(&[Finding], Option<&Workspace>) + use<> {
+    let (is_preview, json) = (running.dry_run, running.json);
+    move |found, files| if is_preview { reporter(json)(found, files) } else { unparsed(found, files, json) }
+}
+
+async fn adopt(adopt: Adopt, cluster: &Cluster, running: Running) -> Result<Exit, Exit> {
+    let (sources, complain) = (open::sources(&cluster.files)?, complaint(&running));
+    let given = open::workspace_of(sources.clone(), &complain)?;
+    let options = open::options(cluster)?;
+    let workspace = super::adopt::inventory(given, sources, &options, &complain).await?;
+    carry_out(Operation::Adopt(adopt), &workspace, options, running).await
+}
+
+async fn carry_out(
+    operation: Operation,
+    workspace: &Workspace,
+    options: ops::Options,
+    running: Running,
+) -> Result<Exit, Exit> {
+    let options = ops::Options { overwrite_edits: running.overwrite_edits, ..options };
     if running.dry_run {
-        let workspace = open::workspace(&cluster.files, reporter(running.json))?;
-        preview(operation, &workspace, options()?, running).await
-    } else {
-        let workspace = open::workspace(&cluster.files, |found, files| unparsed(found, files, running.json))?;
-        let style = match (running.json, running.verbose) {
-            (true, _) => Style::Json,
-            (_, true) => Style::StepsAndLogs,
-            _ => Style::Steps,
-        };
-        let work = |session| async move { operation.run(&session).await };
-        drive(&workspace, options()?, style, running.yes, work).await.map(Into::into)
+        return preview(operation, workspace, options, running).await;
     }
+    let style = match (running.json, running.verbose) {
+        (true, _) => Style::Json,
+        (_, true) => Style::StepsAndLogs,
+        _ => Style::Steps,
+    };
+    let work = |session| async move { operation.run(&session).await };
+    drive(workspace, options, style, running.yes, work).await.map(Into::into)
 }
 
 async fn preview(
@@ -313,6 +344,6 @@ fn haproxy_config(files: &Files) -> Result<Exit, Exit> {
         findings::complain(&finding::group(errors), Some(&workspace));
         return Err(Exit::Failed);
     }
-    out::print(&balancer::haproxy_config(&spec, &servers, &format!(":{}", spec.endpoint.port)));
+    out::print(&balancer::haproxy_config(&spec, &servers, &[format!(":{}", spec.endpoint.port)]));
     Ok(Exit::Fine)
 }

@@ -1,5 +1,6 @@
 //! The command line: a thin face on `ops`.
 
+mod adopt;
 mod args;
 mod ask;
 mod backup;

@@ -49,11 +49,17 @@ pub fn options(cluster: &Cluster) -> Result<Options, Exit> {
 
 /// Files that are missing or do not parse are wrong usage. `report` shows why.
 pub fn workspace(files: &Files, report: impl Fn(&[Finding], Option<&Workspace>)) -> Result<Workspace, Exit> {
+    workspace_of(sources(files)?, report)
+}
+
+pub fn workspace_of(
+    mut sources: Sources,
+    report: impl Fn(&[Finding], Option<&Workspace>),
+) -> Result<Workspace, Exit> {
     let refuse = |findings: &[Finding], workspace: Option<&Workspace>| {
         report(findings, workspace);
         Exit::Usage
     };
-    let mut sources = sources(files)?;
     if sources.inventories.is_empty() {
         let none = Finding::error("inventory-not-given", "there is no inventory in this folder")
             .fix("name one with -i, or run `keelwright` by itself to make one");

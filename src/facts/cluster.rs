@@ -12,7 +12,7 @@ use crate::kube::etcd::{Etcd, Member};
 use crate::kube::{self, Kube};
 use crate::render::addons::{PART_LABEL, Part};
 use crate::render::api_server::ENCRYPTION_DIR;
-use crate::spec::setting;
+use crate::spec::{ServedEndpoint, setting};
 use crate::ssh::Script;
 
 #[derive(Clone, Debug)]
@@ -124,8 +124,16 @@ impl Live {
         version_in(self.setting("/kubernetesVersion")?)
     }
 
-    /// `None` for a cluster that was made without a `controlPlaneEndpoint`.
+    /// The old endpoint and the new one, while a move is unfinished.
+    pub fn endpoint_move(&self) -> Option<&[ServedEndpoint; 2]> {
+        self.record.as_ref()?.as_ref().ok()?.endpoint_move.as_ref()
+    }
+
+    /// `None` for a cluster that was made without a `controlPlaneEndpoint`. The old one until a move has ended.
     pub fn endpoint(&self) -> Option<(String, u16)> {
+        if let Some([old, _]) = self.endpoint_move() {
+            return Some((old.host.clone(), old.port));
+        }
         let endpoint = self.setting("/controlPlaneEndpoint").filter(|endpoint| !endpoint.is_empty())?;
         Some(match endpoint.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?))) {
             Some((host, port)) => (host.to_owned(), port),

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Live;
 use super::peer::{Peer, Peers};
 use crate::render::containerd::REGISTRIES;
-use crate::spec::{EndpointMode, Host, Mirror, Registry, Spec, setting};
+use crate::spec::{EndpointMode, Host, Limits, Mirror, Registry, Spec, setting};
 
 /// Each node has its own, or our unit and kubeadm supply them.
 const OWN_FLAGS: [&str; 13] = [
@@ -41,7 +41,7 @@ const SELF_MADE_PATHS: [&str; 5] =
     ["root-dir", "cert-dir", "volume-plugin-dir", "runtime-cgroups", "kubelet-cgroups"];
 
 pub(super) fn inherit(spec: &mut Spec, live: &Live) {
-    let Peers { worker, control_plane } = &live.peers;
+    let Peers { worker, control_plane, .. } = &live.peers;
     if let Some(repository) = live.setting("/imageRepository") {
         repository.clone_into(&mut spec.supply.kube_image_repo);
     }
@@ -52,7 +52,7 @@ pub(super) fn inherit(spec: &mut Spec, live: &Live) {
         spec.kube_proxy.mode = mode;
     }
     spec.kube_proxy.enabled = live.config_maps.contains_key("kube-proxy");
-    let vip = control_plane.as_ref().and_then(api_vip);
+    let vip = control_plane.as_ref().and_then(Peer::api_vip);
     spec.endpoint.address = vip.or(spec.endpoint.address);
     spec.endpoint.mode = match (live.uses_node_proxies(), worker) {
         (true, Some(peer)) if peer.proxy_files.is_empty() => EndpointMode::Localhost,
@@ -61,7 +61,9 @@ pub(super) fn inherit(spec: &mut Spec, live: &Live) {
         _ if spec.endpoint.address.is_some() => EndpointMode::External,
         _ => EndpointMode::Direct,
     };
+    spec.endpoint.worker_proxy_port = None;
     if live.uses_node_proxies() {
+        spec.endpoint.port = spec.control_plane.api_port;
         // kubeadm once refused a join where the proxy's manifest was there before it.
         spec.ignore_preflight_errors.push("DirAvailable--etc-kubernetes-manifests".to_owned());
     }
@@ -73,6 +75,8 @@ pub(super) fn inherit(spec: &mut Spec, live: &Live) {
     for host in &mut spec.hosts {
         if let Some(peer) = live.peers.of(host) {
             kubelet(host, peer, &shared);
+            host.kubelet_on_node_ip |=
+                live.nodes.iter().filter_map(|node| node.ip()).any(|ip| peer.listens_on(ip));
             if !peer.runtime_fits(&spec.runtime.containerd) {
                 host.kubelet_config.insert("cgroupDriver".to_owned(), "systemd".into());
                 host.kubelet_args.remove("cgroup-driver");
@@ -81,20 +85,23 @@ pub(super) fn inherit(spec: &mut Spec, live: &Live) {
     }
 }
 
-fn api_vip(peer: &Peer) -> Option<std::net::IpAddr> {
-    let pod = peer.kube_vip_pod()?;
-    let variables = pod.pointer("/spec/containers/0/env")?.as_array()?;
-    let value = |name: &str| variables.iter().find(|variable| variable["name"] == name)?["value"].as_str();
-    value("cp_enable").filter(|on| on.eq_ignore_ascii_case("true"))?;
-    value("address").or(value("vip_address"))?.parse().ok()
-}
-
 fn runtime(spec: &mut Spec, peer: &Peer) {
     if let (Some(version), false) = (&peer.containerd, spec.is_set(setting::CONTAINERD_VERSION)) {
         spec.runtime.containerd = version.clone();
     }
     if let (Some(version), false) = (&peer.runc, spec.is_set(setting::RUNC_VERSION)) {
         spec.runtime.runc = version.clone();
+    }
+    if !Limits::SETTINGS.iter().any(|row| spec.is_set(row)) && !peer.limits.is_empty() {
+        let limit = |name: &str| peer.limits.get(name)?.parse::<u64>().ok();
+        spec.runtime.limits = Limits {
+            // A soft limit has to be a number, and the kernel may allow no more than this.
+            pod_open_files: limit("LimitNOFILESoft").unwrap_or(1 << 20),
+            open_files: limit("LimitNOFILE"),
+            processes: limit("LimitNPROC"),
+            core_size: limit("LimitCORE"),
+            locked_memory: limit("LimitMEMLOCK"),
+        };
     }
     let proxy = &mut spec.supply.proxy;
     if proxy.http.is_none() && proxy.https.is_none() {
@@ -159,6 +166,15 @@ fn kubelet(host: &mut Host, peer: &Peer, shared: &Value) {
 }
 
 impl Peer {
+    pub fn api_vip(&self) -> Option<std::net::IpAddr> {
+        let pod = self.kube_vip_pod()?;
+        let variables = pod.pointer("/spec/containers/0/env")?.as_array()?;
+        let value =
+            |name: &str| variables.iter().find(|variable| variable["name"] == name)?["value"].as_str();
+        value("cp_enable").filter(|on| on.eq_ignore_ascii_case("true"))?;
+        value("address").or(value("vip_address"))?.parse().ok()
+    }
+
     /// kubelet would not start with these on a host that lacks the files.
     pub fn flags_that_need_files(&self) -> Vec<&str> {
         let paths = self.kubelet_flags.iter().filter(|(_, value)| value.starts_with('/'));

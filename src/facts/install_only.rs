@@ -41,6 +41,9 @@ pub(super) fn running_spec(
         |row: &&Setting| !matches!(row.fixed, Some(Fixed::Stored(..))) || running.contains_key(row);
     let mut mismatches: Vec<Mismatch> =
         settings().filter(is_known).filter_map(|row| mismatch(row, wanted, &spec)).collect();
+    if let Some([old, new]) = live.endpoint_move() {
+        (spec.endpoint.router_id, spec.endpoint.second) = (old.router_id, Some(new.clone()));
+    }
     if live.ours {
         spec.etcd.image_repo = live.setting("/etcd/local/imageRepository").map(str::to_owned);
         for host in spec.hosts.iter_mut().filter(|host| host.roles.etcd) {

@@ -12,15 +12,7 @@ pub(super) fn resolve<'a>(
 ) -> Layout {
     let nodes: Vec<Node> =
         spec.hosts.iter().filter_map(|host| node(spec, host, facts(&host.name), live)).collect();
-    let first = nodes.iter().find(|node| node.roles.control_plane);
-    let own_port = spec.control_plane.api_port;
-    let (address, port) = match spec.endpoint.mode {
-        EndpointMode::Direct => (first.map(|node| node.access_ip), own_port),
-        EndpointMode::Localhost => (Some(IpAddr::from([127, 0, 0, 1])), spec.endpoint.port),
-        _ => (spec.endpoint.address, spec.endpoint.port),
-    };
-    let name = spec.endpoint.name.clone().filter(|_| spec.endpoint.mode != EndpointMode::Localhost);
-    let planned = (name.or(address.map(|address| address.to_string())).unwrap_or_default(), port);
+    let (planned, own_port) = (planned_endpoint(spec, &nodes), spec.control_plane.api_port);
     let (endpoint_host, endpoint_port) = match live {
         None => planned,
         // A cluster made without an endpoint is reached at its one control plane. So is another's whose
@@ -33,6 +25,18 @@ pub(super) fn resolve<'a>(
         }
     };
     Layout { nodes, endpoint_host, endpoint_port }
+}
+
+/// The host and port that a new cluster would get.
+pub(super) fn planned_endpoint(spec: &Spec, nodes: &[Node]) -> (String, u16) {
+    let first = nodes.iter().find(|node| node.roles.control_plane);
+    let (address, port) = match spec.endpoint.mode {
+        EndpointMode::Direct => (first.map(|node| node.access_ip), spec.control_plane.api_port),
+        EndpointMode::Localhost => (Some(IpAddr::from([127, 0, 0, 1])), spec.endpoint.port),
+        _ => (spec.endpoint.address, spec.endpoint.port),
+    };
+    let name = spec.endpoint.name.clone().filter(|_| spec.endpoint.mode != EndpointMode::Localhost);
+    (name.or(address.map(|address| address.to_string())).unwrap_or_default(), port)
 }
 
 fn node(spec: &Spec, host: &Host, facts: Option<&HostFacts>, live: Option<&Live>) -> Option<Node> {

@@ -1,12 +1,12 @@
 //! How the nodes of a cluster that we did not build are set up, so that a new one can be like them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use base64::Engine;
+use futures::future::join_all;
 use semver::Version;
 use serde_json::{Map, Value};
 
-use super::{Standing, Survey};
+use super::{HostFacts, Standing, Survey, encoded};
 use crate::render::File;
 use crate::spec::Host;
 use crate::ssh::{Link, script};
@@ -21,6 +21,12 @@ pub struct Peer {
     pub runtime_files: Vec<File>,
     /// containerd's proxy variables, by their names in lower case.
     pub environment: BTreeMap<String, String>,
+    /// Those of containerd's unit, by systemd's names.
+    pub limits: BTreeMap<String, String>,
+    /// `sysctl KEY=VALUE`, `module NAME` and `file PATH`.
+    pub system: BTreeSet<String>,
+    /// Those by which Kubespray has the host resolve the cluster's names.
+    pub resolver_files: Vec<File>,
     /// Names without dashes.
     pub kubelet_flags: BTreeMap<String, String>,
     pub kubelet_config: Map<String, Value>,
@@ -45,6 +51,8 @@ pub struct Peers {
     /// A control plane stands in where no worker answers.
     pub worker: Option<Peer>,
     pub control_plane: Option<Peer>,
+    /// [`Peer::system`] of each host that has yet to join.
+    pub newcomers: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Peers {
@@ -68,12 +76,18 @@ impl Peers {
             let host = host.map(|host| (host, link(host)));
             async move {
                 let (host, link) = host?;
-                let output = link.run(script!("peer.sh")).await.ok()?;
-                Peer::parse(survey, &host.name, output.stdout.strip_suffix("complete\n")?)
+                Peer::read(survey, &host.name, &link).await.ok()
             }
         };
-        let (worker, control_plane) = tokio::join!(first_of(false), first_of(true));
-        Self { worker: worker.or_else(|| control_plane.clone()), control_plane }
+        let is_new = |host: &&Host| survey.facts.contains_key(&host.name) && !survey.is_member(&host.name);
+        let newcomers = survey.spec.nodes().filter(is_new).map(|host| {
+            let link = link(host);
+            async move { Some((host.name.clone(), Peer::read(survey, &host.name, &link).await.ok()?.system)) }
+        });
+        let (worker, control_plane, newcomers) =
+            tokio::join!(first_of(false), first_of(true), join_all(newcomers.collect::<Vec<_>>()));
+        let newcomers = newcomers.into_iter().flatten().collect();
+        Self { worker: worker.or_else(|| control_plane.clone()), control_plane, newcomers }
     }
 
     pub fn of(&self, host: &Host) -> Option<&Peer> {
@@ -82,8 +96,8 @@ impl Peers {
 }
 
 impl Peer {
-    fn parse(survey: &Survey, host: &str, output: &str) -> Option<Self> {
-        let facts = survey.facts.get(host)?;
+    pub async fn read(survey: &Survey, host: &str, link: &Link) -> Result<Self, String> {
+        let (facts, items) = (&survey.facts[host], encoded::read(link, script!("peer.sh")).await?);
         let runtime =
             survey.node_of(host).map_or("", |node| &node.status.node_info.container_runtime_version);
         let mut peer = Self {
@@ -93,39 +107,54 @@ impl Peer {
             kubelet_server: facts.kube.kubelet_server.clone(),
             ..Self::default()
         };
-        for line in output.lines() {
-            let [kind, path, encoded] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { continue };
-            // Whatever is not text is no setting.
-            let Ok(text) = String::from_utf8(base64::engine::general_purpose::STANDARD.decode(encoded).ok()?)
-            else {
-                continue;
+        for item in items {
+            let named = |rename: fn(&str) -> String| {
+                item.pairs().map(|(name, value)| (rename(name), value.to_owned())).collect()
             };
-            let pairs = || {
-                text.lines()
-                    .filter(|line| !line.is_empty())
-                    .map(|line| line.split_once('=').unwrap_or((line, "true")))
-            };
-            match kind {
-                "kubelet-flags" => {
-                    peer.kubelet_flags = pairs()
-                        .map(|(name, value)| (name.trim_start_matches('-').to_owned(), value.to_owned()))
-                        .collect();
+            let file = || File::new(&item.name, &item.text);
+            match item.kind.as_str() {
+                "kubelet-flags" => peer.kubelet_flags = named(|name| name.trim_start_matches('-').to_owned()),
+                "environment" => peer.environment = named(str::to_lowercase),
+                "limits" => peer.limits = named(str::to_owned),
+                "kubelet-config" => {
+                    crate::spec::merge(
+                        &mut peer.kubelet_config,
+                        serde_yaml::from_str(&item.text).unwrap_or_default(),
+                    );
                 }
-                "environment" => {
-                    peer.environment =
-                        pairs().map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect()
-                }
-                "kubelet-config" => peer
-                    .kubelet_config
-                    .extend(serde_yaml::from_str::<Map<String, Value>>(&text).unwrap_or_default()),
-                "runtime" => peer.runtime_files.push(File::new(path, text).private()),
-                "proxy" => peer.proxy_files.push(File::new(path, text)),
-                "kube-vip" => peer.kube_vip = Some(File::new(path, text).private()),
-                "api-flags" => peer.api_flags = text.lines().map(str::to_owned).collect(),
+                "system" => peer.system = item.text.lines().map(crate::text::inert).collect(),
+                "resolver" => peer.resolver_files.push(file()),
+                "runtime" => peer.runtime_files.push(file().private()),
+                "proxy" => peer.proxy_files.push(file()),
+                "kube-vip" => peer.kube_vip = Some(file().private()),
+                "api-flags" => peer.api_flags = item.text.lines().map(str::to_owned).collect(),
                 _ => {}
             }
         }
-        Some(peer)
+        Ok(peer)
+    }
+
+    /// The sysctls that Kubespray sets for Kubernetes' sake beyond ours, as `KEY=VALUE`.
+    pub fn network_sysctls(&self) -> impl Iterator<Item = &str> {
+        let all = self.system.iter().filter_map(|line| line.strip_prefix("sysctl "));
+        all.filter(|it| it.starts_with("net.ipv4.ip_local_reserved_ports=") || it.starts_with("net.bridge."))
+    }
+
+    /// The one that works on a host with these facts.
+    pub fn resolver_file_for(&self, facts: &HostFacts) -> Option<&File> {
+        let has_resolved = facts.active.contains("systemd-resolved");
+        let is_plain = !has_resolved
+            && !facts.active.contains("NetworkManager")
+            && !facts.enabled.contains("resolvconf");
+        self.resolver_files
+            .iter()
+            .find(|file| if file.path == "/etc/resolv.conf" { is_plain } else { has_resolved })
+    }
+
+    /// kubelet listens on this address alone.
+    pub fn listens_on(&self, ip: std::net::IpAddr) -> bool {
+        let field = self.kubelet_config.get("address").and_then(Value::as_str);
+        self.kubelet_flags.get("address").map(String::as_str).or(field) == Some(&ip.to_string())
     }
 
     /// Whether a containerd of this version reads the peer's files: each reads older formats, and no newer.

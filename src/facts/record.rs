@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::spec::{Fixed, Setting, Spec, setting, settings};
+use crate::spec::{Fixed, ServedEndpoint, Setting, Spec, setting, settings};
 
 /// Its presence says that we built the cluster. Settings may be added within a format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,6 +13,9 @@ pub struct Record {
     format: u64,
     /// Values by setting, in the form that an inventory would give them.
     settings: BTreeMap<String, Value>,
+    /// While the endpoint moves: the one that `settings` describe, and the new one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoint_move: Option<[ServedEndpoint; 2]>,
 }
 
 impl Record {
@@ -25,7 +28,7 @@ impl Record {
             Fixed::Stored(get, _) => Some((key(row).to_owned(), get(spec)?)),
             _ => None,
         };
-        Self { format: Self::FORMAT, settings: settings().filter_map(stored).collect() }
+        Self { format: Self::FORMAT, settings: settings().filter_map(stored).collect(), endpoint_move: None }
     }
 
     /// From the ConfigMap's data. The error follows the words "the record".

@@ -157,6 +157,12 @@ impl Kube {
         self.kubectl_with(&[&args[..], &["-f", "-"]].concat(), list.to_string()).await
     }
 
+    /// A merge patch of the object that `object` names to `kubectl`.
+    pub async fn patch(&self, object: &[&str], patch: &Value) -> Result<(), Error> {
+        let args = [&["patch"], object, &["--type=merge", "--patch-file=/dev/stdin"]].concat();
+        self.kubectl_with(&args, patch.to_string()).await.map(drop)
+    }
+
     /// `kubectl wait ARGS`: true as soon as the condition holds, false after `seconds`.
     pub async fn wait(&self, args: &[&str], seconds: u32) -> Result<bool, Error> {
         match self.kubectl(&[&["wait", &format!("--timeout={seconds}s")], args].concat()).await {

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::operation::{self, Completed, Locks, PlannedChange, Preview, Procedure};
-use super::session::Inputs;
+use super::review::waive;
+use super::session::{Inputs, probe_endpoint_move};
 use super::{Ending, Options, Session};
 use crate::artifacts::{Artifact, Manifest};
 use crate::checks::cluster::{self, ClusterNeed};
-use crate::engine::{Graph, Impact, Outcome, Status, Summary};
-use crate::facts::Survey;
-use crate::finding::Finding;
+use crate::engine::{Graph, Impact, Outcome, Status, Step, Summary};
+use crate::facts::{EndpointMove, Survey};
+use crate::finding::{self, Finding};
 use crate::phases::addons::Addons;
 use crate::phases::images::Images;
 use crate::phases::{self, ORDER, step};
@@ -30,12 +31,14 @@ pub(super) struct Observed {
     addons: Addons,
     /// Present where the images come from a bundle.
     bundled_images: Option<Images>,
+    /// It comes first, and all else is planned afresh from what it leaves.
+    endpoint_move: Option<EndpointMove>,
 }
 
 impl Observed {
     #[cfg(test)]
     pub fn without_addons(run: &Arc<Run>) -> Self {
-        Self { addons: Addons::none(run), bundled_images: None }
+        Self { addons: Addons::none(run), bundled_images: None, endpoint_move: run.survey.endpoint_move() }
     }
 
     /// The phase `prepare`, but for its cleanup.
@@ -99,7 +102,16 @@ impl Procedure for Apply {
         inputs: &Inputs,
         guards: Vec<Finding>,
     ) -> Vec<Finding> {
-        session.check_hosts(&run.survey, inputs, guards, &downloads(run), run.scope.retries.is_some()).await
+        let moving = run.survey.endpoint_move().filter(|_| !finding::any_error(&guards));
+        let will_run = run.scope.retries.is_some();
+        let mut findings = session.check_hosts(&run.survey, inputs, guards, &downloads(run), will_run).await;
+        if let Some(planned) = moving {
+            let probed = probe_endpoint_move(run, &planned, &session.connections.pool).await;
+            let probed = finding::group(waive(probed, run.spec(), &session.options));
+            session.report(&probed);
+            findings.extend(probed);
+        }
+        findings
     }
 
     async fn observe(&self, _: &Session, run: &Arc<Run>) -> Result<Observed, Finding> {
@@ -107,10 +119,23 @@ impl Procedure for Apply {
             Some(bundle) => Some(Images::of(run.spec(), &bundle.index.kubeadm_tags, &run.cache).await?),
             None => None,
         };
-        Ok(Observed { addons: phases::addons::survey(run).await, bundled_images })
+        let (addons, endpoint_move) = (phases::addons::survey(run).await, run.survey.endpoint_move());
+        Ok(Observed { addons, bundled_images, endpoint_move })
+    }
+
+    fn runs_again(&self, observed: &Observed) -> bool {
+        observed.endpoint_move.is_some()
     }
 
     fn plan(&self, run: &Arc<Run>, observed: &Observed) -> Plan {
+        if let Some(planned) = &observed.endpoint_move {
+            let mut plan = phases::endpoint::moving::plan(run, planned);
+            for target in run.new_nodes() {
+                let step = Step::new(target.name, phases::JOIN, "after-the-move");
+                plan.add(step.change("join, by a plan that is made once the endpoint has moved"));
+            }
+            return plan;
+        }
         let mut plan = Plan::default();
         phases::cleanup::plan(run, &mut plan);
         observed.prepare(run, &mut plan);
@@ -135,7 +160,10 @@ impl Procedure for Apply {
     }
 
     /// Names every restart and cleanup; the rest is counted.
-    fn questions(&self, run: &Run, _: &Observed, changes: &[PlannedChange]) -> Vec<Question> {
+    fn questions(&self, run: &Run, observed: &Observed, changes: &[PlannedChange]) -> Vec<Question> {
+        if let Some(planned) = &observed.endpoint_move {
+            return vec![move_question(run, planned)];
+        }
         let mut hosts: Vec<&str> = changes.iter().map(|change| change.id.host.as_str()).collect();
         hosts.dedup();
         let (spec, new) = (run.spec(), text::list(&run.newcomers));
@@ -176,6 +204,18 @@ impl Procedure for Apply {
             .next(format!("export KUBECONFIG={}", shlex::try_quote(&kubeconfig).unwrap_or_default()))
             .next("kubectl get nodes")
     }
+}
+
+fn move_question(run: &Run, EndpointMove { from, to, .. }: &EndpointMove) -> Question {
+    let mut details = vec![
+        "kubelet and kube-proxy restart, one node at a time. No workload does.".to_owned(),
+        format!("{from} answers until every node has moved."),
+        "Kubeconfigs and DNS records outside the cluster are yours to change.".to_owned(),
+    ];
+    if !run.newcomers.is_empty() {
+        details.push(format!("A second question follows, to add {}.", text::list(&run.newcomers)));
+    }
+    Question::Confirm { title: format!("Move the endpoint of cluster {} to {to}?", run.spec().name), details }
 }
 
 /// What the plan will fetch from a site, known before there is a plan so that all faults are found together.

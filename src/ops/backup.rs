@@ -30,7 +30,7 @@ impl Default for Backup {
 }
 
 /// By their paths from the inventory's directory, or from the root for those outside it.
-fn inventory_files(workspace: &Workspace) -> Files {
+pub(super) fn inventory_files(workspace: &Workspace) -> Files {
     let mut files = Files::new();
     for path in workspace.files() {
         let inside = path.strip_prefix(workspace.dir()).unwrap_or(path);

@@ -49,14 +49,7 @@ async fn look(
         Ok(given) => given,
         Err(findings) => return (Outcome::Failed, findings),
     };
-    let examine = async {
-        let unreachable = session.connect_to(&given.hosts).await;
-        let mut exam = session.read_members(&given.hosts, unreachable).await;
-        if given.is_open {
-            hosts::find_the_others(session, &mut exam).await;
-        }
-        judge(exam).await
-    };
+    let examine = async { judge(session.read_given(&given).await).await };
     let Ok(mut findings) = session.unless_stopped(examine).await else {
         return (Outcome::Interrupted, Vec::new());
     };
@@ -78,6 +71,20 @@ async fn on_each<T>(work: impl IntoIterator<Item = impl Future<Output = T>>) -> 
 }
 
 impl Session {
+    /// The cluster that the inventory's hosts lead to.
+    pub(super) async fn discover(&self) -> Result<Examination, Vec<Finding>> {
+        Ok(self.read_given(&hosts::given(self)?).await)
+    }
+
+    async fn read_given(&self, given: &hosts::Given) -> Examination {
+        let unreachable = self.connect_to(&given.hosts).await;
+        let mut exam = self.read_members(&given.hosts, unreachable).await;
+        if given.is_open {
+            hosts::find_the_others(self, &mut exam).await;
+        }
+        exam
+    }
+
     /// `doctor`'s findings on the cluster of a survey. None where the inventory's hosts are not one cluster's.
     pub(crate) async fn health(&self, survey: &Survey) -> Vec<Finding> {
         let is_one_cluster = matches!(survey.cluster, Cluster::Live(_) | Cluster::Down { .. })

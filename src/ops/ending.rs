@@ -26,6 +26,12 @@ impl Ending {
         Self::new(Outcome::Interrupted, "stopped before any change")
     }
 
+    /// A first part has been carried out, so the words for an untouched cluster would be untrue.
+    pub fn of_second_part(self) -> Self {
+        let message = self.message.replace("nothing was changed", "nothing more was changed");
+        Self { message: message.replace("before any change", "before any further change"), ..self }
+    }
+
     /// The first failure, not its consequences.
     pub fn of_unfinished(summary: &Summary, again: &str) -> Self {
         match summary.failures.first() {

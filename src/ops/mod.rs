@@ -1,5 +1,6 @@
 //! The operations that the command line and the wizard offer. Each speaks only through events and questions.
 
+mod adopt;
 mod apply;
 mod backup;
 mod bundle;
@@ -22,6 +23,7 @@ mod status;
 mod tests;
 mod upgrade;
 
+pub use adopt::{Adopt, discover_hosts};
 pub use apply::{Apply, check};
 pub use backup::Backup;
 pub use bundle::{Order, bundle};

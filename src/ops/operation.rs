@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::ending::{Ending, refused, tally};
 use super::review::waive;
 use super::session::{Inputs, Lock, place};
-use super::{Apply, Backup, Drill, Options, Reboot, Remove, Renew, Reset, Restore, Session, Upgrade};
+use super::{Adopt, Apply, Backup, Drill, Options, Reboot, Remove, Renew, Reset, Restore, Session, Upgrade};
 use crate::artifacts::Artifact;
 use crate::checks::cluster::{self, ClusterNeed};
 use crate::checks::hosts::sites::SiteCheck;
@@ -34,6 +34,7 @@ pub enum Operation {
     Drill(Drill),
     Remove(Remove),
     Reset(Reset),
+    Adopt(Adopt),
 }
 
 /// Evaluates `$work` with the operation's own [`Procedure`].
@@ -49,6 +50,7 @@ macro_rules! with_procedure {
             Operation::Drill($procedure) => $work,
             Operation::Remove($procedure) => $work,
             Operation::Reset($procedure) => $work,
+            Operation::Adopt($procedure) => $work,
         }
     };
 }
@@ -65,6 +67,7 @@ impl Operation {
             Self::Backup(Backup::aimed_at(selected)),
             Self::Restore(Restore::aimed_at(selected)),
             Self::Reset(Reset::aimed_at(selected)),
+            Self::Adopt(Adopt::aimed_at(selected)),
         ]
     }
 
@@ -117,6 +120,8 @@ pub(super) trait Procedure {
     const PHASES: &[&str];
     const CLUSTER: ClusterNeed;
     const LOCKS: Locks;
+    /// Whether advice on the files' variables is worth giving.
+    const TAKES_ADVICE: bool = true;
     /// What planning needs beyond the survey.
     type Observed;
 
@@ -164,6 +169,11 @@ pub(super) trait Procedure {
         Ok(())
     }
 
+    /// Whether the plan is only a first part, after which the operation surveys, checks and asks once more.
+    fn runs_again(&self, _: &Self::Observed) -> bool {
+        false
+    }
+
     /// After every step has succeeded, and the lock is released.
     async fn conclude(&self, session: &Session, done: Completed<Self::Observed>) -> Ending;
 
@@ -186,6 +196,13 @@ pub(super) struct Completed<Observed> {
     pub observed: Observed,
     pub summary: Summary,
     pub seconds: u64,
+}
+
+impl<Observed> Completed<Observed> {
+    fn after(mut self, first: Self) -> Self {
+        self.summary.statuses.extend(first.summary.statuses);
+        Self { seconds: first.seconds + self.seconds, ..self }
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -254,7 +271,8 @@ async fn run<P: Procedure>(procedure: &P, session: &Session) -> Outcome {
         let majority = inputs.spec.control_planes().filter(counts).count() / 2 + 1;
         let taking = Lock::take(&session, P::NAME, &inputs, &unreachable, majority);
         let lock = session.unless_stopped(taking).await?.map_err(|finding| session.refusal(&[finding]))?;
-        let result = async {
+        let once = || async {
+            let unreachable = unreachable.clone();
             let survey = match &lock {
                 Some(lock) => {
                     session
@@ -266,7 +284,13 @@ async fn run<P: Procedure>(procedure: &P, session: &Session) -> Outcome {
             let run = session.run(survey, &inputs, lock.as_ref());
             carry_out(procedure, &session, run, &inputs, lock.as_ref()).await
         };
-        let result = Box::pin(result).await;
+        let result = match Box::pin(once()).await {
+            Ok(first) if procedure.runs_again(&first.observed) => match Box::pin(once()).await {
+                Ok(second) => Ok(second.after(first)),
+                Err(ending) => Err(ending.of_second_part()),
+            },
+            result => result,
+        };
         if let Some(lock) = lock {
             lock.release().await;
         }
@@ -283,14 +307,12 @@ fn begin<P: Procedure>(
 ) -> Result<Inputs, Vec<Finding>> {
     let inputs = session.begin_on(name, phases, |scope| procedure.targets(scope))?;
     if P::LOCKS != Locks::Limited && session.options.limit.is_some() {
-        let finding = match P::LOCKS {
-            Locks::Answering => {
-                Finding::error("limit-unusable", format!("{} is of a whole cluster", P::NAME))
-            }
-            _ => Finding::error(
+        let finding = match P::NAME {
+            Remove::NAME => Finding::error(
                 "remove-with-limit",
-                format!("{} takes its hosts by name, and may have to update the others", P::NAME),
+                "remove takes its hosts by name, and may have to update the others",
             ),
+            name => Finding::error("limit-unusable", format!("{name} is of a whole cluster")),
         };
         let findings = vec![finding.fix("leave out --limit")];
         session.report(&findings);
@@ -324,6 +346,8 @@ async fn check_and_plan<P: Procedure>(
     inputs: &Inputs,
     findings: &mut Vec<Finding>,
 ) -> Option<(P::Observed, Plan)> {
+    let advice = inputs.advice.iter().filter_map(|finding| cluster::fit_advice(&run.survey, finding.clone()));
+    record(session, findings, advice.filter(|_| P::TAKES_ADVICE).collect());
     // With the wrong machine or no cluster behind the survey, whatever else it shows would mislead.
     if !record(session, findings, cluster::preconditions(&run.survey, P::CLUSTER)) {
         return None;
@@ -460,6 +484,7 @@ impl Operation {
             Self::Apply(apply) => plan(apply, run, || super::apply::Observed::without_addons(run)),
             Self::Remove(remove) => plan(remove, run, || remove.leaving(run)),
             Self::Reset(reset) => plan(reset, run, || ()),
+            Self::Adopt(adopt) => guarded(adopt, run, Plan::default),
             Self::Backup(backup) => plan(backup, run, Default::default),
             Self::Restore(restore) => guarded(restore, run, || restore.plan_offline(run)),
             Self::Drill(drill) => plan(drill, run, || drill.observed_offline()),

@@ -64,7 +64,11 @@ pub fn configuration(run: &Run, target: &Target) -> Vec<File> {
 }
 
 pub async fn write_record(run: &Run) -> Result<(), Failure> {
-    let record = serde_json::to_string_pretty(&Record::of(run.spec())).unwrap_or_default();
+    store_record(run, &Record::of(run.spec())).await
+}
+
+pub async fn store_record(run: &Run, record: &Record) -> Result<(), Failure> {
+    let record = serde_json::to_string_pretty(record).unwrap_or_default();
     let metadata = json!({ "name": Record::NAME, "namespace": "kube-system" });
     run.kube.apply(&[json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": { Record::KEY: record } })]).await?;
     Ok(())

@@ -2,6 +2,7 @@
 //! steps that it returns touch a host.
 
 pub mod addons;
+pub mod adopt;
 pub mod backup;
 pub mod bootstrap;
 pub mod cleanup;
@@ -43,6 +44,8 @@ pub mod step {
     pub const SYSTEM: &str = "system";
     /// On a cluster that we did not build: its certificate folder.
     pub const LAYOUT: &str = "layout";
+    /// There too: its peers' sysctls and host names.
+    pub const PEERS_SYSTEM: &str = "peers-system";
     pub const FIREWALL: &str = "firewall";
     /// The programs that pulling images takes.
     pub const BINARIES: &str = "binaries";

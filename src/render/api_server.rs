@@ -17,9 +17,13 @@ pub fn names(spec: &Spec, layout: &Layout) -> BTreeSet<String> {
     let behind_nat =
         layout.control_planes().filter(|node| node.access_ip != node.ip).map(|node| node.access_ip);
     let addresses = spec.endpoint.address.into_iter().chain(behind_nat).map(|address| address.to_string());
+    let second = spec.endpoint.second.iter();
+    let second =
+        second.flat_map(|it| it.address.map(|it| it.to_string()).into_iter().chain([it.host.clone()]));
     let fixed = ["localhost".to_owned(), "127.0.0.1".to_owned(), layout.endpoint_host.clone()];
     addresses
         .chain(fixed)
+        .chain(second)
         .chain(spec.endpoint.name.clone())
         .chain(spec.control_plane.extra_sans.clone())
         .collect()
@@ -51,14 +55,7 @@ pub fn volumes(spec: &Spec) -> Vec<Value> {
     if let Some(audit) = &plane.audit {
         volumes.extend([folder("audit-policy", AUDIT_DIR, true), folder("audit-log", &audit.log_dir, false)]);
     }
-    volumes.extend(plane.apiserver_volumes.iter().map(|volume| {
-        json!({
-            "name": volume.name,
-            "hostPath": volume.host_path,
-            "mountPath": volume.mount_path,
-            "readOnly": volume.read_only,
-        })
-    }));
+    volumes.extend(plane.apiserver_volumes.iter().map(super::kubeadm::volume));
     volumes
 }
 

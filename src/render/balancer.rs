@@ -7,9 +7,38 @@ use crate::spec::{Layout, Node, Spec};
 
 pub const HAPROXY_UNIT: &str = "keelwright-haproxy";
 pub const KEEPALIVED_UNIT: &str = "keelwright-keepalived";
+pub const KEEPALIVED_CONFIG: &str = "/etc/keelwright/keepalived.conf";
+const HAPROXY_CONFIG: &str = "/etc/keelwright/haproxy.cfg";
 
-/// HAProxy listening on `bind`, in front of every API server. Reads on HAProxy 1.8 and later.
-pub fn haproxy_config(spec: &Spec, servers: &[IpAddr], bind: &str) -> String {
+/// Each unit with its files on this host, which are none where it is not to run.
+pub fn services(spec: &Spec, layout: &Layout, node: &Node) -> [(&'static str, Vec<File>); 2] {
+    let bind =
+        |(port, is_public): (u16, bool)| format!("{}:{port}", if is_public { "" } else { "127.0.0.1" });
+    let binds: Vec<String> = spec.endpoint.haproxy_ports(node.roles).into_iter().map(bind).collect();
+    let haproxy = (!binds.is_empty()).then(|| haproxy_config(spec, &api_servers(layout), &binds));
+    let vips = spec.endpoint.keepalived_vips();
+    let keepalived =
+        (node.roles.control_plane && !vips.is_empty()).then(|| keepalived_config(layout, node, &vips));
+    [
+        (HAPROXY_UNIT, haproxy, include_str!("haproxy.service")),
+        (KEEPALIVED_UNIT, keepalived, include_str!("keepalived.service")),
+    ]
+    .map(|(unit, config, service)| {
+        let [config_path, unit_path] = paths(unit);
+        let files = config.map(|it| vec![File::config(config_path, &it), File::config(unit_path, service)]);
+        (unit, files.unwrap_or_default())
+    })
+}
+
+/// Of the unit's configuration, and of the unit itself.
+pub fn paths(unit: &str) -> [String; 2] {
+    let config = if unit == HAPROXY_UNIT { HAPROXY_CONFIG } else { KEEPALIVED_CONFIG };
+    [config.to_owned(), format!("/etc/systemd/system/{unit}.service")]
+}
+
+/// HAProxy listening on `binds`, in front of every API server. Reads on HAProxy 1.8 and later.
+pub fn haproxy_config(spec: &Spec, servers: &[IpAddr], binds: &[String]) -> String {
+    let binds: String = binds.iter().map(|bind| format!("    bind {bind}\n")).collect();
     let mut servers = servers.to_vec();
     servers.sort();
     let port = spec.control_plane.api_port;
@@ -32,8 +61,7 @@ defaults
     option redispatch 1
 
 listen kubernetes-api
-    bind {bind}
-    balance leastconn
+{binds}    balance leastconn
     option httpchk GET /readyz
     # An API server without anonymous access answers 401.
     http-check expect rstatus ^(200|401)$
@@ -42,24 +70,8 @@ listen kubernetes-api
     )
 }
 
-pub fn api_servers(layout: &Layout) -> Vec<IpAddr> {
+fn api_servers(layout: &Layout) -> Vec<IpAddr> {
     layout.control_planes().map(|node| node.access_ip).collect()
-}
-
-pub fn haproxy_files(spec: &Spec, layout: &Layout, bind: &str) -> Vec<File> {
-    vec![
-        File::config("/etc/keelwright/haproxy.cfg", &haproxy_config(spec, &api_servers(layout), bind)),
-        File::config(format!("/etc/systemd/system/{HAPROXY_UNIT}.service"), include_str!("haproxy.service")),
-    ]
-}
-
-/// Two clusters on one subnet have different VIPs, and so different ids.
-pub fn router_id(vip: IpAddr) -> u8 {
-    let last = match vip {
-        IpAddr::V4(vip) => vip.octets()[3],
-        IpAddr::V6(vip) => vip.octets()[15],
-    };
-    if last == 0 { 255 } else { last }
 }
 
 /// A backup waits longer for each point that it lacks. With equal priorities two would take the VIP at the same
@@ -71,9 +83,8 @@ fn priority(peers: &[IpAddr], own: IpAddr) -> usize {
 
 /// No host takes the VIP back, so it moves only when its holder or that one's HAProxy fails.
 /// keepalived ignores a script with a link in its path, as `/bin` often is, so it is left to find `systemctl`.
-pub fn keepalived_files(spec: &Spec, layout: &Layout, node: &Node, vip: IpAddr) -> Vec<File> {
+fn keepalived_config(layout: &Layout, node: &Node, vips: &[(IpAddr, u8)]) -> String {
     let interface = node.vip_interface.as_deref().unwrap_or_default();
-    let router_id = spec.endpoint.router_id.unwrap_or_else(|| router_id(vip));
     let mut peers: Vec<IpAddr> =
         layout.control_planes().map(|peer| peer.ip).filter(|ip| *ip != node.ip).collect();
     peers.sort();
@@ -84,7 +95,7 @@ pub fn keepalived_files(spec: &Spec, layout: &Layout, node: &Node, vip: IpAddr) 
     }
     let peers: String = peers.iter().map(|peer| format!("        {peer}\n")).collect();
     let ip = node.ip;
-    let config = format!(
+    let mut config = format!(
         "global_defs {{
     enable_script_security
     script_user root
@@ -99,8 +110,12 @@ vrrp_script haproxy {{
     timeout 10
     fall 2
 }}
-
-vrrp_instance kubernetes_api {{
+"
+    );
+    for ((vip, router_id), name) in vips.iter().zip(["kubernetes_api", "kubernetes_api_second"]) {
+        config += &format!(
+            "
+vrrp_instance {name} {{
     state BACKUP
     nopreempt
     priority {priority}
@@ -118,14 +133,9 @@ vrrp_instance kubernetes_api {{
     }}
 }}
 "
-    );
-    vec![
-        File::config("/etc/keelwright/keepalived.conf", &config),
-        File::config(
-            format!("/etc/systemd/system/{KEEPALIVED_UNIT}.service"),
-            include_str!("keepalived.service"),
-        ),
-    ]
+        );
+    }
+    config
 }
 
 #[cfg(test)]

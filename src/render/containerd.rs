@@ -4,19 +4,26 @@ use semver::Version;
 use serde_json::{Map, Value, json};
 
 use super::File;
-use crate::spec::{Limits, Node, Registry, Spec};
+use crate::spec::{Host, Limits, Node, Registry, Spec};
 
 pub const SOCKET: &str = "unix:///run/containerd/containerd.sock";
 pub const REGISTRIES: &str = "/etc/containerd/certs.d";
 pub const UNIT: &str = "/etc/systemd/system/containerd.service";
 /// A registry without a directory of its own gets `_default`, whose `*.crt` files containerd trusts.
-const AUTHORITIES: &str = "/etc/containerd/certs.d/_default/keelwright-ca.crt";
+pub const AUTHORITIES: &str = "/etc/containerd/certs.d/_default/keelwright-ca.crt";
 pub const CONFIG: &str = "/etc/containerd/config.toml";
+/// The sections of `plugins` that hold the CRI's settings: in containerd 1, and from 2 on.
+const CRI_OF_1: &str = "io.containerd.grpc.v1.cri";
+const CRI_RUNTIME: &str = "io.containerd.cri.v1.runtime";
+const CRI_IMAGES: &str = "io.containerd.cri.v1.images";
 const PROXY_FILE: &str = "/etc/keelwright/containerd.env";
 
 /// The files that containerd reads only when it starts.
-pub fn service_files(spec: &Spec, node: &Node, version: &Version) -> Vec<File> {
-    let config = File::config(CONFIG, &toml_text(&config(spec, version)));
+pub fn service_files(spec: &Spec, host: &Host, node: &Node, version: &Version) -> Vec<File> {
+    let mut config = config(spec, version);
+    let own = host.containerd_config.clone();
+    super::merge(&mut config, &if version.major >= 2 { in_layout_of_2(own) } else { own });
+    let config = File::config(CONFIG, &toml_text(&config));
     let variables: String = proxy_variables(spec, node)
         .iter()
         .map(|(name, value)| format!("{name}=\"{}\"\n", value.replace('\\', "\\\\").replace('"', "\\\"")))
@@ -83,13 +90,38 @@ fn config(spec: &Spec, version: &Version) -> Value {
     }
     let (format, plugins) = if version.major >= 2 {
         let images = json!({ "pinned_images": { "sandbox": sandbox_image(spec) }, "registry": registry });
-        (3, json!({ "io.containerd.cri.v1.runtime": runtime, "io.containerd.cri.v1.images": images }))
+        (3, json!({ CRI_RUNTIME: runtime, CRI_IMAGES: images }))
     } else {
         let images = [("sandbox_image", json!(sandbox_image(spec))), ("registry", registry)];
         super::merge(&mut runtime, &images.into_iter().map(|(key, value)| (key.to_owned(), value)).collect());
-        (2, json!({ "io.containerd.grpc.v1.cri": runtime }))
+        (2, json!({ CRI_OF_1: runtime }))
     };
     json!({ "version": format, "root": spec.runtime.storage_dir, "plugins": plugins })
+}
+
+/// containerd 2 has split the CRI plugin in three, and ignores the keys that have left the old section.
+fn in_layout_of_2(mut config: Map<String, Value>) -> Map<String, Value> {
+    const OF_IMAGES: &str = "registry image_decryption max_concurrent_downloads image_pull_progress_timeout \
+        image_pull_with_sync_fs stats_collect_period snapshotter disable_snapshot_annotations discard_unpacked_layers";
+    const OF_SERVER: &str = "disable_tcp_service stream_server_address stream_server_port stream_idle_timeout \
+        enable_tls_streaming x509_key_pair_streaming";
+    let Some(Value::Object(plugins)) = config.get_mut("plugins") else { return config };
+    let Some(Value::Object(mut keys)) = plugins.shift_remove(CRI_OF_1) else { return config };
+    if let Some(Value::Object(inner)) = keys.get_mut("containerd") {
+        let lifted: Vec<_> = OF_IMAGES.split(' ').filter_map(|key| inner.shift_remove_entry(key)).collect();
+        keys.extend(lifted);
+    }
+    for (key, value) in keys {
+        let is_in = |list: &str| list.split(' ').any(|listed| listed == key);
+        let (section, entry) = match key.as_str() {
+            "sandbox_image" => (CRI_IMAGES, json!({ "pinned_images": { "sandbox": value } })),
+            _ if is_in(OF_IMAGES) => (CRI_IMAGES, json!({ key: value })),
+            _ if is_in(OF_SERVER) => (CRI_OF_1, json!({ key: value })),
+            _ => (CRI_RUNTIME, json!({ key: value })),
+        };
+        crate::spec::merge(plugins, Map::from_iter([(section.to_owned(), entry)]));
+    }
+    config
 }
 
 /// These are read at every pull, so changing them restarts nothing.
@@ -168,4 +200,24 @@ fn toml_text(value: &Value) -> String {
     }
     // Null is the only JSON value that TOML cannot hold.
     toml::to_string(&without_nulls(value)).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_in_the_layout_of_containerd_1_go_where_containerd_2_reads_them() {
+        let old = json!({"plugins": {CRI_OF_1: {
+            "max_concurrent_downloads": 9,
+            "stream_idle_timeout": "1h",
+            "containerd": {"snapshotter": "native", "default_runtime_name": "nvidia"},
+        }}});
+        let new = json!({"plugins": {
+            CRI_IMAGES: {"max_concurrent_downloads": 9, "snapshotter": "native"},
+            CRI_OF_1: {"stream_idle_timeout": "1h"},
+            CRI_RUNTIME: {"containerd": {"default_runtime_name": "nvidia"}},
+        }});
+        assert_eq!(json!(in_layout_of_2(old.as_object().unwrap().clone())), new);
+    }
 }

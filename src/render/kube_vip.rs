@@ -120,6 +120,10 @@ fn environment(spec: &Spec, placement: &Placement) -> Vec<EnvVar> {
             env.set("vip_servicesinterface", interface);
         }
     }
+    for (name, value) in &kube_vip.environment {
+        env.0.retain(|variable| variable.name != *name);
+        env.set(name, value);
+    }
     env.0
 }
 

@@ -1,14 +1,15 @@
 //! kubeadm's configuration, API v1beta4.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use semver::Version;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{File, api_server};
 use crate::pki;
 use crate::secret::Secret;
-use crate::spec::{EtcdMode, Layout, Node, Spec, Taint};
+use crate::spec::{EtcdMode, Layout, Node, Spec, Taint, Volume};
 
 const API: &str = "kubeadm.k8s.io/v1beta4";
 pub const CLUSTER: &str = "/etc/keelwright/cluster.yaml";
@@ -92,7 +93,32 @@ fn cluster(spec: &Spec, layout: &Layout) -> Value {
     if let Some(tag) = &plane.coredns_image_tag {
         config["dns"]["imageTag"] = json!(tag);
     }
+    for (component, volumes) in
+        [("controllerManager", &plane.controller_manager_volumes), ("scheduler", &plane.scheduler_volumes)]
+    {
+        if !volumes.is_empty() {
+            config[component]["extraVolumes"] = volumes.iter().map(volume).collect();
+        }
+    }
     config
+}
+
+pub(super) fn volume(volume: &Volume) -> Value {
+    json!({
+        "name": volume.name,
+        "hostPath": volume.host_path,
+        "mountPath": volume.mount_path,
+        "readOnly": volume.read_only,
+    })
+}
+
+/// The cluster file that a control plane has, with only the endpoint and the certificate's names made anew.
+pub fn cluster_file_with_endpoint(held: &str, endpoint: &str, names: &BTreeSet<String>) -> Option<File> {
+    let documents = serde_yaml::Deserializer::from_str(held).map(|it| Value::deserialize(it).ok());
+    let mut documents: Vec<Value> = documents.collect::<Option<_>>()?;
+    *documents.first_mut()?.get_mut("controlPlaneEndpoint")? = endpoint.into();
+    *documents[0].pointer_mut("/apiServer/certSANs")? = json!(names);
+    Some(File::yaml(CLUSTER, &documents))
 }
 
 fn etcd(spec: &Spec, layout: &Layout) -> Value {
@@ -121,7 +147,7 @@ pub fn etcd_endpoints(layout: &Layout) -> Vec<String> {
     addresses.into_iter().map(super::etcd::client_url).collect()
 }
 
-fn kube_proxy(spec: &Spec) -> Value {
+pub fn kube_proxy(spec: &Spec) -> Value {
     let proxy = &spec.kube_proxy;
     let mut config = json!({
         "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",

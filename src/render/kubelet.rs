@@ -1,10 +1,10 @@
 //! kubelet's unit, and each node's own configuration.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::File;
 use super::file::unit_word;
-use crate::spec::{Host, Spec};
+use crate::spec::{Host, Node, Spec};
 
 /// kubelet lays these files over the cluster's configuration, so they survive `kubeadm upgrade`.
 const DROP_INS: &str = "/etc/keelwright/kubelet.conf.d";
@@ -54,13 +54,20 @@ pub fn flag(name: &str, value: &str) -> String {
 }
 
 /// `resolv_conf` is for pods, unless the inventory names another.
-pub fn files(spec: &Spec, host: &Host, resolv_conf: &str) -> Vec<File> {
+pub fn drop_in(host: &Host, node: &Node, resolv_conf: &str) -> Value {
     let mut config = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
         "resolvConf": resolv_conf,
     });
+    if host.kubelet_on_node_ip {
+        config["address"] = json!(node.ip);
+    }
     super::merge(&mut config, &host.kubelet_config);
+    config
+}
+
+pub fn files(spec: &Spec, host: &Host, node: &Node, resolv_conf: &str) -> Vec<File> {
     let mut flags = host.kubelet_args.clone();
     // Before 1.32, kubelet ignores this one field of a drop-in (kubernetes/kubernetes#126630).
     if spec.version.minor < 32 {
@@ -85,5 +92,5 @@ pub fn files(spec: &Spec, host: &Host, resolv_conf: &str) -> Vec<File> {
          [Install]\n\
          WantedBy=multi-user.target\n"
     );
-    vec![File::yaml(DROP_IN, &[config]), File::config(UNIT, &unit)]
+    vec![File::yaml(DROP_IN, &[drop_in(host, node, resolv_conf)]), File::config(UNIT, &unit)]
 }

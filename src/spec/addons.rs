@@ -7,6 +7,19 @@ use semver::Version;
 
 use super::BgpPeer;
 
+/// The add-ons whose objects are the operator's. Hosts are prepared for them all the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Unmanaged {
+    pub pod_network: bool,
+    pub service_lb: bool,
+}
+
+impl Unmanaged {
+    /// As `keelwright_unmanaged_addons` spells them.
+    pub const POD_NETWORK: &str = "pod-network";
+    pub const SERVICE_LB: &str = "load-balancer";
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum PodNetwork {
     Calico(Calico),

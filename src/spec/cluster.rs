@@ -7,7 +7,8 @@ use semver::Version;
 use serde_json::{Map, Value};
 
 use super::{
-    Endpoint, EndpointMode, Host, PodNetwork, Runtime, ServiceLb, Setting, Supply, Timeouts, setting,
+    Endpoint, EndpointMode, Host, PodNetwork, Runtime, ServiceLb, Setting, Supply, Timeouts, Unmanaged,
+    setting,
 };
 use crate::finding::{Finding, Place};
 use crate::hash::{HashMap, HashSet};
@@ -26,6 +27,7 @@ pub struct Spec {
     pub kube_proxy: KubeProxy,
     pub pod_network: PodNetwork,
     pub service_lb: ServiceLb,
+    pub unmanaged: Unmanaged,
     pub runtime: Runtime,
     pub supply: Supply,
     pub firewall: FirewallPolicy,
@@ -136,6 +138,8 @@ pub struct ControlPlane {
     pub controller_manager_args: BTreeMap<String, String>,
     pub scheduler_args: BTreeMap<String, String>,
     pub apiserver_volumes: Vec<Volume>,
+    pub controller_manager_volumes: Vec<Volume>,
+    pub scheduler_volumes: Vec<Volume>,
     pub patches: Vec<Patch>,
     /// The provider that encrypts Secrets at rest: `secretbox`, `aescbc` or `aesgcm`.
     pub encryption: Option<String>,

@@ -63,7 +63,7 @@ const OWN_COREFILE: &str = "CoreDNS keeps kubeadm's configuration";
 const RESOLVER: &str = "the hosts' resolvers are left as they are";
 
 pub const NODE_LOCAL_DNS: Unsupported =
-    warning("enable_nodelocaldns", On, "no DNS cache is put on nodes, and pods ask CoreDNS directly");
+    warning("enable_nodelocaldns", On, "Keelwright installs no DNS cache on nodes");
 
 pub const UNSUPPORTED: &[Unsupported] = &[
     error("ipv6_stack", On, IPV4_ONLY),
@@ -141,12 +141,6 @@ pub const UNSUPPORTED: &[Unsupported] = &[
         "only the amounts that you set are reserved, without a cgroup of their own",
     ),
     warning("kubelet_rotate_server_certificates", On, "kubelets keep self-signed serving certificates"),
-    warning(
-        "controller_manager_extra_volumes",
-        Set,
-        "the volumes are not mounted; a kubeadm patch can add them",
-    ),
-    warning("scheduler_extra_volumes", Set, "the volumes are not mounted; a kubeadm patch can add them"),
     warning("containerd_additional_runtimes", Set, ONLY_RUNC),
     warning("containerd_snapshotter", Unless(&["overlayfs"]), "containerd uses overlayfs"),
     warning("crun_enabled", On, ONLY_RUNC),

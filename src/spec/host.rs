@@ -30,6 +30,9 @@ pub struct Host {
     pub kubelet_args: BTreeMap<String, String>,
     /// Further fields of `KubeletConfiguration`, such as `maxPods`.
     pub kubelet_config: Map<String, Value>,
+    pub kubelet_on_node_ip: bool,
+    /// Laid over containerd's whole configuration.
+    pub containerd_config: Map<String, Value>,
     /// The interface for the VIP, where the inventory names one.
     pub vip_interface: Option<String>,
     /// Where the host is first named.

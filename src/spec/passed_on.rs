@@ -88,7 +88,7 @@ impl Spec {
         all.flags(Parser::Scheduler, &plane.scheduler_args, KUBE_KUBEADM_SCHEDULER_EXTRA_ARGS);
         all.flags(Parser::Etcd, &self.etcd.extra_args, ETCD_EXTRA_VARS);
         for (name, value) in self.kube_proxy.extra.iter().filter(|_| self.kube_proxy.enabled) {
-            all.add(Parser::KubeProxyConfig, name, value, KUBE_PROXY_MODE, None);
+            all.add(Parser::KubeProxyConfig, name, value, KEELWRIGHT_KUBE_PROXY_CONFIG, None);
         }
         for host in self.nodes() {
             let given_in = |all_nodes, workers| match host.places.contains_key(workers)

@@ -67,6 +67,18 @@ impl Delta {
         written.chain(self.remove.iter().map(|path| Change::new(format!("remove {path}")))).collect()
     }
 
+    /// Makes the facts what they will be once it is applied.
+    pub fn assume_written(&self, facts: &mut HostFacts) {
+        for file in &self.write {
+            facts.digests.insert(file.path.clone(), file.sha256());
+            facts.placed.remove(&file.path);
+            if !file.is_private() {
+                facts.texts.insert(file.path.clone(), file.content.clone());
+            }
+        }
+        facts.digests.retain(|path, _| !self.remove.contains(path));
+    }
+
     pub async fn apply(&self, target: &Target<'_>) -> Result<(), Failure> {
         if !self.is_empty() {
             target.ask(self.script("")).await?;
@@ -85,7 +97,8 @@ impl Delta {
             .iter()
             .map(|file| [file.path.clone(), format!("{:o}", file.mode), file.content.clone()]);
         let removed = self.remove.iter().map(|path| [path.clone(), "absent".to_owned(), String::new()]);
-        script!("files.sh").arg(root).args(written.chain(removed).flatten())
+        // Removals first: kubelet would take a static pod away with an older file that defines it too.
+        script!("files.sh").arg(root).args(removed.chain(written).flatten())
     }
 }
 

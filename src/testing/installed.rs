@@ -17,7 +17,7 @@ use crate::render::kube_vip::{Credentials, Placement};
 use crate::render::{
     self, File, api_server, balancer, containerd, kernel, kube_vip, kubeadm, kubelet, system,
 };
-use crate::spec::{EndpointMode, EtcdMode, Host, Node};
+use crate::spec::{EtcdMode, Host, Node};
 
 pub fn install(world: &mut World, survey: &Survey) {
     let spec = &survey.spec;
@@ -89,9 +89,9 @@ fn install_node(facts: &mut HostFacts, survey: &Survey, host: &Host, node: &Node
     let (spec, layout) = (&survey.spec, &survey.layout);
     write(facts, [system::modules(spec), system::sysctls(system::NETWORK_SYSCTLS, &kernel::NETWORK)]);
     facts.sysctls.extend(kernel::NETWORK.map(|(key, value)| (key.to_owned(), value)));
-    write(facts, containerd::service_files(spec, node, &spec.runtime.containerd));
+    write(facts, containerd::service_files(spec, host, node, &spec.runtime.containerd));
     write(facts, containerd::registry_files(spec));
-    write(facts, kubelet::files(spec, host, facts.resolv_conf()));
+    write(facts, kubelet::files(spec, host, node, facts.resolv_conf()));
     write(facts, kubeadm::patches(spec));
     facts.versions.insert("containerd".to_owned(), spec.runtime.containerd.clone());
     facts.versions.insert("runc".to_owned(), spec.runtime.runc.clone());
@@ -99,9 +99,9 @@ fn install_node(facts: &mut HostFacts, survey: &Survey, host: &Host, node: &Node
     facts.kube.ca_pem.clone_from(&CA);
     facts.kube.files = ["kubelet.conf", "kubelet-client-current.pem", "ca.key"].map(String::from).into();
     facts.kube.built_by_us = true;
-    if spec.endpoint.mode == EndpointMode::Localhost {
-        write(facts, balancer::haproxy_files(spec, layout, &format!("127.0.0.1:{}", layout.endpoint_port)));
-        start(facts, balancer::HAPROXY_UNIT);
+    for (unit, files) in balancer::services(spec, layout, node).into_iter().filter(|(_, it)| !it.is_empty()) {
+        write(facts, files);
+        start(facts, unit);
     }
 }
 
@@ -144,11 +144,6 @@ fn install_control_plane(facts: &mut HostFacts, survey: &Survey, node: &Node) {
         };
         facts.static_pods.insert("kube-vip".to_owned(), pod);
         write(facts, [file]);
-    }
-    if let (EndpointMode::Haproxy, Some(vip)) = (spec.endpoint.mode, spec.endpoint.vip()) {
-        write(facts, balancer::haproxy_files(spec, layout, &format!(":{}", layout.endpoint_port)));
-        write(facts, balancer::keepalived_files(spec, layout, node, vip));
-        [balancer::HAPROXY_UNIT, balancer::KEEPALIVED_UNIT].into_iter().for_each(|unit| start(facts, unit));
     }
 }
 

@@ -134,7 +134,7 @@ impl World {
         let peer = |host: &str| {
             Some(Peer { host: host.to_owned(), containerd: containerd.clone(), ..Peer::default() })
         };
-        self.live.peers = Peers { worker: peer("w1"), control_plane: peer("cp1") };
+        self.live.peers = Peers { worker: peer("w1"), control_plane: peer("cp1"), ..Peers::default() };
         self
     }
 

@@ -5,6 +5,7 @@
 
 mod support;
 
+mod adopt;
 mod bundle;
 mod chaos;
 mod day_two;

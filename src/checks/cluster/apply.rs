@@ -19,6 +19,7 @@ pub fn apply(survey: &Survey, scope: &BTreeSet<String>) -> Vec<Finding> {
         }
     }
     findings.extend(super::foreign::guards(survey, scope));
+    findings.extend(super::endpoint_move::guards(survey, scope));
     findings.extend(super::upgrade::unfinished_upgrade(survey));
     let planes = || survey.spec.control_planes();
     if survey.live().is_none()
@@ -117,7 +118,7 @@ fn membership(survey: &Survey, host: &Host) -> Option<Finding> {
         if live.endpoint().is_none() {
             return Some(
                 Finding::error("endpoint-unstable", "the cluster was made without a controlPlaneEndpoint, so it can have only one control plane")
-                    .fix("add this host as a worker, or give the cluster a stable endpoint with kubeadm first"),
+                    .fix("add this host as a worker, or `keelwright adopt` the cluster and give it a VIP"),
             );
         }
         if let (Err(why), EtcdMode::Stacked) = (&live.etcd, survey.spec.etcd.mode) {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::edit::{Edit, Scope};
 use crate::facts::{HostFacts, Mismatch, Record, Standing, Survey};
 use crate::finding::Finding;
-use crate::spec::{EndpointMode, Fixed, Kind, Spec, setting};
+use crate::spec::{Change, EndpointMode, Fixed, Kind, Spec, setting};
 
 /// Certificates that end sooner than this get a warning.
 const EXPIRY_WARNING_DAYS: i64 = 30;
@@ -40,7 +40,7 @@ pub fn drift(survey: &Survey) -> Vec<Finding> {
         );
         findings.push(
             Finding::warning("endpoint-single-host", message)
-                .fix("only a new cluster can have another endpoint; give it a VIP from the start"),
+                .fix("give it a VIP or a load balancer in the inventory; apply then moves every node to it"),
         );
     }
     for host in spec.nodes().filter(|host| survey.standing(&host.name) == Standing::Member) {
@@ -127,6 +127,9 @@ pub(super) fn install_only(spec: &Spec, mismatch: &Mismatch) -> Finding {
     };
     let fix = match row.by_upgrade {
         true => format!("run `keelwright upgrade`, or {back}"),
+        false if row.change == Change::EndpointMove => {
+            format!("{back}; on a running cluster of Keelwright's, `keelwright apply` moves the endpoint")
+        }
         false => format!("{back}: this is fixed at install"),
     };
     let (scope, place) = match host.as_ref().and_then(|host| spec.host(host)) {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::facts::{Live, Peer, Standing, Survey};
 use crate::finding::Finding;
+use crate::render::{kernel, system};
 use crate::spec::{EtcdMode, Host, versions};
 use crate::text;
 
@@ -26,9 +27,13 @@ const KUBEADM_FLAGS: [&str; 15] = [
     "tls-",
 ];
 
+/// A new node gets what these do in another way.
+const SUPPLIED_FILES: [&str; 4] =
+    ["/10-kubeadm.conf", "/http-proxy.conf", "/manifests/etcd.yaml", system::SWAP_DROP_IN];
+
 pub(super) fn guards(survey: &Survey, scope: &BTreeSet<String>) -> Vec<Finding> {
     let Some(live) = survey.live().filter(|live| !live.ours) else { return Vec::new() };
-    let mut findings = Vec::new();
+    let mut findings = Vec::from_iter(super::adoption::unfinished_adoption(survey));
     for host in survey.spec.hosts.iter().filter(|host| scope.contains(&host.name)) {
         let Some(facts) = survey.facts.get(&host.name) else { continue };
         let joins_etcd =
@@ -40,7 +45,7 @@ pub(super) fn guards(survey: &Survey, scope: &BTreeSet<String>) -> Vec<Finding> 
                 "its etcd is a service whose settings are not ours to change, so no member can be added",
             )),
             (_, true) => objection(survey, live, host)
-                .or_else(|| live.peers.of(host).map(|peer| inheritance(survey, peer))),
+                .or_else(|| live.peers.of(host).map(|peer| inheritance(survey, live, peer, host))),
             _ => None,
         };
         findings.extend(finding.map(|finding| finding.host(&host.name).at(host.place.clone())));
@@ -50,7 +55,7 @@ pub(super) fn guards(survey: &Survey, scope: &BTreeSet<String>) -> Vec<Finding> 
 
 fn refusal(why: &str) -> Finding {
     Finding::error("cluster-not-ours", format!("Keelwright did not build this cluster, and {why}"))
-        .fix("use the tool that built it for this host; workers can be added here")
+        .fix("use the tool that built it for this host, or `keelwright adopt` the cluster")
 }
 
 fn objection(survey: &Survey, live: &Live, host: &Host) -> Option<Finding> {
@@ -112,21 +117,48 @@ fn flags_added_by_hand<'a>(live: &Live, peer: &'a Peer) -> Vec<&'a String> {
     peer.api_flags.iter().filter(|flag| !is_usual(flag) && !is_recorded(flag)).collect()
 }
 
-fn inheritance(survey: &Survey, peer: &Peer) -> Finding {
+/// What the peer's system has at boot, and the new host neither has nor gets.
+fn lacking_in_system(survey: &Survey, live: &Live, peer: &Peer, host: &Host) -> Vec<String> {
+    let Some(own) = live.peers.newcomers.get(&host.name) else { return Vec::new() };
+    let sysctls = kernel::NETWORK.iter().chain(&kernel::KUBELET).chain(&kernel::INOTIFY).map(|(key, _)| *key);
+    let sysctls: Vec<&str> =
+        sysctls.chain(peer.network_sysctls().filter_map(|it| it.split('=').next())).collect();
+    let (modules, is_control_plane) = (
+        kernel::modules(&survey.spec),
+        survey.spec.host(&peer.host).is_some_and(|it| it.roles.control_plane),
+    );
+    let is_supplied = |line: &&String| match line.split_once(' ') {
+        Some(("sysctl", pair)) => sysctls.iter().any(|key| pair.split('=').next() == Some(key)),
+        Some(("module", name)) => modules.iter().any(|module| module.name == name),
+        Some((_, path)) => {
+            SUPPLIED_FILES.iter().any(|end| path.ends_with(end))
+                || peer.proxy_files.iter().any(|file| file.path == path)
+                || (is_control_plane && path.contains("/manifests/kube-"))
+        }
+        None => true,
+    };
+    let mut lacking: Vec<String> =
+        peer.system.difference(own).filter(|it| !is_supplied(it)).map(|it| format!("the {it}")).collect();
+    if !peer.resolver_files.is_empty() && peer.resolver_file_for(&survey.facts[&host.name]).is_none() {
+        lacking.push("the cluster's DNS in the host's resolver".to_owned());
+    }
+    lacking
+}
+
+fn inheritance(survey: &Survey, live: &Live, peer: &Peer, host: &Host) -> Finding {
     let mut gaps: Vec<String> =
         peer.flags_that_need_files().iter().map(|flag| format!("kubelet's --{flag}")).collect();
     if !peer.runtime_fits(&survey.spec.runtime.containerd) {
         gaps.push("its runtime's settings".to_owned());
     }
+    gaps.extend(lacking_in_system(survey, live, peer, host));
     let message = format!(
-        "Keelwright did not build this cluster, so the host takes its runtime and kubelet settings from {}",
+        "Keelwright did not build this cluster, so the host takes its runtime, kubelet and system settings from {}",
         peer.host
     );
     match gaps.is_empty() {
         true => Finding::note("settings-from-peer", message).fix("nothing to do"),
-        false => {
-            Finding::warning("settings-from-peer", format!("{message}, except for {}", text::list(gaps)))
-                .fix("if the new node needs those, put their files on it and give them in the inventory")
-        }
+        false => Finding::warning("settings-from-peer", format!("{message}, except for {}", text::all(gaps)))
+            .fix("if the new node needs those, put them on it first; kubelet's flags go in the inventory"),
     }
 }

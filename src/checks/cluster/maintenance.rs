@@ -12,8 +12,16 @@ use crate::text;
 pub fn maintenance(survey: &Survey, scope: &BTreeSet<String>, operation: &str) -> Vec<Finding> {
     if survey.live().is_some_and(|live| !live.ours) {
         let message = format!("Keelwright did not build this cluster, so it will not {operation} its hosts");
-        return vec![Finding::error("cluster-not-ours", message).fix("use the tool that built it")];
+        return vec![
+            Finding::error("cluster-not-ours", message)
+                .fix("use the tool that built it, or `keelwright adopt`"),
+        ];
     }
+    super::endpoint_move::unfinished_move(survey).into_iter().chain(members(survey, scope)).collect()
+}
+
+/// Every member that is needed answers, and is of this cluster.
+pub(super) fn members(survey: &Survey, scope: &BTreeSet<String>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for host in &survey.spec.hosts {
         let is_needed = scope.contains(&host.name) || host.roles.control_plane || host.roles.etcd;

@@ -1,8 +1,11 @@
 //! The inventory against the cluster that is there, or is not. Every operation's guards are here.
 
+mod adoption;
+mod advice;
 mod apply;
 mod drains;
 mod drift;
+pub mod endpoint_move;
 mod foreign;
 mod identity;
 mod maintenance;
@@ -17,6 +20,8 @@ mod tests;
 mod unsupported;
 mod upgrade;
 
+pub use adoption::adoption;
+pub use advice::{depends_on_builder, fit_advice};
 pub use apply::{apply, unverified_nodes};
 pub use drains::drains;
 pub use drift::{drift, unreadable_record};

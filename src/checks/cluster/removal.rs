@@ -89,7 +89,7 @@ pub fn named_by_endpoint(survey: &Survey, leaver: &Leaver, resolved: &[IpAddr]) 
         let message =
             format!("every node reaches the API at {}, which is this host", survey.layout.endpoint());
         Finding::error("remove-endpoint-host", message)
-            .fix("if that is a name, point it at another control plane first; an address cannot be moved")
+            .fix("first give the inventory another endpoint and run apply, or point the name at another control plane")
             .host(&leaver.name)
     })
 }
@@ -115,7 +115,7 @@ fn not_ours(survey: &Survey, live: &Live, leaver: &Leaver) -> Option<Finding> {
     let message = format!("Keelwright did not build this cluster, and {why}");
     Some(
         Finding::error("remove-not-ours", message)
-            .fix("remove the host with the tool that built the cluster"),
+            .fix("remove the host with the tool that built the cluster, or `keelwright adopt` it first"),
     )
 }
 

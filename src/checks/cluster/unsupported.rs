@@ -39,6 +39,9 @@ pub fn weigh_unsupported(
     if survey.live().is_some_and(|live| !live.ours || (live.in_service() && only_workers)) {
         in_files.iter_mut().for_each(|finding| finding.severity = Severity::Warning);
     }
+    if survey.live().is_some_and(|live| !live.ours) {
+        return in_files.into_iter().map(super::advice::with_only_the_waiver).collect();
+    }
     in_files
 }
 

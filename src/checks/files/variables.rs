@@ -111,7 +111,9 @@ fn unsupported(files: &Files, row: &Unsupported) -> Finding {
     let turn_off = row.neutral().map_or("remove it".to_owned(), |value| format!("set it to {value}"));
     Finding::new(severity, "setting-unsupported", format!("{name} is not supported: {}", row.effect))
         .setting(row)
-        .fix(format!("{turn_off}, or add `setting-unsupported:{name}` to keelwright_waive"))
+        .fix(format!(
+            "add `setting-unsupported:{name}` to keelwright_waive; or, if Kubespray does not use these files, {turn_off}"
+        ))
         .edit(waiver(files, name))
 }
 

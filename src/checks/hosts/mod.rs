@@ -31,6 +31,7 @@ pub use firewall::firewall_of;
 pub use kernel::cgroup_v1;
 pub use login::is_sudo_too_slow;
 pub use scope::{Scope, Seen};
+pub use vip::{VIP_SETTINGS, placement as vip_placement};
 
 use crate::finding::{self, Finding};
 

@@ -2,7 +2,7 @@
 //! host to host, and the firewall rules.
 
 use crate::facts::probe::{Port, Protocol};
-use crate::spec::{EndpointMode, PodNetwork, Roles, ServiceLb, Spec};
+use crate::spec::{PodNetwork, Roles, ServiceLb, Spec};
 
 /// Who must be able to reach a port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,9 +46,12 @@ pub fn of(spec: &Spec, roles: Roles) -> Vec<Need> {
         needs.push(tcp(spec.control_plane.api_port, "the API server", "kube-apiserver", Nodes));
         needs.push(tcp(10257, "the controller manager", "kube-controller", Nobody));
         needs.push(tcp(10259, "the scheduler", "kube-scheduler", Nobody));
-        if spec.endpoint.mode == EndpointMode::Haproxy {
-            needs.push(tcp(spec.endpoint.port, "the API's load balancer", "haproxy", Nodes));
-        }
+    }
+    for (port, is_public) in spec.endpoint.haproxy_ports(roles) {
+        needs.push(match is_public {
+            true => tcp(port, "the API's load balancer", "haproxy", Nodes),
+            false => tcp(port, "the node's API proxy", "haproxy", Nobody),
+        });
     }
     if !roles.control_plane && !roles.worker {
         return needs;
@@ -57,9 +60,6 @@ pub fn of(spec: &Spec, roles: Roles) -> Vec<Need> {
     needs.push(tcp(10248, "kubelet", "kubelet", Nobody));
     if spec.kube_proxy.enabled {
         needs.push(tcp(10256, "kube-proxy", "kube-proxy", Nobody));
-    }
-    if spec.endpoint.mode == EndpointMode::Localhost {
-        needs.push(tcp(spec.endpoint.port, "the node's API proxy", "haproxy", Nobody));
     }
     match &spec.pod_network {
         PodNetwork::Calico(calico) if calico.vxlan => needs.push(tunnel(4789)),
@@ -77,7 +77,7 @@ pub fn of(spec: &Spec, roles: Roles) -> Vec<Need> {
 
 /// IP protocols without ports, by number and name, which a shell cannot send.
 pub fn protocols(spec: &Spec, roles: Roles) -> Vec<(u8, &'static str)> {
-    let vrrp = roles.control_plane && spec.endpoint.mode == EndpointMode::Haproxy;
+    let vrrp = roles.control_plane && !spec.endpoint.keepalived_vips().is_empty();
     let ipip = (roles.control_plane || roles.worker)
         && matches!(&spec.pod_network, PodNetwork::Calico(calico) if !calico.vxlan && calico.encapsulation != "Never");
     [(112, "VRRP", vrrp), (4, "IP-in-IP", ipip)]

@@ -6,7 +6,7 @@ use crate::finding::Finding;
 use crate::spec::{EndpointMode, ServiceLb, Setting, Spec, setting};
 use crate::text;
 
-pub(super) const VIP_SETTINGS: &[&Setting] = &[setting::KUBE_VIP_ADDRESS, setting::LOADBALANCER_ADDRESS];
+pub const VIP_SETTINGS: &[&Setting] = &[setting::KUBE_VIP_ADDRESS, setting::LOADBALANCER_ADDRESS];
 pub(super) const POOL_SETTINGS: &[&Setting] =
     &[setting::METALLB_CONFIG, setting::KUBERNETES_LOADBALANCER_ADDRESSES];
 
@@ -17,35 +17,41 @@ pub(super) fn vip_is_routed(spec: &Spec) -> bool {
 
 pub(super) fn check(scope: &Scope, seen: Seen) -> Vec<Finding> {
     let Some(vip) = scope.spec.endpoint.vip() else { return Vec::new() };
-    let Seen { host, node, facts, .. } = seen;
+    let Seen { host, facts, .. } = seen;
     let moves_it = facts.active.contains(crate::render::balancer::KEEPALIVED_UNIT)
         || facts.kube.manifests.iter().any(|name| name.contains("kube-vip"));
-    let finding = if facts.has_address(vip) && seen.is_new && !(host.roles.control_plane && moves_it) {
+    if facts.has_address(vip) && seen.is_new && !(host.roles.control_plane && moves_it) {
         let finding =
             Finding::error("vip-in-use", format!("the VIP {vip} is already an address of {}", host.name));
-        scope.blame(finding.fix("choose a free address, or remove this one from the host"), VIP_SETTINGS)
-    } else if !seen.is_new || !host.roles.control_plane || vip_is_routed(scope.spec) {
-        return Vec::new();
-    } else if let Some(named) = host.vip_interface.as_ref().filter(|named| !facts.mtus.contains_key(*named)) {
-        missing_interface(seen, named)
-    } else {
-        let on_link: Vec<_> = facts
-            .addresses
-            .iter()
-            .filter(|(interface, net)| Some(interface) == node.vip_interface.as_ref() && net.addr() != vip)
-            .collect();
-        if node.interface.is_none() || on_link.iter().any(|(_, net)| net.contains(&vip)) {
-            return Vec::new();
-        }
-        let nets = text::list(on_link.iter().map(|(_, net)| net.trunc().to_string()));
-        let interface = node.vip_interface.as_deref().unwrap_or_default();
-        let message = format!(
-            "the VIP {vip} is outside the subnet of {interface} ({nets}), so no neighbour would ask for it"
-        );
-        let fix = "choose a free address in the subnet that all control planes share, or use BGP or an external load balancer";
-        scope.blame(Finding::error("vip-outside-subnet", message).fix(fix), VIP_SETTINGS)
-    };
-    vec![finding]
+        return vec![
+            scope.blame(finding.fix("choose a free address, or remove this one from the host"), VIP_SETTINGS),
+        ];
+    }
+    placement(scope, seen).filter(|_| seen.is_new).into_iter().collect()
+}
+
+/// Why the host could not raise the VIP.
+pub fn placement(scope: &Scope, seen: Seen) -> Option<Finding> {
+    let Seen { host, node, facts, .. } = seen;
+    let vip = scope.spec.endpoint.vip().filter(|_| host.roles.control_plane && !vip_is_routed(scope.spec))?;
+    if let Some(named) = host.vip_interface.as_ref().filter(|named| !facts.mtus.contains_key(*named)) {
+        return Some(missing_interface(seen, named));
+    }
+    let on_link: Vec<_> = facts
+        .addresses
+        .iter()
+        .filter(|(interface, net)| Some(interface) == node.vip_interface.as_ref() && net.addr() != vip)
+        .collect();
+    if node.interface.is_none() || on_link.iter().any(|(_, net)| net.contains(&vip)) {
+        return None;
+    }
+    let nets = text::list(on_link.iter().map(|(_, net)| net.trunc().to_string()));
+    let interface = node.vip_interface.as_deref().unwrap_or_default();
+    let message = format!(
+        "the VIP {vip} is outside the subnet of {interface} ({nets}), so no neighbour would ask for it"
+    );
+    let fix = "choose a free address in the subnet that all control planes share, or use BGP or an external load balancer";
+    Some(scope.blame(Finding::error("vip-outside-subnet", message).fix(fix), VIP_SETTINGS))
 }
 
 fn missing_interface(Seen { host, node, .. }: Seen, named: &str) -> Finding {

@@ -78,6 +78,10 @@ impl Certificate {
         Some(Self { der: der.to_owned(), names: names.collect(), has_chain: false })
     }
 
+    pub fn from_pem(pem: &str) -> Option<Self> {
+        Self::from_der(&x509_parser::pem::parse_x509_pem(pem.as_bytes()).ok()?.1.contents)
+    }
+
     /// When it was issued, and when it expires.
     pub fn validity(&self) -> Option<(jiff::Timestamp, jiff::Timestamp)> {
         pki::dates(&parse_x509_certificate(&self.der).ok()?.1)

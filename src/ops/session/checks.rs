@@ -35,7 +35,11 @@ impl Session {
         findings.extend(for_new_cluster.filter(|_| survey.live().is_none()).cloned());
         findings.extend(checks::cluster::weigh_unsupported(survey, scope, in_files));
         let hosts = Scope::new(survey, Some(scope));
-        let drift = [checks::cluster::drift(survey), checks::cluster::edited_static_pods(survey)].concat();
+        let mut drift =
+            [checks::cluster::drift(survey), checks::cluster::edited_static_pods(survey)].concat();
+        if survey.endpoint_move().is_some() {
+            drift.retain(|finding| !checks::cluster::endpoint_move::is_settled_by_move(finding));
+        }
         findings.extend(waived([drift, checks::hosts::check(&hosts)].concat()));
         self.report(&findings);
         let on_result = |result: probes::Progress| {

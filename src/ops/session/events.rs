@@ -21,6 +21,8 @@ pub struct Inputs {
     pub bundle: Option<Arc<Bundle>>,
     /// What the files showed. It has been reported.
     pub findings: Vec<Finding>,
+    /// What else they showed, which waits for the survey.
+    pub advice: Vec<Finding>,
     /// Filled by the checks.
     pub sites: SiteLog,
 }
@@ -29,7 +31,7 @@ impl Inputs {
     /// For a part of an operation that concerns only these hosts.
     pub fn narrowed(&self, spec: &Spec, scope: &BTreeSet<String>) -> Self {
         let (spec, scope, bundle) = (spec.clone(), scope.clone(), self.bundle.clone());
-        Self { spec, scope, bundle, findings: Vec::new(), sites: SiteLog::default() }
+        Self { spec, scope, bundle, findings: Vec::new(), advice: Vec::new(), sites: SiteLog::default() }
     }
 }
 
@@ -56,7 +58,7 @@ impl Session {
 
     /// Reads the files and announces the operation. No host is contacted while the files have an error.
     pub fn begin(&self, operation: &str, phases: &[&str]) -> Result<Inputs, Vec<Finding>> {
-        self.begin_on(operation, phases, |_| Vec::new())
+        self.begin_on(operation, phases, |_| Vec::new()).inspect(|inputs| self.report(&inputs.advice))
     }
 
     /// `targets` picks, from the hosts that `--limit` leaves, what a resumed run would have to name.
@@ -91,15 +93,20 @@ impl Session {
             phases: phases.iter().map(|phase| (*phase).to_owned()).collect(),
             targets: targets(&review.scope),
         });
+        let goes_on = review.spec.is_some() && !crate::finding::any_error(&review.findings);
+        let advice =
+            review.findings.extract_if(.., |it| goes_on && checks::cluster::depends_on_builder(it)).collect();
         self.report(&review.findings);
         match review.spec {
-            Some(spec) if !crate::finding::any_error(&review.findings) => {
+            Some(mut spec) if goes_on => {
+                spec.waived.extend(self.options.waive.iter().cloned());
                 let bundle = bundle.unwrap_or_default().map(Arc::new);
                 Ok(Inputs {
                     spec,
                     bundle,
                     scope: review.scope,
                     findings: review.findings,
+                    advice,
                     sites: SiteLog::default(),
                 })
             }

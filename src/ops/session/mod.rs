@@ -14,7 +14,7 @@ pub(super) use connect::{AT_ONCE, Unreachable};
 pub(super) use downloads::{fetch_all, place, probe_sites};
 pub(super) use events::Inputs;
 pub(super) use lock::Lock;
-pub(super) use probes::ask_binaries;
+pub(super) use probes::{ask_binaries, endpoint_move as probe_endpoint_move};
 use tokio_util::sync::CancellationToken;
 
 use crate::engine::{Progress, Reporter, Retries, StepId, journal};

@@ -1,6 +1,7 @@
 //! Whole operations, as far as their plans, on the made-up cluster.
 
 mod drift;
+mod endpoint_move;
 mod maintenance;
 mod plans;
 mod restore;

@@ -7,10 +7,21 @@ use crate::ops::{Backup, Drill, Restore};
 use crate::spec::{fixture, fixture_yaml};
 use crate::testing::{World, new_ca};
 
-fn every_operation() -> [Operation; 9] {
+fn every_operation() -> [Operation; 10] {
     let (backup, snapshot) = (Operation::Backup(Backup::default()), super::restore::snapshot());
     let (drill, restore) = (Operation::Drill(Drill(snapshot.clone())), Operation::Restore(Restore(snapshot)));
-    [APPLY, remove("w1"), RESET, upgrade(), RENEW, reboot(), backup, drill, restore]
+    [
+        APPLY,
+        remove("w1"),
+        RESET,
+        upgrade(),
+        RENEW,
+        reboot(),
+        backup,
+        drill,
+        restore,
+        Operation::Adopt(Default::default()),
+    ]
 }
 
 /// The inventory reaches w1 by a name that now resolves to `machine`.

@@ -69,6 +69,7 @@ const CLUSTERS: &[(&[&Setting], &[&str])] = &[
             KUBE_VIP_VERSION,
             KUBE_VIP_IMAGE_REPO,
             KUBE_VIP_LB_ENABLE,
+            KEELWRIGHT_KUBE_VIP_ENV,
             KUBE_VIP_SERVICES_ENABLED,
             KUBERNETES_LOADBALANCER,
             KUBE_PROXY_MODE,
@@ -111,6 +112,9 @@ const NEW_VALUES: &[(&Setting, &str)] = &[
     (ANSIBLE_SSH_EXTRA_ARGS, "-C"),
     (KUBEADM_PATCHES, "[{target: kube-scheduler, patch: {metadata: {labels: {a: b}}}}]"),
     (APISERVER_EXTRA_VOLUMES, "[{name: a, hostPath: /a, mountPath: /a}]"),
+    (CONTROLLER_MANAGER_EXTRA_VOLUMES, "[{name: a, hostPath: /a, mountPath: /a}]"),
+    (SCHEDULER_EXTRA_VOLUMES, "[{name: a, hostPath: /a, mountPath: /a}]"),
+    (KEELWRIGHT_UNMANAGED_ADDONS, "[load-balancer]"),
     (AUDIT_POLICY_CUSTOM_RULES, "[{level: Metadata}]"),
     (KUBE_FEATURE_GATES, "[A=true]"),
     (UPSTREAM_DNS_SERVERS, "[192.0.2.53]"),
@@ -288,6 +292,10 @@ fn does_as_it_says(row: &Setting, outcome: &Outcome, spec_differs: bool) -> bool
                 && findings.iter().all(|finding| finding.severity == Severity::Note)
                 && outcome.has("runtime-version-differs", row) == hosts_show_it
         }
+        Change::EndpointMove => {
+            let moves = changes.iter().any(|(summary, _)| summary.starts_with("move the endpoint from"));
+            moves != findings.iter().any(|finding| finding.id == "endpoint-move-clash")
+        }
         Change::InstallOnly if row == IP => changes.is_empty() && outcome.has("node-address-differs", row),
         Change::InstallOnly if row == ETCD_VERSION => {
             changes.is_empty() && outcome.has("etcd-version-differs", row)
@@ -335,7 +343,9 @@ fn an_install_only_setting_that_is_deleted_keeps_its_running_value() {
     // No cluster of ours has another value of the first two, and the third needs a contradiction to matter.
     let exempt = [CONTAINER_MANAGER, CALICO_DATASTORE, ETCD_KUBEADM_ENABLED];
     let mut disturbed = Vec::new();
-    for row in settings().filter(|row| row.change == Change::InstallOnly && !exempt.contains(row)) {
+    for row in settings().filter(|row| {
+        matches!(row.change, Change::InstallOnly | Change::EndpointMove) && !exempt.contains(row)
+    }) {
         let vars = Vars::for_row(row).changing(row);
         let mut wanted = vars.clone().without(row).spec();
         if row == IP {

@@ -37,8 +37,7 @@ async fn forward(run: &Run, progress: &Progress, servers: &str) -> Result<Done, 
     let corefile =
         run.kube.kubectl(&[&["get"], &object[..], &["-o=jsonpath={.data.Corefile}"]].concat()).await?;
     let patch = json!({ "data": { "Corefile": forwarding_to(&corefile, servers) } });
-    let args = [&["patch"], &object[..], &["--type=merge", "--patch-file=/dev/stdin"]].concat();
-    run.kube.kubectl_with(&args, patch.to_string()).await?;
+    run.kube.patch(&object, &patch).await?;
     if run.in_service() {
         progress.log("CoreDNS rereads its configuration within two minutes, without a restart");
     } else {

@@ -1,6 +1,6 @@
 //! The pod network, DNS and the service load balancer.
 
-mod dns;
+pub(super) mod dns;
 mod install;
 mod standing;
 #[cfg(test)]

@@ -19,14 +19,14 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     }
 }
 
-pub fn write(run: &Arc<Run>, target: &Target, line: &str) -> Step {
+/// `lines` become the whole block.
+pub fn write(run: &Arc<Run>, target: &Target, lines: &str) -> Step {
     let step = Step::new(target.name, ENDPOINT, step::HOSTS_FILE);
-    if target.facts.texts.get("/etc/hosts").is_some_and(|text| text.lines().any(|has| has == line)) {
-        return step;
-    }
-    let (run, line) = (run.clone(), line.to_owned());
+    let held = target.facts.texts.get("/etc/hosts").map_or("", String::as_str);
+    let Some(line) = lines.lines().find(|line| held.lines().all(|has| has != *line)) else { return step };
+    let (run, line, lines) = (run.clone(), line.to_owned(), lines.to_owned());
     step.change(format!("add `{line}` to /etc/hosts")).run(|progress| async move {
-        run.target(&progress.id.host)?.act(&progress, script!("hosts_file.sh").arg(&line)).await?;
+        run.target(&progress.id.host)?.act(&progress, script!("hosts_file.sh").arg(&lines)).await?;
         Ok(Done::Changed(format!("added `{line}` to /etc/hosts")))
     })
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# hosts_file.sh LINE: makes it the one line of our block, which comes first so that it wins.
+# hosts_file.sh LINES: makes them our block, which comes first so that it wins.
 
 write_block() {
     local rest

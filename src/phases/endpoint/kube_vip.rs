@@ -40,8 +40,10 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
                 plan.add(hand_over(run, &target));
                 continue;
             }
-            (true, None) => start(run, &target, step::ENDPOINT_AFTER_JOIN).change("start kube-vip"),
-            (true, Some(_)) => {
+            (true, None) if !target.facts.kube.manifests.iter().any(|name| name.starts_with("kube-vip.")) => {
+                start(run, &target, step::ENDPOINT_AFTER_JOIN).change("start kube-vip")
+            }
+            (true, _) => {
                 let restart = Change::new("restart kube-vip, which moves any address that it holds");
                 let restart = Change { diff: pod.map(|pod| pod.diff_to(&wanted.content)), ..restart };
                 start(run, &target, step::ENDPOINT_AFTER_JOIN).changes([restart.impact(Impact::Restart)])
@@ -95,7 +97,12 @@ fn start(run: &Arc<Run>, target: &Target, name: &'static str) -> Step {
     // On a new node, the facts are from before this run's own steps.
     let files = match run.newcomers.contains(target.name) {
         true => Delta { write: vec![file], remove: Vec::new() },
-        false => Delta::of(target.facts, vec![file]),
+        false => {
+            // As Kubespray names it.
+            let other = target.facts.kube.manifests.get("kube-vip.yml");
+            let remove = Vec::from_iter(other.map(|name| format!("/etc/kubernetes/manifests/{name}")));
+            Delta { remove, ..Delta::of(target.facts, vec![file]) }
+        }
     };
     let change = HostChange::new(ChangeKind::KubeVip, target, files, []);
     let run = run.clone();

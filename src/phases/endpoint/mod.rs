@@ -3,6 +3,8 @@
 pub(super) mod haproxy;
 pub(super) mod hosts_file;
 pub(super) mod kube_vip;
+pub mod moving;
+pub(super) mod repoint;
 
 use std::sync::Arc;
 

@@ -6,19 +6,26 @@ use std::sync::Arc;
 
 pub use copies::{kube_vip, runtime_files};
 
-use super::{ENDPOINT, PREPARE, endpoint, step};
-use crate::engine::{Done, Step};
-use crate::facts::Live;
+use super::{ENDPOINT, PREPARE, VERIFY, endpoint, step};
+use crate::engine::{Change, Done, Step};
+use crate::facts::{Live, Peer};
 use crate::kube::UNVERIFIED;
+use crate::render::File;
 use crate::ssh::{JobKind, script};
 use crate::steps::files::Delta;
 use crate::steps::test_pod::Proof;
 use crate::steps::{Plan, Run, Target, kubeadm};
 
+const PEERS_SYSCTLS: &str = "/etc/sysctl.d/99-zz-keelwright-peers.conf";
+
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     let Some(live) = run.survey.live().filter(|live| !live.ours) else { return };
     for target in run.new_nodes() {
         plan.add(layout(run, live, &target));
+        if let Some(peer) = live.peers.of(target.host) {
+            plan.add(system(run, live, peer, &target));
+            plan.add(resolver(run, peer, &target));
+        }
     }
     if !live.uses_node_proxies() {
         return;
@@ -47,6 +54,44 @@ fn layout(run: &Arc<Run>, live: &Live, target: &Target) -> Step {
         run.target(&progress.id.host)?.act(&progress, script!("layout.sh").arg(folder)).await?;
         Ok(Done::Changed("laid out like its peers".to_owned()))
     })
+}
+
+/// What Kubespray does to a host for Kubernetes' sake, and we do not.
+fn system(run: &Arc<Run>, live: &Live, peer: &Peer, target: &Target) -> Step {
+    let mut step = Step::new(target.name, PREPARE, step::PEERS_SYSTEM).needs(step::SYSTEM);
+    let sysctls: String = peer.network_sysctls().map(|line| format!("{line}\n")).collect();
+    let files = Vec::from_iter((!sysctls.is_empty()).then(|| File::config(PEERS_SYSCTLS, &sysctls)));
+    let files = Delta::of(target.facts, files);
+    let is_named_so = run.survey.facts.get(&peer.host).is_some_and(|facts| facts.hostname == peer.host);
+    let renames = live.certificate_folder().is_some() && is_named_so && target.node.name == target.name;
+    let hostname = Some(target.name).filter(|name| renames && *name != target.facts.hostname);
+    step = step.changes(files.changes(target.facts));
+    step = step.changes(hostname.map(|name| Change::new(format!("set the host's name to {name}"))));
+    if sysctls.is_empty() && hostname.is_none() {
+        return step;
+    }
+    let script = script!("system.sh").arg(hostname.unwrap_or_default()).args(peer.network_sysctls());
+    let run = run.clone();
+    step.run(|progress| async move {
+        let target = run.target(&progress.id.host)?;
+        files.apply(&target).await?;
+        target.act(&progress, script).await?;
+        Ok(Done::Changed("set up like its peer".to_owned()))
+    })
+}
+
+/// Last, as the name server that it names runs as a pod.
+fn resolver(run: &Arc<Run>, peer: &Peer, target: &Target) -> Step {
+    let step = Step::new(target.name, VERIFY, "resolver").needs(step::NETWORK);
+    let Some(file) = peer.resolver_file_for(target.facts).cloned() else { return step };
+    let run = run.clone();
+    step.change(format!("resolve the cluster's names as {} does, by {}", peer.host, file.path)).run(
+        |progress| async move {
+            let script = script!("resolver.sh").args([&file.path, &file.content]);
+            run.target(&progress.id.host)?.act(&progress, script).await?;
+            Ok(Done::Changed(format!("wrote {}", file.path)))
+        },
+    )
 }
 
 /// A peer's own static pod, which the tool that built the cluster will go on managing; else HAProxy.

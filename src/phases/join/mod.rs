@@ -26,6 +26,7 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
         let mut step = Step::new(target.name, JOIN, step::JOIN)
             .needs_each(step::PREPARED)
             .needs(step::LAYOUT)
+            .needs(step::PEERS_SYSTEM)
             .needs(step::HOSTS_FILE)
             .needs(step::ENDPOINT)
             .needs(step::ETCD_CLIENT)

@@ -25,8 +25,10 @@ fn paths(config: &Value) -> Vec<&str> {
         let list = |key: &str| config[component][key].as_array().into_iter().flatten();
         paths.extend(
             list("extraVolumes")
-                .filter(|volume| volume["readOnly"] == true)
-                .filter_map(|v| v["hostPath"].as_str()),
+                .filter_map(|volume| Some((volume["hostPath"].as_str()?, volume["readOnly"] == true)))
+                // Kubespray mounts the audit policy and the admission configuration writable.
+                .filter(|(path, is_read_only)| *is_read_only || path.starts_with("/etc/kubernetes/"))
+                .map(|(path, _)| path),
         );
         // Files named by a flag may lie in a folder that kubeadm mounts anyway, or in a writable volume.
         let inputs =

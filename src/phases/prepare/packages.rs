@@ -9,7 +9,8 @@ use crate::engine::{Done, Failure, Progress, Step};
 use crate::facts::{Family, HostFacts};
 use crate::finding::Finding;
 use crate::phases::{PREPARE, step};
-use crate::spec::{EndpointMode, Host, Roles, Spec};
+use crate::render::balancer;
+use crate::spec::{Host, Roles, Spec};
 use crate::ssh::{JobKind, Output, script};
 use crate::steps::{Plan, Run, Target, wait};
 
@@ -43,7 +44,7 @@ pub fn can_unpack(facts: &HostFacts) -> bool {
 /// Each command that a host needs, with the package that brings it.
 pub fn needed(spec: &Spec, roles: Roles, distribution: Distribution) -> Vec<(&'static str, &'static str)> {
     let node = roles.control_plane || roles.worker;
-    let holds_vip = roles.control_plane && spec.endpoint.mode == EndpointMode::Haproxy;
+    let holds_vip = roles.control_plane && !spec.endpoint.keepalived_vips().is_empty();
     // Only kubeadm before 1.32 insists on conntrack and ethtool.
     let old_kubeadm = node && spec.version.minor < 32;
     let needs = [
@@ -60,7 +61,7 @@ pub fn needed(spec: &Spec, roles: Roles, distribution: Distribution) -> Vec<(&'s
         ("ethtool", "ethtool", old_kubeadm),
         ("nft", "nftables", node && spec.kube_proxy.mode == "nftables"),
         ("ipset", "ipset", node && spec.kube_proxy.mode == "ipvs"),
-        ("haproxy", "haproxy", holds_vip || (node && spec.endpoint.mode == EndpointMode::Localhost)),
+        ("haproxy", "haproxy", !spec.endpoint.haproxy_ports(roles).is_empty()),
         ("keepalived", "keepalived", holds_vip),
     ];
     needs
@@ -105,7 +106,20 @@ pub fn to_install(spec: &Spec, host: &Host, facts: &HostFacts) -> Vec<String> {
 }
 
 pub fn plan(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
-    let missing = missing(run.spec(), target.host, target.facts);
+    plan_missing(run, target, missing(run.spec(), target.host, target.facts), plan);
+}
+
+/// For a member that is to start HAProxy or keepalived.
+pub fn plan_balancer(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
+    let mut missing = missing(run.spec(), target.host, target.facts);
+    let units = [("haproxy", balancer::HAPROXY_UNIT), ("keepalived", balancer::KEEPALIVED_UNIT)];
+    missing.retain(|it| units.iter().any(|(name, unit)| it.proof == *name && !target.facts.runs(unit)));
+    if !missing.is_empty() {
+        plan_missing(run, target, missing, plan);
+    }
+}
+
+fn plan_missing(run: &Arc<Run>, target: &Target, missing: Vec<Missing>, plan: &mut Plan) {
     if run.scope.bundle.is_some() && !missing.is_empty() {
         let names = packages(&missing).join(" ");
         let message = format!("a bundle holds no OS packages, and these are not installed: {names}");

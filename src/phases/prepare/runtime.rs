@@ -13,7 +13,7 @@ use crate::steps::{Run, SERVICES_SHELL, Target};
 /// The files that containerd reads as it starts, on a node that has joined and keeps its version.
 pub fn member_files(spec: &Spec, target: &Target) -> Vec<File> {
     let installed = target.facts.versions.get("containerd").unwrap_or(&spec.runtime.containerd);
-    let mut files = containerd::service_files(spec, target.node, installed);
+    let mut files = containerd::service_files(spec, target.host, target.node, installed);
     if containerd::keeps_unit(spec, target.facts.texts.get(containerd::UNIT)) {
         files.retain(|file| file.path != containerd::UNIT);
     }
@@ -23,12 +23,12 @@ pub fn member_files(spec: &Spec, target: &Target) -> Vec<File> {
 pub fn step(run: &Arc<Run>, target: &Target) -> Step {
     let (spec, facts) = (run.spec(), target.facts);
     let ours = [
-        containerd::service_files(spec, target.node, &spec.runtime.containerd),
+        containerd::service_files(spec, target.host, target.node, &spec.runtime.containerd),
         containerd::registry_files(spec),
     ];
     let runtime = crate::phases::foreign::runtime_files(&run.survey, target.host, ours.concat());
     let files = Delta::exactly(facts, runtime, containerd::REGISTRIES)
-        .and(Delta::of(facts, kubelet::files(spec, target.host, facts.resolv_conf())));
+        .and(Delta::of(facts, kubelet::files(spec, target.host, target.node, facts.resolv_conf())));
     let step = Step::new(target.name, PREPARE, step::RUNTIME).needs(step::BINARIES).needs(step::SYSTEM);
     let current = facts.versions.get("containerd") == Some(&spec.runtime.containerd);
     if files.is_empty()

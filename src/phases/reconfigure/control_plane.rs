@@ -20,7 +20,7 @@ const API_SERVER: &str = "kube-apiserver";
 const CONTROLLER: &str = "kube-controller-manager";
 const SCHEDULER: &str = "kube-scheduler";
 const PODS: [&str; 4] = [ETCD, API_SERVER, CONTROLLER, SCHEDULER];
-const CERTIFICATE: &str = "certificate";
+pub const CERTIFICATE: &str = "certificate";
 pub const KUBE_PROXY: &str = "kube-proxy";
 
 /// `restarts` are the static pods to restart whatever their files say.

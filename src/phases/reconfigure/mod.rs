@@ -8,7 +8,7 @@ use std::sync::Arc;
 pub use control_plane::discarded_edit;
 
 use super::{JOIN, PREPARE, step};
-use crate::engine::{Done, Progress, Step};
+use crate::engine::{Change, Done, Progress, Step};
 use crate::render::api_server;
 use crate::ssh::Script;
 use crate::steps::files::Delta;
@@ -18,6 +18,15 @@ use crate::steps::{Plan, Run, Target};
 const RENEWAL: &str = "renewal";
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
+    plan_adapted(run, plan, &|_, _| Vec::new());
+}
+
+/// `adapt` may add to each change, and gives the plan's lines for that.
+pub fn plan_adapted(
+    run: &Arc<Run>,
+    plan: &mut Plan,
+    adapt: &dyn Fn(&Target, &mut HostChange) -> Vec<Change>,
+) {
     for target in run.new_nodes().filter(|target| target.node.roles.control_plane && run.is_ours()) {
         plan.add(renewal(run, &target).needs(step::JOIN).needs(step::INIT));
     }
@@ -29,8 +38,9 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
             plan.add_for_member(run, renewal(run, &target));
             changes.push(control_plane::change(run, &target, &[]));
         }
+        let added: Vec<Change> = changes.iter_mut().flat_map(|change| adapt(&target, change)).collect();
         if let Some(step) = reconfigure(run, &target, changes) {
-            plan.add_for_member(run, rollout.next(step));
+            plan.add_for_member(run, rollout.next(step.changes(added)));
         }
     }
 }
@@ -128,6 +138,9 @@ fn reconfigure(run: &Arc<Run>, target: &Target, mut changes: Vec<HostChange>) ->
         for change in &changes {
             progress.doing("applying the new settings");
             let run = &run;
+            if change.tasks.contains("kubelet-patches") {
+                node::name_runtime(run, &run.target(&progress.id.host)?).await?;
+            }
             let health_test = |progress: Progress| async move {
                 match change.kind {
                     ChangeKind::ControlPlane => control_plane::runs_as_written(run, change, &progress).await,

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::artifacts::ImageName;
-use crate::engine::{Change, Impact};
+use crate::engine::{Change, Failure, Impact};
 use crate::phases::prepare;
 use crate::render::{containerd, kubeadm, kubelet};
 use crate::spec::Spec;
@@ -30,7 +30,7 @@ pub fn change(spec: &Spec, run: &Run, target: &Target) -> HostChange {
     let (mut files, mut tasks) = (Delta::default(), Vec::new());
     let units = [
         ("containerd", prepare::runtime::member_files(spec, target)),
-        ("kubelet", kubelet::files(spec, target.host, facts.resolv_conf())),
+        ("kubelet", kubelet::files(spec, target.host, target.node, facts.resolv_conf())),
     ];
     for (unit, wanted) in units {
         let is_stale = wanted.iter().any(|file| facts.started_before(unit, &file.path));
@@ -59,6 +59,24 @@ pub fn restarts(change: &HostChange) -> Vec<Change> {
         ("kubelet-patches", "restart kubelet with its patches"),
         ("kubelet", "restart kubelet"),
     ];
-    let due = summaries.into_iter().filter(|(task, _)| change.tasks.contains(*task));
+    let is_said = |task: &str| task == "kubelet-patches" && change.tasks.contains("kubelet");
+    let due = summaries.into_iter().filter(|(task, _)| change.tasks.contains(*task) && !is_said(task));
     due.map(|(_, summary)| Change::new(summary).impact(Impact::Restart)).collect()
+}
+
+/// kubeadm 1.34 moves the runtime's socket from this annotation to a file, and needs one of the two. A rollback takes
+/// the file away again.
+pub async fn name_runtime(run: &Run, target: &Target<'_>) -> Result<(), Failure> {
+    if (34..=35).contains(&run.spec().version.minor) {
+        let (node, socket) = (format!("node/{}", target.node.name), containerd::SOCKET);
+        run.kube
+            .kubectl(&[
+                "annotate",
+                "--overwrite",
+                &node,
+                &format!("kubeadm.alpha.kubernetes.io/cri-socket={socket}"),
+            ])
+            .await?;
+    }
+    Ok(())
 }

@@ -73,7 +73,8 @@ async fn objects(recovery: &Recovery, progress: &Progress) -> Result<Done, Failu
     progress.doing("reading every Secret");
     run.kube.kubectl(&["get", "secrets", "--all-namespaces", "--output=name"]).await?;
     if recovery.seed().is_none() {
-        crate::phases::verify::await_api(run, &target, progress, &run.layout().endpoint_host).await?;
+        let endpoint = (run.layout().endpoint_host.as_str(), run.layout().endpoint_port);
+        crate::phases::verify::await_api(run, &target, progress, endpoint).await?;
         progress.doing("uploading kubeadm's configuration");
         let upload = script!("upload.sh")
             .using(kubeadm::SHELL)

@@ -162,7 +162,7 @@ async fn upgrade(
         before.push(workload.image_in(&workload.read(run).await?).unwrap_or_default());
     }
     progress.doing("storing the cluster's configuration");
-    super::node::name_runtime(run, &target).await?;
+    crate::phases::reconfigure::node::name_runtime(run, &target).await?;
     let kube_proxy = settings.iter().flat_map(|files| &files.write).map(|file| &file.content);
     let script = script!("cluster.sh").using(steps::kubeadm::SHELL).arg(version).args(kube_proxy);
     target.job(progress, JobKind::Kubeadm, &script.words()).await?;

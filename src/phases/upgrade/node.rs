@@ -10,7 +10,7 @@ use super::{NODES, Planner};
 use crate::engine::{Change, Done, Failure, Impact, Progress, Step};
 use crate::facts::{Cluster, version_in};
 use crate::kube::CORDONED;
-use crate::phases::reconfigure;
+use crate::phases::reconfigure::{self, node::name_runtime};
 use crate::spec::{Component, EtcdMode, Spec};
 use crate::steps::maintenance::{self, Pace};
 use crate::steps::rollout::{self, ChangeKind, HostChange, Rollout};
@@ -21,10 +21,10 @@ use crate::text;
 
 const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
 
-/// Each with its name among a host's facts, and the release that the spec asks for.
 /// A task of `node.sh`.
 const STATIC_PODS: &str = "static-pods";
 
+/// Each with its name among a host's facts, and the release that the spec asks for.
 fn runtime_releases(spec: &Spec) -> [(Component, &'static str, &Version); 3] {
     [
         (Component::Containerd, "containerd", &spec.runtime.containerd),
@@ -188,23 +188,6 @@ async fn upgrade(run: &Run, progress: &Progress, change: &HostChange, pace: Pace
         return result.and(maintenance::end(run, &target).await);
     }
     result
-}
-
-/// kubeadm 1.34 moves the runtime's socket from this annotation to a file, and needs one of the two. A rollback takes
-/// the file away again.
-pub(super) async fn name_runtime(run: &Run, target: &Target<'_>) -> Result<(), Failure> {
-    if (34..=35).contains(&run.spec().version.minor) {
-        let (node, socket) = (format!("node/{}", target.node.name), crate::render::containerd::SOCKET);
-        run.kube
-            .kubectl(&[
-                "annotate",
-                "--overwrite",
-                &node,
-                &format!("kubeadm.alpha.kubernetes.io/cri-socket={socket}"),
-            ])
-            .await?;
-    }
-    Ok(())
 }
 
 /// A unit may start another kubelet than the one that was replaced.

@@ -37,14 +37,13 @@ pub fn answers_as_api(host: &str, port: u16) -> crate::ssh::Script {
     crate::ssh::script!("endpoint.sh").using(crate::kube::SHELL).arg(host).arg(port)
 }
 
-/// Waits until the API answers the target at `host`, on the endpoint's port.
+/// Waits until the API answers the target there.
 pub async fn await_api(
     run: &Run,
     target: &Target<'_>,
     progress: &Progress,
-    host: &str,
+    (host, port): (&str, u16),
 ) -> Result<(), Failure> {
-    let port = run.layout().endpoint_port;
     wait::until(run, progress, &format!("{host}:{port} to answer"), 45, || async {
         let output = target.link.run(answers_as_api(host, port)).await?;
         Ok(if output.ok() { Poll::Ready(()) } else { Poll::Not(text::tail(&output.stderr, 1).concat()) })

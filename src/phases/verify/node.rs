@@ -27,7 +27,8 @@ pub fn step(run: &Arc<Run>, target: &Target) -> Step {
         let target = run.target(&progress.id.host)?;
         let result = async {
             ready(&run, &target, &progress).await?;
-            super::await_api(&run, &target, &progress, &run.layout().endpoint_host).await
+            let endpoint = (run.layout().endpoint_host.as_str(), run.layout().endpoint_port);
+            super::await_api(&run, &target, &progress, endpoint).await
         };
         kubeadm::or_diagnose(&run, &target, result.await).await?;
         Ok(Done::Already(format!("Ready, and reaches {}", run.layout().endpoint())))

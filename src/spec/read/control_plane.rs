@@ -38,7 +38,9 @@ pub fn read(r: &mut Reader) -> ControlPlane {
         scheduler_args: args(None, setting::KUBE_KUBEADM_SCHEDULER_EXTRA_ARGS),
         api_port: r.value(setting::KUBE_APISERVER_PORT),
         extra_sans: extra_sans(r),
-        apiserver_volumes: volumes(r),
+        apiserver_volumes: volumes(r, setting::APISERVER_EXTRA_VOLUMES),
+        controller_manager_volumes: volumes(r, setting::CONTROLLER_MANAGER_EXTRA_VOLUMES),
+        scheduler_volumes: volumes(r, setting::SCHEDULER_EXTRA_VOLUMES),
         patches: patches(r),
         encryption: r
             .flag(setting::KUBE_ENCRYPT_SECRET_DATA)
@@ -64,8 +66,11 @@ fn extra_sans(r: &mut Reader) -> Vec<String> {
     sans
 }
 
-fn volumes(r: &mut Reader) -> Vec<Volume> {
-    const SETTING: &Setting = setting::APISERVER_EXTRA_VOLUMES;
+fn volumes(r: &mut Reader, setting: &'static Setting) -> Vec<Volume> {
+    // Whoever has waived it has asked for it to be ignored.
+    if r.list(setting::KEELWRIGHT_WAIVE).contains(&format!("setting-unsupported:{setting}")) {
+        return Vec::new();
+    }
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Item {
@@ -76,8 +81,8 @@ fn volumes(r: &mut Reader) -> Vec<Volume> {
         writable: Option<bool>,
     }
     let mut volumes = Vec::new();
-    for item in r.shaped::<Vec<Item>>(SETTING).unwrap_or_default() {
-        let paths = [&item.host_path, &item.mount_path].map(|path| r.part(SETTING, Kind::Path, path));
+    for item in r.shaped::<Vec<Item>>(setting).unwrap_or_default() {
+        let paths = [&item.host_path, &item.mount_path].map(|path| r.part(setting, Kind::Path, path));
         if let [Some(host_path), Some(mount_path)] = paths {
             let read_only = item.read_only.unwrap_or(item.writable != Some(true));
             volumes.push(Volume { name: item.name, host_path, mount_path, read_only });
@@ -193,6 +198,7 @@ pub fn kube_proxy(r: &mut Reader, pod_network: &PodNetwork, announces_with_arp: 
     if !gates.is_empty() {
         extra.insert("featureGates".to_owned(), gates.into());
     }
+    flags::merge(&mut extra, r.map(setting::KEELWRIGHT_KUBE_PROXY_CONFIG));
     KubeProxy {
         enabled: !r.flag(setting::KUBE_PROXY_REMOVE) && !replaced,
         strict_arp: r.opt(setting::KUBE_PROXY_STRICT_ARP).unwrap_or(mode == "ipvs" && announces_with_arp),

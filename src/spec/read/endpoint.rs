@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::Reader;
+use super::{Reader, flags};
 use crate::edit::Edit;
 use crate::secret::Secret;
 use crate::spec::kind::truth;
@@ -82,6 +82,8 @@ pub fn read(
         name,
         port,
         router_id: r.opt(setting::KEELWRIGHT_VRRP_ROUTER_ID),
+        worker_proxy_port: r.flag(setting::KEELWRIGHT_WORKER_API_PROXY).then_some(plane.api_port),
+        second: None,
         kube_vip: kube_vip(r, mode, services),
         kube_vip_for_api: r.without_trace(|r| kube_vip(r, KubeVip, services)),
     }
@@ -134,6 +136,7 @@ fn kube_vip(r: &mut Reader, mode: EndpointMode, service_lb: &ServiceLb) -> KubeV
         services_interface: r.opt(setting::KUBE_VIP_SERVICES_INTERFACE),
         balance: (holds_vip && r.flag(setting::KUBE_VIP_LB_ENABLE))
             .then(|| r.text(setting::KUBE_VIP_LB_FWDMETHOD)),
+        environment: flags::from_map(r, setting::KEELWRIGHT_KUBE_VIP_ENV),
     }
 }
 

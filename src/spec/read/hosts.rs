@@ -61,6 +61,7 @@ pub fn read<'a>(
             labels::read(r, &mut host, &mut patterns);
             host.kubelet_config = shared_kubelet.clone();
             kubelet(r, &mut host);
+            host.containerd_config = r.map(setting::KEELWRIGHT_CONTAINERD_CONFIG);
         }
         host.places = r.leave();
         hosts.push(host);
@@ -119,6 +120,7 @@ fn node_name(r: &mut Reader, name: &str) -> Option<String> {
 fn kubelet(r: &mut Reader, host: &mut Host) {
     merge(&mut host.kubelet_config, flags::fed_fields(r, Feed::Kubelet));
     merge(&mut host.kubelet_config, r.map(setting::KUBELET_CONFIG_EXTRA_ARGS));
+    host.kubelet_on_node_ip = r.flag(setting::KEELWRIGHT_KUBELET_ON_NODE_IP);
     host.kubelet_args = flags::from_list(r, setting::KUBELET_CUSTOM_FLAGS);
     if host.roles.worker {
         merge(&mut host.kubelet_config, r.map(setting::KUBELET_NODE_CONFIG_EXTRA_ARGS));

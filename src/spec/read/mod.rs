@@ -41,6 +41,7 @@ pub fn read(inventory: &Inventory, overrides: &Overrides) -> (Spec, Vec<Finding>
         network: network::read(r, &name),
         endpoint: endpoint::read(r, control_planes, &mut control_plane, &service_lb),
         pod_network: network::pod_network(r, &version),
+        unmanaged: network::unmanaged(r),
         kube_proxy: KubeProxy::default(),
         runtime: supply::runtime(r),
         supply: supply::read(r, etcd.mode == EtcdMode::Service),

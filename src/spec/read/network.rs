@@ -6,7 +6,7 @@ use semver::Version;
 
 use super::Reader;
 use crate::edit::{Edit, Scope};
-use crate::spec::{Calico, Network, PodNetwork, names, setting, versions};
+use crate::spec::{Calico, Kind, Network, PodNetwork, Setting, Unmanaged, names, setting, versions};
 
 const DEFAULT_DOMAIN: &str = "cluster.local";
 
@@ -51,6 +51,14 @@ pub fn pod_network(r: &mut Reader, kubernetes: &Version) -> PodNetwork {
         "cni" => PodNetwork::Own,
         other => PodNetwork::Later(other.to_owned()),
     }
+}
+
+pub fn unmanaged(r: &mut Reader) -> Unmanaged {
+    const SETTING: &Setting = setting::KEELWRIGHT_UNMANAGED_ADDONS;
+    let kind = Kind::Choice(&[Unmanaged::POD_NETWORK, Unmanaged::SERVICE_LB]);
+    let listed: Vec<String> = r.list(SETTING).iter().filter_map(|item| r.part(SETTING, kind, item)).collect();
+    let has = |name: &str| listed.iter().any(|item| item == name);
+    Unmanaged { pod_network: has(Unmanaged::POD_NETWORK), service_lb: has(Unmanaged::SERVICE_LB) }
 }
 
 fn calico(r: &mut Reader, kubernetes: &Version) -> Calico {

@@ -73,6 +73,9 @@ section!(
             Data,
             "A list of `name`, `hostPath`, `mountPath` and `readOnly`."
         ),
+        CONTROLLER_MANAGER_EXTRA_VOLUMES =
+            rolling("controller_manager_extra_volumes", Data, "The same, for the controller manager."),
+        SCHEDULER_EXTRA_VOLUMES = rolling("scheduler_extra_volumes", Data, "The same, for the scheduler."),
         KUBE_ENCRYPTION_ALGORITHM = install(
             "kube_encryption_algorithm",
             Choice(&["secretbox", "aescbc", "aesgcm"]),

@@ -19,6 +19,9 @@ section!(
             node("kubelet_config_extra_args", Map, "Further fields of `KubeletConfiguration`."),
         KUBELET_NODE_CONFIG_EXTRA_ARGS =
             node("kubelet_node_config_extra_args", Map, "The same, for workers only."),
+        KEELWRIGHT_KUBELET_ON_NODE_IP =
+            node("keelwright_kubelet_on_node_ip", Bool, "kubelet listens on the node's address, not on all.")
+                .or("false"),
         KUBELET_MAX_PODS =
             node("kubelet_max_pods", Number(1, 65535), "The most pods on a node.").feeds(Kubelet, "maxPods"),
         KUBELET_FAIL_SWAP_ON = node("kubelet_fail_swap_on", Bool, "Off lets the kubelet run with swap.")
@@ -108,5 +111,7 @@ section!(
         KUBE_PROXY_EXCLUDE_CIDRS =
             rolling("kube_proxy_exclude_cidrs", List, "Ranges whose IPVS rules are left alone.")
                 .feeds(KubeProxy, "ipvs.excludeCIDRs"),
+        KEELWRIGHT_KUBE_PROXY_CONFIG =
+            rolling("keelwright_kube_proxy_config", Map, "Further fields of `KubeProxyConfiguration`."),
     ]
 );

@@ -2,7 +2,7 @@
 
 use super::Step::{Endpoint, LoadBalancers};
 use super::fixed::{self, field};
-use super::{Setting, install, live, rolling};
+use super::{Setting, endpoint_move, install, live, rolling};
 use crate::spec::Kind::{self, *};
 use crate::spec::{EndpointMode as Mode, ServiceLb, Spec};
 
@@ -26,7 +26,7 @@ fn metallb_config(spec: &Spec) -> bool {
 
 section!(
     ENDPOINT = [
-        KEELWRIGHT_ENDPOINT_MODE = install(
+        KEELWRIGHT_ENDPOINT_MODE = endpoint_move(
             "keelwright_endpoint_mode",
             Choice(&["direct", "haproxy", "kube-vip", "external", "localhost"]),
             fixed::ENDPOINT_MODE,
@@ -57,7 +57,7 @@ section!(
             ),
         ])
         .form(Endpoint, "Mode"),
-        KUBE_VIP_ADDRESS = install(
+        KUBE_VIP_ADDRESS = endpoint_move(
             "kube_vip_address",
             Address,
             fixed::VIP,
@@ -67,7 +67,7 @@ section!(
         .derived("`loadbalancer_apiserver.address`")
         .form(Endpoint, "VIP")
         .when(kube_vip),
-        LOADBALANCER_ADDRESS = install(
+        LOADBALANCER_ADDRESS = endpoint_move(
             "loadbalancer_apiserver.address",
             Word,
             fixed::BALANCER_ADDRESS,
@@ -75,7 +75,7 @@ section!(
         )
         .form(Endpoint, "Address")
         .when(balanced),
-        LOADBALANCER_PORT = install(
+        LOADBALANCER_PORT = endpoint_move(
             "loadbalancer_apiserver.port",
             Kind::PORT,
             fixed::BALANCER_PORT,
@@ -84,7 +84,7 @@ section!(
         .derived("8443 for `haproxy`, else the API server's")
         .form(Endpoint, "Port")
         .when(balanced),
-        APISERVER_LOADBALANCER_DOMAIN_NAME = install(
+        APISERVER_LOADBALANCER_DOMAIN_NAME = endpoint_move(
             "apiserver_loadbalancer_domain_name",
             DnsName,
             field!(endpoint.name),
@@ -144,13 +144,13 @@ section!(
             "Further names and addresses in the API's certificate.",
         )
         .form(Endpoint, "Extra names"),
-        LOADBALANCER_APISERVER_LOCALHOST = install(
+        LOADBALANCER_APISERVER_LOCALHOST = endpoint_move(
             "loadbalancer_apiserver_localhost",
             Bool,
             fixed::USES_LOCALHOST,
             "On chooses `localhost` mode, off rules it out."
         ),
-        LOADBALANCER_APISERVER_PORT = install(
+        LOADBALANCER_APISERVER_PORT = endpoint_move(
             "loadbalancer_apiserver_port",
             Kind::PORT,
             fixed::LOCAL_PROXY_PORT,
@@ -158,6 +158,13 @@ section!(
         )
         .old(&["nginx_kube_apiserver_port"])
         .derived("6445, also where it is set to the API server's port"),
+        KEELWRIGHT_WORKER_API_PROXY = live(
+            "keelwright_worker_api_proxy",
+            Bool,
+            "Give workers a proxy on 127.0.0.1 at the API server's own port, in any mode. Kubespray's Calico and \
+             Cilium reach the API there."
+        )
+        .or("false"),
         KEELWRIGHT_VRRP_ROUTER_ID = live(
             "keelwright_vrrp_router_id",
             Number(1, 255),
@@ -165,8 +172,8 @@ section!(
         )
         .derived("taken from the VIP"),
         KUBE_VIP_ENABLED =
-            install("kube_vip_enabled", Bool, fixed::USES_KUBE_VIP, "Run kube-vip.").or("false"),
-        KUBE_VIP_CONTROLPLANE_ENABLED = install(
+            endpoint_move("kube_vip_enabled", Bool, fixed::USES_KUBE_VIP, "Run kube-vip.").or("false"),
+        KUBE_VIP_CONTROLPLANE_ENABLED = endpoint_move(
             "kube_vip_controlplane_enabled",
             Bool,
             fixed::USES_KUBE_VIP,
@@ -190,6 +197,8 @@ section!(
             "How it forwards that traffic.",
         )
         .or("local"),
+        KEELWRIGHT_KUBE_VIP_ENV =
+            rolling("keelwright_kube_vip_env", Map, "Further environment variables of kube-vip."),
     ]
 );
 

@@ -89,6 +89,8 @@ pub enum Change {
     Rolling,
     /// Members keep what they have.
     NewHosts,
+    /// `apply` moves every node to the new endpoint.
+    EndpointMove,
     InstallOnly,
 }
 
@@ -130,7 +132,7 @@ pub struct Setting {
     pub change: Change,
     /// `upgrade` brings members to a new value, which `apply` does not.
     pub by_upgrade: bool,
-    /// How the value is held to the running cluster's. Every install-only row has this.
+    /// How the value is held to the running cluster's. Every row of the endpoint, and every install-only one, has this.
     pub fixed: Option<Fixed>,
     pub feeds: Option<(Feed, &'static str)>,
 }
@@ -176,6 +178,10 @@ const fn new_hosts(name: &'static str, kind: Kind, help: &'static str) -> Settin
 
 const fn install(name: &'static str, kind: Kind, fixed: Fixed, help: &'static str) -> Setting {
     row(name, kind, Change::InstallOnly, help).fixed(fixed)
+}
+
+const fn endpoint_move(name: &'static str, kind: Kind, fixed: Fixed, help: &'static str) -> Setting {
+    row(name, kind, Change::EndpointMove, help).fixed(fixed)
 }
 
 impl Setting {

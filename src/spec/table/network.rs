@@ -2,7 +2,7 @@
 
 use super::Step::Network;
 use super::fixed::{self, field};
-use super::{Setting, install, live, rolling};
+use super::{Setting, install, live, next_run, rolling};
 use crate::spec::Kind::*;
 use crate::spec::{PodNetwork, Spec};
 
@@ -87,6 +87,11 @@ section!(
         )
         .upgraded()
         .derived("kubeadm's"),
+        KEELWRIGHT_UNMANAGED_ADDONS = next_run(
+            "keelwright_unmanaged_addons",
+            List,
+            "`pod-network`, `load-balancer` or both. Hosts are prepared for them, and their objects are left to you."
+        ),
         CALICO_VERSION = install("calico_version", Version, fixed::CALICO_RELEASE, "The Calico release.")
             .upgraded()
             .viya("kubernetes_cni_version")

@@ -75,6 +75,12 @@ section!(
             Map,
             "Further keys of containerd's CRI runtime section."
         ),
+        KEELWRIGHT_CONTAINERD_CONFIG = rolling(
+            "keelwright_containerd_config",
+            Map,
+            "Further keys of `config.toml`, from its top. Those in containerd 1's layout also serve containerd 2."
+        )
+        .per_host(),
         CONTAINERD_BASE_RUNTIME_SPEC_RLIMIT_NOFILE = rolling(
             "containerd_base_runtime_spec_rlimit_nofile",
             Number(64, 1 << 30),

@@ -1,8 +1,20 @@
 # shellcheck shell=bash disable=SC2154
-# For change.sh. Tasks: the units of HAProxy and keepalived to start or reload.
+# For change.sh. Tasks: the units of HAProxy and keepalived to start, reload or stop.
+
+# Prints `yes` or `no` for each port in HAProxy's configuration.
+ports_in_use() {
+    local port
+    sed -n 's/^ *bind .*://p' /etc/keelwright/haproxy.cfg | while read -r port; do
+        if [[ -n $(ss -Hltn "sport = :$port") ]]; then echo yes; else echo no; fi
+    done
+}
 
 listening() {
-    [[ -n $(ss -Hltn "sport = :$(sed -n 's/^ *bind .*://p' /etc/keelwright/haproxy.cfg)") ]]
+    [[ $(ports_in_use) != *no* ]]
+}
+
+ports_are_free() {
+    [[ $(ports_in_use) != *yes* ]]
 }
 
 # If the program dies in a reload, systemd can wait 90 s for word from it, and starts no other meanwhile.
@@ -19,8 +31,11 @@ reload_or_start() {
 
 start() {
     local unit
+    if [[ $verb == apply && ${changed[*]} == */manifests/* && -e /etc/keelwright/haproxy.cfg ]]; then
+        await 60 ports_are_free || die "the static pod that HAProxy replaces still holds its port"
+    fi
     for unit in "${tasks[@]}"; do
-        # After a rollback, on a host that had none.
+        # It is no longer wanted, or this is a rollback on a host that had none.
         if [[ ! -e /etc/systemd/system/$unit.service ]]; then
             systemctl stop "$unit" 2>/dev/null || true
             rm -f "/etc/systemd/system/multi-user.target.wants/$unit.service"

@@ -62,6 +62,10 @@ impl ChangeKind {
         facts.unfinished_changes.get(self.name())
     }
 
+    pub fn assume_finished(self, facts: &mut HostFacts) {
+        facts.unfinished_changes.remove(self.name());
+    }
+
     fn command(self, verb: &str, tasks: &BTreeSet<String>, target: &Target) -> Script {
         let (libraries, argument): (&[&str], &str) = match self {
             Self::Node => (&[kube::SHELL, include_str!("node.sh")], ""),
@@ -125,15 +129,8 @@ impl HostChange {
 
     /// Makes the facts what they will be once the change is kept.
     pub fn assume_made(&self, facts: &mut HostFacts) {
-        for file in &self.files.write {
-            facts.digests.insert(file.path.clone(), file.sha256());
-            facts.placed.remove(&file.path);
-            if !file.is_private() {
-                facts.texts.insert(file.path.clone(), file.content.clone());
-            }
-        }
-        facts.digests.retain(|path, _| !self.files.remove.contains(path));
-        facts.unfinished_changes.remove(self.kind.name());
+        self.files.assume_written(facts);
+        self.kind.assume_finished(facts);
     }
 
     pub fn is_due(&self, target: &Target) -> bool {

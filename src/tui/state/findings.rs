@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::{App, Focus, Overlay, Step};
-use crate::checks::cluster::is_for_new_cluster;
+use crate::checks::cluster::{fit_advice, is_for_new_cluster};
 use crate::finding::{self, Finding};
 use crate::spec::{self, Setting, setting};
 
@@ -33,6 +33,9 @@ impl App {
             && self.document.inventory().hosts().len() == 0;
         let mut findings = if blank { Vec::new() } else { self.document.findings().to_vec() };
         findings.retain(|finding| !(self.has_cluster && is_for_new_cluster(finding)));
+        if let Some(survey) = &self.live.survey {
+            findings = findings.into_iter().filter_map(|finding| fit_advice(survey, finding)).collect();
+        }
         findings.extend(self.host_findings.iter().filter(|finding| !self.is_outdated(finding)).cloned());
         let probed = self.probes.iter().filter_map(|(_, verdict)| verdict.as_ref()?.finding.clone());
         for finding in probed.chain(self.off_link_finding()) {

@@ -18,7 +18,11 @@ pub struct Operations {
 
 impl App {
     pub fn offered_operations(&self) -> Vec<Operation> {
-        Operation::all(&self.chosen_hosts())
+        let is_anothers =
+            self.live.survey.as_ref().and_then(|survey| survey.live()).is_some_and(|live| !live.ours);
+        let mut all = Operation::all(&self.chosen_hosts());
+        all.retain(|operation| is_anothers || !matches!(operation, Operation::Adopt(_)));
+        all
     }
 
     /// What it would do, or why it cannot.

@@ -7,7 +7,7 @@ use super::log::{Log, LogReader};
 use crate::diagnose;
 use crate::engine::{Event, Failure, Outcome, Status, StepId, What};
 use crate::finding::{self, Finding};
-use crate::ops::{Apply, Operation, Reboot, Remove, Renew, Reset, Upgrade};
+use crate::ops::{Adopt, Apply, Operation, Reboot, Remove, Renew, Reset, Upgrade};
 
 /// Shared between all hosts, for each of their two logs; the journal keeps more.
 const LOG_BYTES: usize = 16 << 20;
@@ -138,6 +138,7 @@ impl Run {
         }
         match self.operation.as_str() {
             "apply" => Some(Operation::Apply(Apply::default())),
+            "adopt" => Some(Operation::Adopt(Adopt::default())),
             "upgrade" | "reboot" | "backup" | "restore" | "drill" if self.started_here.is_some() => {
                 self.started_here.clone()
             }

@@ -60,7 +60,10 @@ fn every_operation_is_listed_and_one_that_cannot_run_says_why() {
     let mut wizard = cluster();
     wizard.press("tab");
     for operation in Operation::all(&["cp1".to_owned()]) {
-        wizard.shows(&operation.title());
+        match operation {
+            Operation::Adopt(_) => wizard.hides("adopt"),
+            _ => wizard.shows(&operation.title()),
+        };
     }
     wizard.press("esc");
     assess(wizard.shows("1 change on 1 host").press("space space space"))

@@ -147,6 +147,7 @@ fn help(app: &App, canvas: &Canvas, field: &Field, area: Rect) -> Lines {
         Change::NewHosts => "a change goes only to new hosts",
         Change::Live | Change::NextRun => "can be changed at any time",
         Change::Rolling => "a change restarts things, one host at a time",
+        Change::EndpointMove => "a change moves every node to the new endpoint",
         Change::InstallOnly => "fixed once the cluster exists",
     };
     let (is_permanent, choices) =

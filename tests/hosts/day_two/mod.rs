@@ -20,7 +20,11 @@ pub fn assert_runs(lab: &Lab, release: &str, cordoned: &[&str]) {
         assert_eq!(node["status"]["nodeInfo"]["kubeletVersion"], release, "{name}");
         assert_eq!(node["spec"]["unschedulable"] == true, cordoned.contains(&name), "{name}");
         let running = "for it in $(pgrep -f '^[a-z/]*kube-(apiserver|controller-manager|scheduler|proxy) '); do /proc/$it/exe --version; done | sort -u";
-        assert_eq!(lab.on(name, running), format!("Kubernetes {release}"), "{name}");
+        assert_eq!(
+            lab.on(name.trim_end_matches(".lab.test"), running),
+            format!("Kubernetes {release}"),
+            "{name}"
+        );
     }
     let stored = lab.get(&["-n", "kube-system", "configmap/kubeadm-config"])["data"].to_string();
     assert!(stored.contains(&format!("kubernetesVersion: {release}")), "{stored}");

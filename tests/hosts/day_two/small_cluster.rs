@@ -11,7 +11,7 @@ const UPGRADE: [&str; 7] =
     ["upgrade", "--yes", "--overwrite-edits", "--waive", "api-removed", "--bundle", "new.tar"];
 
 #[test]
-#[ignore = "needs the lab: run tests/run"]
+#[ignore = "needs the lab, --slow: run tests/run"]
 fn an_upgrade_finds_each_fault_first_rolls_a_host_back_and_is_finished_from_a_bundle() {
     let lab =
         Lab::up(&format!("--control-planes 1 --workers 1 --containerd 1.7 --components stable {UPGRADABLE}"));
@@ -23,7 +23,7 @@ fn an_upgrade_finds_each_fault_first_rolls_a_host_back_and_is_finished_from_a_bu
     lab.remove_variable("kube_kubeadm_apiserver_extra_args");
     lab.ask_for_the_upgrade();
     each_fault_stops_the_run_before_any_change(&lab);
-    lab.slow_stages(&[
+    lab.stages(&[
         ("a kubelet that does not start", a_host_that_fails_is_rolled_back_and_the_state_is_told),
         ("the same command again", the_same_command_finishes_it_and_leaves_the_operators_cordon),
         ("a command before the reboot", only_a_host_that_the_command_left_in_need_is_rebooted),

@@ -2,42 +2,19 @@
 
 use serde_json::json;
 
-use super::{assert_is_like_its_peer, forget_node_settings, init, prepare, write};
+use super::{KUBE_VIP, assert_is_like_its_peer, forget_node_settings, init, place_kube_vip, prepare};
 use crate::support::{Lab, SharedLab, VIP, shared};
 
 const NAME: &str = "lb-apiserver.kubernetes.local";
-const KUBE_VIP: &str = "/etc/kubernetes/manifests/kube-vip.yaml";
 
 fn cluster() -> SharedLab {
     shared("made by kubeadm", || {
         let lab = Lab::up("--control-planes 1 --workers 0 --spare 1");
         prepare(&lab, "cp1");
         lab.on("cp1", &format!("echo '{VIP} {NAME}' >>/etc/hosts"));
-        let variables = [
-            ("vip_arp", "true"),
-            ("cp_enable", "true"),
-            ("vip_leaderelection", "true"),
-            ("port", "6443"),
-            ("address", VIP),
-            ("vip_subnet", "32"),
-            ("vip_leasename", "theirs"),
-        ];
-        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "kube-vip", "namespace": "kube-system"}, "spec": {
-            "hostNetwork": true,
-            "hostAliases": [{"ip": "127.0.0.1", "hostnames": ["kubernetes"]}],
-            "containers": [{
-                "name": "kube-vip",
-                "image": "ghcr.io/kube-vip/kube-vip:v1.2.3",
-                "args": ["manager"],
-                "env": variables.map(|(name, value)| json!({"name": name, "value": value})),
-                "securityContext": {"capabilities": {"add": ["NET_ADMIN", "NET_RAW"]}},
-                "volumeMounts": [{"name": "kubeconfig", "mountPath": "/etc/kubernetes/admin.conf"}],
-            }],
-            "volumes": [{"name": "kubeconfig", "hostPath": {"path": "/etc/kubernetes/super-admin.conf"}}],
-        }});
-        write(&lab, "cp1", KUBE_VIP, &pod.to_string());
-        init(&lab, json!({"controlPlaneEndpoint": format!("{NAME}:6443")}), json!({}));
-        super::wait_until_settled(&lab, &["cp1"]);
+        place_kube_vip(&lab);
+        init(&lab, "cp1", json!({"controlPlaneEndpoint": format!("{NAME}:6443")}));
+        super::wait_until_settled(&lab, &["cp1"], &[]);
         forget_node_settings(&lab);
         lab
     })

@@ -1,63 +1,13 @@
-//! A cluster laid out as Kubespray does it: certificates in `ssl`, a proxy pod on each worker, etcd as a service.
+//! A cluster laid out as Kubespray does it, which stays Kubespray's.
 
-use serde_json::json;
-
-use super::{assert_is_like_its_peer, forget_node_settings, init, prepare, run_script, setting, write};
+use super::assert_is_like_its_peer;
+use super::kubespray_layout::{ETCD_SSL, NODE_LOCAL_DNS, cluster};
 use crate::support::Lab;
-
-const ETCD_SSL: &str = "/etc/ssl/etcd/ssl";
-
-fn cluster() -> Lab {
-    let lab = Lab::up("--control-planes 1 --workers 1 --spare 1");
-    let api = lab.address("cp1");
-    for host in ["cp1", "w1"] {
-        prepare(&lab, host);
-        lab.on(host, "mkdir /etc/kubernetes/ssl; ln -s /etc/kubernetes/ssl /etc/kubernetes/pki");
-    }
-    run_script(&lab, "cp1", include_str!("etcd.sh"), &[&setting(&lab, "etcd_version"), &api]);
-    let file = |name: &str| format!("{ETCD_SSL}/{name}.pem");
-    let cluster = json!({
-        "controlPlaneEndpoint": format!("{api}:6443"),
-        "certificatesDir": "/etc/kubernetes/ssl",
-        "apiServer": {"certSANs": ["localhost", "127.0.0.1"]},
-        "etcd": {"external": {
-            "endpoints": [format!("https://{api}:2379")],
-            "caFile": file("ca"), "certFile": file("node-cp1"), "keyFile": file("node-cp1-key"),
-        }},
-    });
-    init(&lab, cluster, json!({"protectKernelDefaults": true}));
-    lab.on(
-        "cp1",
-        "export KUBECONFIG=/etc/kubernetes/admin.conf
-         kubectl -n kube-system get configmap kube-proxy -o yaml | sed 's,server: .*,server: https://127.0.0.1:6443,' | kubectl replace -f -",
-    );
-
-    // The lab has no nginx, so busybox stands in for it, and its configuration is the server's address.
-    write(&lab, "w1", "/etc/nginx/nginx.conf", &api);
-    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "nginx-proxy", "namespace": "kube-system"}, "spec": {
-        "hostNetwork": true,
-        "containers": [{
-            "name": "nginx-proxy",
-            "image": "docker.io/library/busybox:latest",
-            "command": ["sh", "-c", "exec nc -ll -p 6443 -e nc `cat /etc/nginx/nginx.conf` 6443"],
-            "volumeMounts": [{"name": "etc", "mountPath": "/etc/nginx"}],
-        }],
-        "volumes": [{"name": "etc", "hostPath": {"path": "/etc/nginx"}}],
-    }});
-    write(&lab, "w1", "/etc/kubernetes/manifests/nginx-proxy.yml", &pod.to_string());
-    let join =
-        lab.on("cp1", "kubeadm token create --print-join-command --kubeconfig /etc/kubernetes/admin.conf");
-    lab.on("w1", &format!("{join} --ignore-preflight-errors=all"));
-    lab.on("w1", "sed -i 's,server: .*,server: https://localhost:6443,' /etc/kubernetes/kubelet.conf; systemctl restart kubelet");
-    super::wait_until_settled(&lab, &["cp1", "w1"]);
-    forget_node_settings(&lab);
-    lab
-}
 
 #[test]
 #[ignore = "needs the lab, --slow: run tests/run"]
 fn a_worker_gets_the_proxy_the_folder_and_an_etcd_certificate_but_a_control_plane_is_refused() {
-    let lab = cluster();
+    let lab = cluster("");
     lab.set_variable("kube_network_plugin", "calico");
     lab.set_variable("etcd_deployment_type", "host");
     lab.set_variable("calico_datastore", "etcd");
@@ -72,7 +22,13 @@ fn a_worker_gets_the_proxy_the_folder_and_an_etcd_certificate_but_a_control_plan
     lab.remove_host("spare1");
 
     lab.add_host("spare1", &["kube_node", "add_worker"]);
-    lab.keelwright(&["apply", "--yes", "--limit", "add_worker"]).assert_success();
+    lab.set_variable("enable_nodelocaldns", true);
+    let said = lab.keelwright(&["apply", "--yes", "--limit", "add_worker"]).assert_success().text();
+    assert!(
+        !said.contains("enable_nodelocaldns: false") && !said.contains("set enable_nodelocaldns"),
+        "{said}"
+    );
+    assert_has_its_peers_host_settings(&lab, "spare1");
     assert_is_like_its_peer(&lab, "spare1");
     assert_eq!(lab.on("spare1", "readlink /etc/kubernetes/pki"), "/etc/kubernetes/ssl");
     assert_uses_its_peers_proxy(&lab, "spare1");
@@ -99,4 +55,13 @@ fn assert_uses_its_peers_proxy(lab: &Lab, host: &str) {
     let server = lab.on(host, "grep -o 'server: .*' /etc/kubernetes/kubelet.conf");
     assert_eq!(server, "server: https://localhost:6443");
     lab.on(host, "ls /etc/kubernetes/manifests/nginx-proxy.yml");
+}
+
+#[track_caller]
+fn assert_has_its_peers_host_settings(lab: &Lab, host: &str) {
+    let listens = lab.on(host, "ss -Hltn 'sport = :10250' | awk '{ print $4 }'");
+    assert_eq!(listens, format!("{}:10250", lab.address(host)));
+    let settings = "sysctl -n net.ipv4.ip_local_reserved_ports; systemctl show -P LimitNOFILE containerd
+        grep -m 1 ^nameserver /etc/resolv.conf";
+    assert_eq!(lab.on(host, settings), format!("30000-32767\n8192\nnameserver {NODE_LOCAL_DNS}"));
 }

@@ -1,13 +1,15 @@
-//! Adding hosts to clusters that were made without Keelwright, by kubeadm alone.
+//! Clusters that were made without Keelwright, by kubeadm alone, and adding hosts to them.
 
 mod kubeadm;
 mod kubespray;
+pub mod kubespray_layout;
 
 use serde_json::{Value, json};
 
-use crate::support::Lab;
+use crate::support::{Lab, VIP};
 
 const KUBEADM: &str = "kubeadm.k8s.io/v1beta4";
+const KUBE_VIP: &str = "/etc/kubernetes/manifests/kube-vip.yaml";
 
 fn setting(lab: &Lab, name: &str) -> String {
     lab.variable(name).as_str().unwrap().to_owned()
@@ -21,19 +23,24 @@ fn write(lab: &Lab, host: &str, path: &str, text: &str) {
     run_script(lab, host, r#"mkdir -p "${1%/*}" && printf '%s\n' "$2" >"$1""#, &[path, text]);
 }
 
-fn prepare(lab: &Lab, host: &str) {
+pub fn prepare(lab: &Lab, host: &str) {
     lab.install_packages(host, "iptables conntrack");
     let versions =
         ["kube_version", "containerd_version", "runc_version", "cni_version"].map(|name| setting(lab, name));
     run_script(lab, host, include_str!("node.sh"), &versions.each_ref().map(String::as_str));
 }
 
-/// `cluster` and `kubelet` hold further fields of their configurations.
-fn init(lab: &Lab, cluster: Value, kubelet: Value) {
-    let with = |mut base: Value, more: Value| {
-        base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-        base
-    };
+pub fn move_into_packages(lab: &Lab, host: &str) {
+    run_script(lab, host, include_str!("packages.sh"), &[]);
+}
+
+fn with(mut base: Value, more: Value) -> Value {
+    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    base
+}
+
+/// On `cp1`, as the node `name`. `cluster` holds further fields of its configuration.
+pub fn init(lab: &Lab, name: &str, cluster: Value) {
     let usual = json!({
         "apiVersion": KUBEADM,
         "kind": "ClusterConfiguration",
@@ -48,10 +55,10 @@ fn init(lab: &Lab, cluster: Value, kubelet: Value) {
             "apiVersion": KUBEADM,
             "kind": "InitConfiguration",
             "localAPIEndpoint": {"advertiseAddress": lab.address("cp1")},
-            "nodeRegistration": {"taints": [], "ignorePreflightErrors": ["all"]},
+            "nodeRegistration": {"name": name, "taints": [], "ignorePreflightErrors": ["all"]},
         }),
         with(usual, cluster),
-        with(with(kind, lab.variable("kubelet_config_extra_args")), kubelet),
+        with(kind, lab.variable("kubelet_config_extra_args")),
         json!({"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration", "conntrack": {"maxPerCore": 0}}),
     ];
     write(
@@ -63,17 +70,43 @@ fn init(lab: &Lab, cluster: Value, kubelet: Value) {
     lab.on("cp1", "kubeadm init --config /root/init.yaml");
 }
 
+pub fn place_kube_vip(lab: &Lab) {
+    let variables = [
+        ("vip_arp", "true"),
+        ("cp_enable", "true"),
+        ("vip_leaderelection", "true"),
+        ("port", "6443"),
+        ("address", VIP),
+        ("vip_subnet", "32"),
+        ("vip_leasename", "theirs"),
+    ];
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "kube-vip", "namespace": "kube-system"}, "spec": {
+        "hostNetwork": true,
+        "hostAliases": [{"ip": "127.0.0.1", "hostnames": ["kubernetes"]}],
+        "containers": [{
+            "name": "kube-vip",
+            "image": "ghcr.io/kube-vip/kube-vip:v1.2.3",
+            "args": ["manager"],
+            "env": variables.map(|(name, value)| json!({"name": name, "value": value})),
+            "securityContext": {"capabilities": {"add": ["NET_ADMIN", "NET_RAW"]}},
+            "volumeMounts": [{"name": "kubeconfig", "mountPath": "/etc/kubernetes/admin.conf"}],
+        }],
+        "volumes": [{"name": "kubeconfig", "hostPath": {"path": "/etc/kubernetes/super-admin.conf"}}],
+    }});
+    write(lab, "cp1", KUBE_VIP, &pod.to_string());
+}
+
 /// Until then, processes are still starting.
-fn wait_until_settled(lab: &Lab, nodes: &[&str]) {
+pub fn wait_until_settled(lab: &Lab, nodes: &[&str], more: &[&str]) {
     lab.wait_for_ready_nodes(nodes);
-    for workload in ["daemonset/kube-proxy", "deployment/coredns"] {
+    for workload in ["daemonset/kube-proxy", "deployment/coredns"].iter().chain(more) {
         lab.kubectl(&["rollout", "status", "-n", "kube-system", "--timeout=180s", workload]);
     }
     lab.assert_doctor_finds_nothing("cp1");
 }
 
 /// What a node needs in the lab can then come only from its peers.
-fn forget_node_settings(lab: &Lab) {
+pub fn forget_node_settings(lab: &Lab) {
     let names = [
         "containerd_version",
         "runc_version",

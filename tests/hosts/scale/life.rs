@@ -20,20 +20,19 @@ const HIDE_SCHEDULER: &str = "INPUT -p tcp --dport 10259 -j REJECT";
 #[ignore = "needs the lab: run tests/run"]
 fn a_cluster_grows_shrinks_and_outlives_its_first_control_plane() {
     let lab = Lab::up("--control-planes 1 --workers 0 --spare 3");
-    lab.set_variable("keelwright_endpoint_mode", "haproxy");
-    lab.set_variable("loadbalancer_apiserver", json!({"address": VIP, "port": 8443}));
     lab.stages(&[
         ("one Ctrl-C", the_first_ctrl_c_lets_running_steps_end_and_starts_no_other),
         ("an abandoned init", an_init_that_outlives_its_run_is_waited_for_and_kept),
         ("a new worker", a_worker_joins_and_nothing_restarts),
         ("another inventory", a_worker_is_not_reset_from_an_inventory_whose_control_plane_is_bare),
+        ("a VIP", the_direct_endpoint_moves_to_a_vip_under_a_workload),
         ("a drain", a_drain_keeps_within_the_disruption_budget),
         ("an outage", an_outage_is_never_installed_over),
         ("three control planes", one_control_plane_grows_to_three_without_an_outage),
     ]);
-    lab.slow_stages(&[("half a join", a_join_cut_short_is_finished_and_its_healthy_member_is_left_running)]);
-    lab.stage("a dead control plane", the_first_control_plane_dies_and_is_removed);
     lab.slow_stages(&[
+        ("half a join", a_join_cut_short_is_finished_and_its_healthy_member_is_left_running),
+        ("a dead control plane", the_first_control_plane_dies_and_is_removed),
         ("its replacement", a_replacement_joins_after_an_interruption_and_a_lost_lock),
         ("the VIP's holder", the_holder_of_the_vip_leaves),
     ]);
@@ -112,6 +111,14 @@ fn a_worker_is_not_reset_from_an_inventory_whose_control_plane_is_bare(lab: &Lab
     lab.write("hosts.yaml", &inventory);
 }
 
+fn the_direct_endpoint_moves_to_a_vip_under_a_workload(lab: &Lab) {
+    lab.set_variable("keelwright_endpoint_mode", "haproxy");
+    lab.set_variable("loadbalancer_apiserver", json!({"address": VIP, "port": 8443}));
+    let old = format!("{}:6443", lab.address("cp1"));
+    lab.without_a_restart("spare3", || lab.without_an_outage(&old, || lab.apply()));
+    lab.assert_uses_endpoint(&["cp1", "spare3"], &format!("{VIP}:8443"));
+}
+
 fn a_drain_keeps_within_the_disruption_budget(lab: &Lab) {
     let pod = lab.start_pod("spare3", "exec sleep 600");
     lab.kubectl(&["create", "pdb", "keep", &format!("--selector=run={pod}"), "--min-available=1"]);
@@ -156,7 +163,8 @@ fn one_control_plane_grows_to_three_without_an_outage(lab: &Lab) {
         "cp1",
         &format!("member add never --learner --peer-urls https://{}:2380", lab.address("spare2")),
     );
-    lab.without_an_outage(&format!("{VIP}:8443"), || lab.apply()).assert_mentions("cleared away");
+    lab.without_a_restart("cp1", || lab.without_an_outage(&format!("{VIP}:8443"), || lab.apply()))
+        .assert_mentions("cleared away");
     assert_one_tidy_cluster(lab, &["cp1", "spare1", "spare2"]);
     lab.on("cp1", "ls /var/backups/keelwright/etcd-*.db");
 }

@@ -139,6 +139,22 @@ impl Lab {
         self.try_jump(&ask).succeeded()
     }
 
+    /// The kubeconfig that each host has for the cluster as a whole, and the cluster's own, name `HOST:PORT`.
+    #[track_caller]
+    pub fn assert_uses_endpoint(&self, hosts: &[&str], endpoint: &str) {
+        let server = format!("server: https://{endpoint}");
+        for host in hosts {
+            let file = "$(ls /etc/kubernetes/{admin,kubelet}.conf 2>/dev/null | sed -n 1p)";
+            assert_eq!(self.on(host, &format!("grep -o 'server: .*' {file}")), server, "{host}");
+        }
+        for [space, name] in [["kube-system", "kube-proxy"], ["kube-public", "cluster-info"]] {
+            let data = self.get(&["-n", space, "configmap", name])["data"].to_string();
+            assert!(data.contains(&server), "{data}");
+        }
+        let stored = self.get(&["-n", "kube-system", "configmap/kubeadm-config"])["data"].to_string();
+        assert!(stored.contains(&format!("controlPlaneEndpoint: {endpoint}")), "{stored}");
+    }
+
     /// "NAME PID" of each of the cluster's long-lived processes on a host; a restart changes it.
     #[track_caller]
     pub fn cluster_processes(&self, host: &str) -> Vec<String> {

@@ -1,4 +1,4 @@
-//! A client that polls the API while something is done to the cluster.
+//! A client that polls the API, and a workload, while something is done to the cluster.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
@@ -7,6 +7,16 @@ use std::time::Duration;
 use super::Lab;
 
 impl Lab {
+    /// Gives what `work` gives, and fails unless a pod on `node` has run throughout.
+    pub fn without_a_restart<T>(&self, node: &str, work: impl FnOnce() -> T) -> T {
+        let pod = self.start_pod(node, "exec sleep 3600");
+        let containers = || self.get(&["pod", &pod])["status"]["containerStatuses"].take();
+        let (before, result) = (containers(), work());
+        assert_eq!(containers(), before);
+        self.delete_probe(&pod);
+        result
+    }
+
     /// Gives what `work` gives, and fails if any request of a client that polls the API went unanswered.
     /// Like client-go, it repeats at once a read whose connection is cut.
     pub fn without_an_outage<T>(&self, endpoint: &str, work: impl FnOnce() -> T) -> T {

@@ -42,7 +42,7 @@ const PLANES: [&str; 3] = ["cp1", "cp2", "cp3"];
 const FILES: [&str; 4] = ["-i", "inventory", "-e", "@ansible-vars.yaml"];
 
 #[test]
-#[ignore = "needs the lab, upstream's manifests: run tests/run"]
+#[ignore = "needs the lab, upstream's manifests, --slow: run tests/run"]
 fn a_crashing_provider_fails_the_run_and_a_sound_one_gives_a_cluster_that_outlives_the_vips_holder() {
     let lab = Lab::up("--control-planes 3 --workers 1 --spare 1");
     lab.remove_variable("keelwright_endpoint_mode");
@@ -55,13 +55,11 @@ fn a_crashing_provider_fails_the_run_and_a_sound_one_gives_a_cluster_that_outliv
         ("a sound provider", the_next_run_gives_the_cluster_that_the_files_describe),
         ("a second apply", |lab| assert_second_apply_changes_nothing(lab, &FILES)),
         ("doctor", |lab| lab.assert_doctor_finds_nothing("cp1")),
-    ]);
-    lab.slow_stages(&[
         ("a worker from the wizard", the_wizard_adds_a_labelled_worker_in_viyas_own_shape),
         ("a bad setting", a_setting_that_stops_kube_vip_is_rolled_back),
         ("a restart on the VIP's holder", the_holder_gives_up_the_vip_while_its_api_server_restarts),
+        ("a power cut", the_api_and_a_service_outlive_the_vips_holder),
     ]);
-    lab.stage("a power cut", the_api_and_a_service_outlive_the_vips_holder);
 }
 
 fn apply(lab: &Lab, extra: &[&str]) -> Outcome {

@@ -2,6 +2,7 @@
 
 mod external;
 mod kube_vip;
+mod moves;
 mod networks;
 
 use serde_json::Value;

@@ -33,7 +33,7 @@ pub(super) fn assert_api_accepts(lab: &Lab, snapshot: &str) {
 }
 
 #[test]
-#[ignore = "needs the lab, upstream's manifests: run tests/run"]
+#[ignore = "needs the lab, upstream's manifests, --slow: run tests/run"]
 fn a_missing_calico_image_fails_the_run_and_its_objects_are_valid() {
     let lab = Lab::up("--control-planes 1 --workers 0 --network-plugin calico");
     lab.set_variable("quay_image_repo", "quay.io/absent");

@@ -71,3 +71,58 @@ fn a_new_worker_inherits_the_runtime_and_kubelet_settings_but_not_the_peers_iden
         json!([{"v": "2"}, {"clusterDNS": ["169.254.25.10"]}])
     );
 }
+
+#[test]
+fn a_new_worker_listens_on_its_own_address_only_if_its_peer_does() {
+    for (address, is_bound) in [("192.0.2.21", true), ("0.0.0.0", false)] {
+        let mut world = theirs(&["w2"]);
+        world.live.peers.worker.as_mut().unwrap().kubelet_config.insert("address".into(), address.into());
+        assert_eq!(world.survey().spec.host("w2").unwrap().kubelet_on_node_ip, is_bound);
+    }
+}
+
+#[test]
+fn what_a_new_worker_lacks_of_its_peers_system_and_does_not_get_is_named() {
+    let mut world = theirs(&["w2"]);
+    let lines = [
+        "sysctl net.ipv4.ip_local_reserved_ports=30000-32767",
+        "sysctl vm.max_map_count=262144",
+        "module nbd",
+    ];
+    world.live.peers.worker.as_mut().unwrap().system = lines.map(String::from).into();
+    world.live.peers.newcomers.insert("w2".into(), ["module nbd".to_owned()].into());
+    let findings = crate::checks::cluster::apply(&world.survey(), &world.everyone());
+    let message = &findings.iter().find(|finding| finding.id == "settings-from-peer").unwrap().message;
+    assert!(message.ends_with("except for the sysctl vm.max_map_count=262144"), "{message}");
+}
+
+#[test]
+fn no_advice_changes_a_variable_that_their_tool_reads() {
+    use crate::checks::cluster::fit_advice;
+    let edit = crate::edit::Edit::set(crate::spec::setting::KUBE_PROXY_MODE, "iptables");
+    let advice = Finding::warning("some-advice", "a message").fix("change it").edit(edit);
+    assert_eq!(fit_advice(&running(3, 2, &[]).survey(), advice.clone()), Some(advice.clone()));
+    assert_eq!(fit_advice(&theirs(&[]).survey(), advice).unwrap().edits, []);
+
+    let unsupported =
+        Finding { setting: Some("enable_nodelocaldns"), ..Finding::warning("setting-unsupported", "") };
+    assert_eq!(fit_advice(&theirs(&[]).survey(), unsupported), None);
+}
+
+#[test]
+fn a_cluster_is_adopted_only_whole_and_healthy() {
+    let refused = |world: &World| errors(crate::checks::cluster::adoption(&world.survey()));
+    assert_eq!(refused(&on_containerd(theirs(&[]))), NONE);
+    let mut world = on_containerd(theirs(&[]));
+    world.unlist("w2");
+    world.live.nodes[3].status.node_info.container_runtime_version = "cri-o://1.34.0".into();
+    world.members()[1].healthy = false;
+    assert_eq!(refused(&world), ["adopt-refused w2", "adopt-refused w1", "adopt-refused "]);
+}
+
+fn on_containerd(mut world: World) -> World {
+    for node in &mut world.live.nodes {
+        node.status.node_info.container_runtime_version = "containerd://1.7.24".into();
+    }
+    world
+}

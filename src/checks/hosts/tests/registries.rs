@@ -184,7 +184,12 @@ fn a_login_for_docker_io_is_given_to_the_host_that_serves_it() {
         let world = World::new(1, 0, &variables);
         let files = world.judged(|scope| {
             let node = scope.host("cp1").unwrap().node;
-            crate::render::containerd::service_files(scope.spec, node, &scope.spec.runtime.containerd)
+            crate::render::containerd::service_files(
+                scope.spec,
+                &scope.spec.hosts[0],
+                node,
+                &scope.spec.runtime.containerd,
+            )
         });
         assert!(files[0].content.contains("configs.\"registry-1.docker.io\".auth"), "{}", files[0].content);
     }

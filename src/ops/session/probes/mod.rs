@@ -1,11 +1,13 @@
 //! Runs the live probes on all hosts at once, and hands over each subject's result as it comes.
 
+mod endpoint_move;
 mod name_servers;
 mod packages;
 mod paths;
 mod registries;
 mod values;
 
+pub use endpoint_move::endpoint_move;
 pub use registries::Registries;
 pub use values::ask_binaries;
 
