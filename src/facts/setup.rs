@@ -24,6 +24,8 @@ pub struct Setup {
     /// The paths of those, and of kubeadm and kubectl.
     pub binaries: BTreeMap<String, String>,
     pub kubeadm: Option<Version>,
+    /// The packages' files for kubelet's flags, where they also set other variables.
+    pub kubelet_variable_files: Vec<String>,
     pub effective: Effective,
     /// What containers start from where no `base_runtime_spec` is given.
     pub default_runtime_spec: Value,
@@ -62,6 +64,7 @@ impl Setup {
                 "certificates" if !setup.certificate_aliases.contains(&name) => {
                     setup.certificate_aliases.push(name)
                 }
+                "kubelet-variables" => setup.kubelet_variable_files.push(name),
                 "cipher" => setup.cipher = Some(text.trim().to_owned()),
                 "endpoint" => {
                     setup.endpoint_addresses = text.lines().filter_map(|it| it.parse().ok()).collect()

@@ -10,6 +10,9 @@ done
 for name in kubeadm kubectl; do
     if have "$name"; then command -v "$name" | say binary "$name"; fi
 done
+for path in /etc/{default,sysconfig}/kubelet; do
+    if grep -qsP '^ *(?!KUBELET_)\w+=' "$path"; then say kubelet-variables "$path" </dev/null; fi
+done
 kubeadm version -o short 2>/dev/null | say kubeadm -
 if have containerd; then
     containerd config dump 2>/dev/null | say containerd -

@@ -29,7 +29,8 @@ pub fn compare(c: &mut Comparison) {
     let members: Vec<Member> = c.members().filter(|member| member.host.roles.etcd).collect();
     let sides: Vec<Sides> = members.iter().filter_map(|member| sides(c, *member)).collect();
     flags::compare(c, &COMPONENT, &sides);
-    if sides.len() == members.len() && members.iter().all(|it| !it.facts.etcd_files.contains_key(pki::CA_KEY))
+    if sides.len() == members.len()
+        && c.ours.facts.values().all(|it| !it.etcd_files.contains_key(pki::CA_KEY))
     {
         c.refuse(
             None,

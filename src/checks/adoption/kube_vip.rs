@@ -36,6 +36,12 @@ pub fn compare(c: &mut Comparison) {
     let pods: Vec<(Member, Value)> =
         planes.filter_map(|it| Some((it, it.setup.node.kube_vip_pod()?))).collect();
     let (Some((_, first)), before) = (pods.first(), c.findings.len()) else { return };
+    if let Some((member, _)) =
+        pods.iter().find(|(it, pod)| is_on(&variables(pod), "cp_enable") && it.setup.node.api_vip().is_none())
+    {
+        let why = "kube-vip holds the API's address, and finds it by a name or by DHCP";
+        return c.refuse([member.name], why, "write the address itself in its manifest");
+    }
     switches(c, first);
     for (member, pod) in &pods {
         let interface =

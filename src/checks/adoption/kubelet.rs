@@ -41,7 +41,7 @@ pub fn compare(c: &mut Comparison) {
         nodes.iter().partition(|it| it.setup.node.listens_on(it.node.ip));
     let unsaid: Vec<&str> =
         on_own.iter().filter(|it| !it.host.kubelet_on_node_ip).map(|it| it.name).collect();
-    if on_all.is_empty() && unsaid.len() == nodes.len() {
+    if on_all.is_empty() && unsaid.len() == c.spec.nodes().count() {
         c.offer(setting::KEELWRIGHT_KUBELET_ON_NODE_IP, None, true);
     } else {
         unsaid.into_iter().for_each(|host| c.offer(setting::KEELWRIGHT_KUBELET_ON_NODE_IP, Some(host), true));

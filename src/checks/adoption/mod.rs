@@ -46,6 +46,8 @@ pub struct Comparison<'a> {
     spec: &'a Spec,
     inventory: &'a Inventory,
     found: &'a Found,
+    /// A host that an earlier run left in the middle of its conversion may run nothing. That run has compared it.
+    skips_half_converted: bool,
     pub findings: Vec<Finding>,
     /// kube-proxy has to be given settings that it lacks.
     pub kube_proxy_changes: bool,
@@ -76,6 +78,7 @@ impl<'a> Comparison<'a> {
             spec: &ours.wanted,
             inventory,
             found,
+            skips_half_converted: false,
             findings: Vec::new(),
             kube_proxy_changes: false,
         }
@@ -90,7 +93,7 @@ impl<'a> Comparison<'a> {
 
     /// `would_run` is by node. The basics must have left nothing to edit.
     pub fn compare_components(&mut self, would_run: &BTreeMap<String, Effective>) {
-        self.spec = &self.ours.spec;
+        (self.spec, self.skips_half_converted) = (&self.ours.spec, true);
         endpoint::compare_names(self);
         static_pods::compare(self, would_run);
         etcd::compare(self);
@@ -108,11 +111,13 @@ impl<'a> Comparison<'a> {
     }
 
     fn members(&self) -> impl Iterator<Item = Member<'a>> + use<'a> {
-        let (ours, found) = (self.ours, self.found);
+        let (ours, found, skips) = (self.ours, self.found, self.skips_half_converted);
         self.spec.hosts.iter().filter_map(move |host| {
             let name = host.name.as_str();
             let (facts, setup) = (ours.facts.get(name)?, found.setups.get(name)?);
+            let is_half_converted = !facts.unfinished_changes.is_empty() && !facts.digests.is_empty();
             Some(Member { name, host, node: ours.layout.node(name)?, facts, setup })
+                .filter(|_| !(skips && is_half_converted))
         })
     }
 

@@ -7,6 +7,7 @@ use super::{Comparison, Member};
 use crate::edit::{Edit, Scope};
 use crate::finding::Finding;
 use crate::inventory::is_template;
+use crate::secret;
 use crate::spec::{Feed, Field, Kind, Setting, settings};
 
 /// The settings in which what nodes need can be written.
@@ -51,6 +52,10 @@ impl Comparison<'_> {
                 format!("a value that runs, and belongs in {}, {why}", field.name),
                 &fix,
             );
+        }
+        if field.encrypted {
+            let why = format!("{} lacks {}, and comes from a vault", field.name, leaves::text(new));
+            return self.refuse(host, why, "add that there yourself");
         }
         let mut edit = field.set(whole);
         // In viya's file it would outrank a host's own value.
@@ -141,6 +146,9 @@ impl Comparison<'_> {
     }
 }
 
+/// Many flags have `token` or `key` in their names, and hold a path or a duration.
+const SECRET_ENDINGS: &str = "pass password secret token authorization access_key api_key apikey secret_key";
+
 /// Why `value`, under the key `name`, must not be copied into a plain file that Ansible evaluates.
 fn unfit_for_a_file(name: &str, value: &Value) -> Option<&'static str> {
     match value {
@@ -156,9 +164,12 @@ fn unfit_for_a_file(name: &str, value: &Value) -> Option<&'static str> {
                 .filter(|_| text.starts_with("--"))
                 .map_or(name, |it| it.0)
                 .to_lowercase();
-            let has_login = url::Url::parse(text).is_ok_and(|url| url.password().is_some());
-            let is_secret = ["pass", "password", "secret", "token"].iter().any(|end| name.ends_with(end));
-            (has_login || (is_secret && !text.is_empty())).then_some("is a secret")
+            let has_login = text.split_once('@').is_some_and(|(before, after)| {
+                before.rsplit('/').next().is_some_and(|it| it.contains(':')) && !after.starts_with("sha256:")
+            });
+            let is_named_so = SECRET_ENDINGS.split(' ').any(|end| name.replace('-', "_").ends_with(end));
+            let is_secret = has_login || (is_named_so && !text.is_empty()) || secret::redact(text) != *text;
+            is_secret.then_some("is a secret")
         }
         _ => None,
     }

@@ -109,6 +109,16 @@ pub fn compare(c: &mut Comparison, would_run: &BTreeMap<String, Effective>) {
         }
     }
     c.offer_items(setting::KUBEADM_PATCHES, None, patches);
+    let plane = &c.spec.control_plane;
+    if plane.audit.is_some() && plane.apiserver_args.contains_key("audit-policy-file") {
+        let (flags, switch) = (setting::KUBE_KUBEADM_APISERVER_EXTRA_ARGS, setting::KUBERNETES_AUDIT);
+        c.name_change(
+            None,
+            format!(
+                "the audit policy stays the file that {flags} names, and outranks {switch} and its rules"
+            ),
+        );
+    }
 }
 
 /// The flags that Keelwright gives its own values.

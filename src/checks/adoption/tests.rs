@@ -150,6 +150,8 @@ fn a_secret_or_a_template_is_neither_shown_nor_copied() {
     for (flag, why) in [
         ("--some-password=not-a-real-one", "is a secret"),
         ("--some-url=https://ops:not-a-real-one@example.com", "is a secret"),
+        ("--some-proxy=ops:not-a-real-one@proxy.example.com:3128", "is a secret"),
+        ("--some-access-key=not-a-real-one", "is a secret"),
         ("--some-text={{ not-a-real-one }}", "would be read as a template"),
     ] {
         let theirs = Theirs::new().with_flag(&PLANES, "kube-apiserver", flag);
@@ -230,16 +232,23 @@ fn what_a_unit_says_beyond_ours_is_carried_over_and_its_command_line_is_not() {
     let units = vec![
         File::new(
             "/usr/lib/systemd/system/kubelet.service",
-            "[Service]\nExecStart=/usr/bin/kubelet\nNice=-5\n",
+            "[Service]\nExecStart=/usr/bin/kubelet\nNice=-5\nEnvironmentFile=-/etc/default/kubelet\nEnvironmentFile=-/etc/sysconfig/kubelet\n",
         ),
         File::new("/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf", "[Service]\nExecStart=\n"),
     ];
-    let setup = Setup { units: [("kubelet".to_owned(), units)].into(), ..Setup::default() };
+    let setup = Setup {
+        units: [("kubelet".to_owned(), units)].into(),
+        kubelet_variable_files: vec!["/etc/default/kubelet".into()],
+        ..Setup::default()
+    };
     let files = [units::carried(&setup), units::masks(&setup)].concat();
     assert_eq!(
         Vec::from_iter(files.iter().map(|file| (file.path.as_str(), file.content.as_str()))),
         [
-            ("/etc/systemd/system/kubelet.service.d/50-before-keelwright.conf", "[Service]\nNice=-5\n"),
+            (
+                "/etc/systemd/system/kubelet.service.d/50-before-keelwright.conf",
+                "[Service]\nNice=-5\n[Service]\nEnvironmentFile=-/etc/default/kubelet\n"
+            ),
             ("/etc/systemd/system/kubelet.service.d/10-kubeadm.conf", ""),
         ]
     );
@@ -267,4 +276,26 @@ fn the_running_value_of_an_install_only_setting_wins() {
     let mut theirs = Theirs::new();
     theirs.world.live.config["networking"]["serviceSubnet"] = json!("10.99.0.0/18");
     assert_eq!(theirs.settled().network.services.to_string(), "10.99.0.0/18");
+}
+
+#[test]
+fn a_kube_vip_that_finds_the_apis_address_by_name_is_refused() {
+    let env =
+        json!([{"name": "cp_enable", "value": "true"}, {"name": "address", "value": "api.example.com"}]);
+    let pod = File::new("kube-vip.yaml", json!({"spec": {"containers": [{"env": env}]}}).to_string());
+    let theirs = Theirs::new().on(&["cp1"], |setup| setup.node.kube_vip = Some(pod.clone()));
+    theirs.assert_finds("adopt-refused", &["cp1"], "by a name");
+}
+
+#[test]
+fn nothing_is_learnt_from_a_host_that_was_left_in_the_middle_of_its_conversion() {
+    let mut theirs = Theirs::new().on(&["cp2"], |setup| {
+        (setup.node, setup.effective, setup.arguments) = Default::default();
+    });
+    assert!(crate::finding::any_error(&theirs.findings()));
+    let facts = theirs.world.host("cp2");
+    facts.digests.insert(crate::render::kubelet::DROP_IN.to_owned(), String::new());
+    facts.unfinished_changes.insert("node".to_owned(), Default::default());
+    let found = theirs.findings();
+    assert!(found.iter().all(|finding| finding.id == "adopt-change"), "{found:#?}");
 }

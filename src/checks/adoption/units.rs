@@ -16,7 +16,7 @@ const USUAL_ENVIRONMENT_FILES: &str = "/etc/kubernetes/kubelet.env /var/lib/kube
 
 pub fn compare(c: &mut Comparison) {
     for member in c.members() {
-        for (unit, _) in member.setup.units.iter().filter(|(unit, files)| !unusual(unit, files).is_empty()) {
+        for unit in member.setup.units.keys().filter(|unit| !unusual(member.setup, unit).is_empty()) {
             let what = format!("what {unit}'s unit says beyond ours, which moves to {},", carried_path(unit));
             c.not_inherited(member.name, what);
         }
@@ -39,7 +39,7 @@ fn carried_path(unit: &str) -> String {
 
 /// A drop-in for each unit that says more than ours.
 pub fn carried(setup: &Setup) -> Vec<File> {
-    let units = setup.units.iter().map(|(unit, files)| (unit, unusual(unit, files)));
+    let units = setup.units.keys().map(|unit| (unit, unusual(setup, unit)));
     units
         .filter(|(_, text)| !text.is_empty())
         .map(|(unit, text)| File::new(carried_path(unit), text).private())
@@ -71,11 +71,15 @@ fn is_proxy(unit: &str, key: &str, value: &str) -> bool {
 }
 
 /// As the text of a drop-in.
-fn unusual(unit: &str, files: &[File]) -> String {
+fn unusual(setup: &Setup, unit: &str) -> String {
+    let files = &setup.units[unit];
     let has = |list: &str, word: &str| list.split_whitespace().any(|listed| listed == word);
     let is_usual = |key: &str, value: &str| match key {
         "After" | "Wants" | "Requires" => value.split_whitespace().all(|other| has(USUAL_UNITS, other)),
-        "EnvironmentFile" => has(USUAL_ENVIRONMENT_FILES, value.trim_start_matches('-')),
+        "EnvironmentFile" => {
+            let path = value.trim_start_matches('-');
+            has(USUAL_ENVIRONMENT_FILES, path) && setup.kubelet_variable_files.iter().all(|it| it != path)
+        }
         "Environment" => value.trim_start_matches('"').starts_with("KUBELET_") || is_proxy(unit, key, value),
         "ExecStartPre" => value.ends_with("modprobe overlay"),
         "User" => value == "root",

@@ -155,10 +155,11 @@ pub fn judge_balancer(planned: &EndpointMove, answer: &Answer) -> Option<Finding
 pub fn users_of_old_endpoint(planned: &EndpointMove, objects: &[Value]) -> Option<Finding> {
     const VARIABLE: &str = "KUBERNETES_SERVICE_HOST";
     let (from, to) = (&planned.from, &planned.to);
+    let kept_names = crate::render::api_server::names(&planned.after.spec, &planned.after.layout);
     let is_old = |host: &Value| match from.mode {
         _ if from.url() == to.url() => false,
-        // A control plane's own address goes on answering.
-        EndpointMode::Direct => false,
+        // A control plane goes on answering, but a name leaves its certificate.
+        EndpointMode::Direct => from.name().is_some_and(|name| *host == name && !kept_names.contains(name)),
         EndpointMode::Localhost => host == "127.0.0.1" || host == "localhost",
         _ => {
             *host == from.host

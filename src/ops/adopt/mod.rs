@@ -75,8 +75,15 @@ impl Procedure for Adopt {
             backup::file_beside(output).map_err(|error| backup::unwritable(output, &error))?;
         }
         let compared = Box::pin(compare::compare(session, run)).await?;
-        let name = format!("before-adoption-{}.tar.age", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
-        let output = self.output.clone().unwrap_or_else(|| run.scope.state_dir.join(name));
+        let now = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ").to_string();
+        let output = match &self.output {
+            // That of a run that was cut short is the only one from before.
+            Some(held) if held.exists() || held.with_added_extension("key").exists() => {
+                held.with_added_extension(now)
+            }
+            Some(output) => output.clone(),
+            None => run.scope.state_dir.join(format!("before-adoption-{now}.tar.age")),
+        };
         let (encryption, new_key) = match &self.encryption {
             Some(encryption) => (encryption.clone(), None),
             None => {

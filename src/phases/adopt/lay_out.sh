@@ -4,11 +4,9 @@
 pki=/etc/kubernetes/pki
 
 if [[ -L $pki ]]; then
-    directory=$(readlink -f "$pki")
-    ln -sfn "$pki" "$directory.link"
-    rm "$pki"
-    mv -T "$directory" "$pki"
-    mv -T "$directory.link" "$directory"
+    # Between these, one of the two paths is missing, so a dropped link must not end them.
+    # shellcheck disable=SC2016
+    setsid --wait bash -ec 'ln -sfn "$1" "$2.link"; rm "$1"; mv -T "$2" "$1"; mv -T "$2.link" "$2"' - "$pki" "$(readlink -f "$pki")"
 fi
 if [[ $1 ]]; then place /etc/kubernetes/encryption/config.yaml 600 <"$1"; fi
 shift

@@ -160,7 +160,7 @@ fn node(run: &Arc<Run>, target: &Target, planned: &EndpointMove) -> Step {
     let mut change = HostChange::new(ChangeKind::Node, target, Delta::default(), []);
     let has_moved =
         target.facts.kube.kubelet_server == Some(planned.to.url()) && planned.from.url() != planned.to.url();
-    if has_moved && !change.is_due(target) {
+    if has_moved && !target.node.roles.control_plane && !change.is_due(target) {
         return step;
     }
     let step = step.changes([repoint::kubeconfigs(run, target, &planned.from.url(), &mut change)]);

@@ -16,6 +16,7 @@ const FILES: [&str; 2] = ["hosts.yaml", "group_vars/all.yml"];
 const NOTES: [(&str, &str); 3] = [("swap-on", "w1"), ("package-lock-held", "w1"), ("etcd-data-left", "cp3")];
 const NAME: &str = "api.lab.test";
 
+const SLOW_STAGES: [&str; 4] = ["the endpoint's name", "the pod network", "a wrong balancer", "slow sudo"];
 const STAGES: &[Stage] = &[
     ("a firewall", an_image_whose_firewall_rejects_etcds_ports_stops_apply_before_any_change),
     ("the endpoint's name", an_endpoint_name_must_resolve_to_the_vip_everywhere),
@@ -68,7 +69,7 @@ fn check_names_each_fault_and_only_while_it_lasts() {
     }
     let inventory = FILES.map(|file| (file, lab.read(file)));
     for (name, stage) in STAGES.iter().filter(|(name, _)| is_chosen(name)) {
-        if *name == "slow sudo" && !runs_slow_stage(name) {
+        if SLOW_STAGES.contains(name) && !runs_slow_stage(name) {
             continue;
         }
         lab.stage(name, stage);
