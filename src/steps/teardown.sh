@@ -7,7 +7,13 @@ no_tasks() {
     local task tasks
     tasks=$(ctr -n k8s.io tasks ls -q 2>/dev/null) || return 0
     [[ -n $tasks ]] || return 0
-    for task in $tasks; do ctr -n k8s.io tasks delete --force "$task" >/dev/null 2>&1 & done
+    # `--force` alone finds the processes by their devices cgroup, out of which systemd may have moved them on cgroup v1.
+    for task in $tasks; do
+        {
+            timeout "$(scaled 20)" ctr -n k8s.io tasks kill --signal KILL "$task" || true
+            timeout "$(scaled 20)" ctr -n k8s.io tasks delete --force "$task"
+        } >/dev/null 2>&1 &
+    done
     wait
     return 1
 }

@@ -89,7 +89,7 @@ fn is_settled_otherwise(c: &mut Comparison, member: Member, path: &Path, value: 
         ["plugins", _, "cni", "bin_dir" | "bin_dirs"]
             if is_zero(value) || text.trim_matches(['[', ']', '"']) == "/opt/cni/bin" => {}
         [.., "runc", "options", "BinaryName"]
-            if text.ends_with("/bin/runc") || text.ends_with("/sbin/runc") => {}
+            if text == "runc" || text.ends_with("/bin/runc") || text.ends_with("/sbin/runc") => {}
         [.., "runc", "base_runtime_spec"] if base_spec_limit(member).is_some() => {
             c.name_change(
                 [member.name],

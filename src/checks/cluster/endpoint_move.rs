@@ -173,7 +173,8 @@ pub fn users_of_old_endpoint(planned: &EndpointMove, objects: &[Value]) -> Optio
             let own = variables.iter().find(|variable| variable["name"] == name);
             own.map_or(&object["data"][name], |variable| &variable["value"])
         };
-        is_old(value(VARIABLE)) && *value("KUBERNETES_SERVICE_PORT") == from.port.to_string()
+        is_old(value(VARIABLE))
+            && value("KUBERNETES_SERVICE_PORT").as_str().and_then(|it| it.parse().ok()) == Some(from.port)
     });
     let name = |object: &Value| {
         let [kind, space, name] =

@@ -123,14 +123,19 @@ impl Procedure for Adopt {
     fn questions(&self, _: &Run, observed: &Observed, changes: &[PlannedChange]) -> Vec<Question> {
         let Some(Adoption { compared, backup, .. }) = observed else { return Vec::new() };
         let name = &compared.conversion.run.spec().name;
-        let mut details: Vec<String> = compared.workspace.diff().lines().map(str::to_owned).collect();
+        let mut details = vec![format!("This cannot be undone: {}.", what_not_to_run(&compared.conversion))];
         let mut restarts = indexmap::IndexMap::<&str, Vec<&str>>::new();
         for planned in changes.iter().filter(|planned| planned.change.impact != Impact::Safe) {
             restarts.entry(&planned.change.summary).or_default().push(&planned.id.host);
         }
         details.extend(restarts.iter().map(|(summary, hosts)| format!("{}: {summary}", text::list(hosts))));
+        let remarks = compared.findings.iter().filter(|finding| finding.id != "adopt-edit").cloned();
+        details.extend(finding::group(remarks.collect()).into_iter().map(|it| match it.hosts.is_empty() {
+            true => it.message,
+            false => format!("{}: {}", text::list(&it.hosts), it.message),
+        }));
+        details.extend(compared.workspace.diff().lines().map(str::to_owned));
         details.push(format!("A backup goes to {} first. No workload is stopped.", backup.output.display()));
-        details.push(format!("This cannot be undone: {}.", what_not_to_run(&compared.conversion)));
         vec![Question::Typed { title: format!("Adopt cluster {name}?"), details, word: name.clone() }]
     }
 

@@ -236,6 +236,7 @@ fn ran(app: &mut App, operation: &Operation, outcome: Option<Outcome>) {
     };
     if outcome != Some(Outcome::Declined) {
         app.live = Live::default();
+        app.operations.assessed.clear();
         // It has saved edits of its own.
         if matches!(operation, Operation::Adopt(_)) {
             app.effects.push(Effect::Open(None));
