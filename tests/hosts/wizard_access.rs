@@ -60,21 +60,21 @@ fn assert_is_asked_for(lab: &Lab, prompt: &str, refusal: &str) {
 }
 
 #[test]
-#[ignore = "needs the lab: run tests/run"]
+#[ignore = "needs the lab, --slow: run tests/run"]
 fn an_ssh_password_is_asked_for() {
     let lab = with_password("rm /home/ops/.ssh/authorized_keys");
     assert_is_asked_for(&lab, "SSH password", "login was refused");
 }
 
 #[test]
-#[ignore = "needs the lab: run tests/run"]
+#[ignore = "needs the lab, --slow: run tests/run"]
 fn a_sudo_password_is_asked_for() {
     let lab = with_password("echo 'ops ALL=(ALL) ALL' >/etc/sudoers.d/ops");
     assert_is_asked_for(&lab, "sudo password", "✖ sudo ");
 }
 
 #[test]
-#[ignore = "needs the lab: run tests/run"]
+#[ignore = "needs the lab, --slow: run tests/run"]
 fn a_keys_passphrase_is_asked_for() {
     let lab = bare();
     let mut protect = std::process::Command::new("ssh-keygen");

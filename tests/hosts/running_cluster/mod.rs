@@ -26,7 +26,6 @@ fn a_highly_available_cluster_is_changed_without_harm_and_then_reset() {
         ("a second apply", a_second_apply_changes_nothing_and_restarts_nothing),
         ("doctor on a healthy cluster", doctor::a_healthy_cluster_has_no_findings_and_is_not_changed),
         ("doctor on a sick one", doctor::each_sickness_is_named_with_its_host_until_it_is_cured),
-        ("a bad flag", changes::a_bad_flag_stops_at_the_first_host_and_is_rolled_back),
         (
             "a balancer that does not start",
             changes::a_balancer_that_does_not_start_runs_again_on_its_old_files,
@@ -34,6 +33,7 @@ fn a_highly_available_cluster_is_changed_without_harm_and_then_reset() {
         ("HAProxy stopped on the VIP's holder", the_vip_leaves_a_host_without_haproxy),
     ]));
     lab.slow_stages(&chosen(&[
+        ("a bad flag", changes::a_bad_flag_stops_at_the_first_host_and_is_rolled_back),
         ("a stale DNS record", identity::a_stale_record_stops_every_operation),
         ("a second run during a rollback", changes::a_second_run_lets_a_change_roll_back),
         ("a runtime that starts no pod", changes::a_runtime_that_starts_no_pod_gets_no_further_than_one_host),
