@@ -1,4 +1,4 @@
-//! A plain kubeadm cluster that has neither an inventory nor an endpoint.
+//! Plain kubeadm clusters, which have no endpoint.
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -29,4 +29,43 @@ fn one_address_is_enough_to_write_the_inventory_and_to_finish_a_killed_adoption(
         seed.run(&["adopt", "--yes"]).assert_success();
     });
     assert!(lab.read("hosts.yaml").contains(&lab.address("w1")));
+}
+
+#[test]
+#[ignore = "needs the lab, --slow: run tests/run"]
+fn a_host_that_fails_is_rolled_back_and_encrypted_secrets_stay_readable() {
+    const KEYS: &str = "/etc/kubernetes/pki/secrets_encryption.yaml";
+    const FAULT: &str = "/run/systemd/system/kubelet.service.d/fault.conf";
+    let lab = Lab::up("--control-planes 1 --workers 0");
+    prepare(&lab, "cp1");
+    let key = json!({"name": "theirs", "secret": lab.jump("head -c 32 /dev/urandom | base64")});
+    let config = json!({
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "EncryptionConfiguration",
+        "resources": [{"resources": ["secrets"], "providers": [{"aescbc": {"keys": [key]}}]}],
+    });
+    lab.on("cp1", &format!("install -D -m 600 /dev/stdin {KEYS} <<<'{config}'"));
+    init(
+        &lab,
+        "cp1",
+        json!({"apiServer": {"extraArgs": [{"name": "encryption-provider-config", "value": KEYS}]}}),
+    );
+    wait_until_settled(&lab, &["cp1"], &[]);
+    lab.kubectl(&["create", "secret", "generic", "theirs", "--from-literal=word=kept"]);
+
+    let fault =
+        "[Service]\nExecStartPre=/bin/sh -c '! grep -q keelwright /etc/systemd/system/kubelet.service'";
+    lab.on("cp1", &format!("install -D -m 644 /dev/stdin {FAULT} <<<\"{fault}\"; systemctl daemon-reload"));
+    let units =
+        || lab.on("cp1", "cat /etc/systemd/system/{kubelet,containerd}.service /etc/containerd/config.toml");
+    let (site, before) = (Site { lab: &lab, files: &[] }, units());
+    site.adopt_under_a_workload("cp1", || {
+        site.run(&["adopt", "--yes", "-o", "before.age"]).assert_status(1).assert_mentions("rolled back");
+        assert_eq!(units(), before);
+        lab.on("cp1", &format!("systemctl is-active kubelet; rm {FAULT}; systemctl daemon-reload"));
+        let first_backup = lab.jump("sha256sum before.age before.age.key");
+        site.run(&["adopt", "--yes", "-o", "before.age"]).assert_success();
+        assert_eq!(lab.jump("sha256sum before.age before.age.key"), first_backup);
+    });
+    assert_eq!(lab.get(&["secret", "theirs"])["data"]["word"], "a2VwdA==");
 }
