@@ -49,7 +49,7 @@ pub struct Endpoint {
 impl Endpoint {
     /// The address, where it is one that we move between control planes.
     pub fn vip(&self) -> Option<IpAddr> {
-        self.address.filter(|_| matches!(self.mode, EndpointMode::Haproxy | EndpointMode::KubeVip))
+        self.address.filter(|_| self.mode.has_vip())
     }
 
     /// The ports of HAProxy on such a host, each with whether other hosts call it.
@@ -113,7 +113,7 @@ impl ServedEndpoint {
     }
 
     pub fn vip(&self) -> Option<IpAddr> {
-        self.address.filter(|_| matches!(self.mode, EndpointMode::Haproxy | EndpointMode::KubeVip))
+        self.address.filter(|_| self.mode.has_vip())
     }
 
     /// The router id plays no part.

@@ -104,7 +104,7 @@ pub fn adapt(conversion: &Conversion, target: &Target, change: &mut HostChange) 
     change.tasks.extend(["kubelet-patches".to_owned(), format!("flags={}", flags.join(","))]);
     change.proof = Proof::PodWithNetwork;
     let repointed = repoint::kubeconfigs(run, target, "", change);
-    let is_new = facts.kube.kubelet_server != Some(format!("https://{}", run.layout().endpoint()));
+    let is_new = facts.kube.kubelet_server != Some(repoint::url(run));
     [Change::new("write kubelet's configuration afresh, from the cluster's")]
         .into_iter()
         .chain(is_new.then_some(repointed))

@@ -109,7 +109,7 @@ fn is_endpoint_new(run: &Run) -> bool {
     let kubeconfig =
         run.survey.live().and_then(|live| live.config_maps.get("kube-proxy")?.get("kubeconfig.conf"));
     run.spec().endpoint.mode == EndpointMode::Localhost
-        || kubeconfig.is_none_or(|text| !text.contains(&format!("https://{}", run.layout().endpoint())))
+        || kubeconfig.is_none_or(|text| !text.contains(&repoint::url(run)))
 }
 
 fn record(run: &Arc<Run>) -> Step {

@@ -20,14 +20,15 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan, planes_change: bool) {
         return;
     }
     let with_vip = run.spec().endpoint.mode == EndpointMode::Haproxy;
-    let runs_it = |target: &Target| is_concerned(run, target);
     // Members must learn of a new control plane whatever `--limit` says, and before it starts
     // keepalived: one that hears no holder takes the VIP as well.
     let in_scope = |target: &Target| planes_change || run.scope.hosts.contains(target.name);
     // A new list of servers is proved by the API's answer. A sick node must not hold up a replacement.
     let proof = if planes_change { Proof::None } else { Proof::Pod };
     let mut rollout = Rollout::in_batches(if planes_change && !with_vip { usize::MAX } else { 1 });
-    for target in run.reachable().filter(|it| runs_it(it) && run.survey.is_member(it.name) && in_scope(it)) {
+    for target in
+        run.reachable().filter(|it| is_concerned(run, it) && run.survey.is_member(it.name) && in_scope(it))
+    {
         if planes_change || !run.is_scale_out() {
             packages::plan_balancer(run, &target, plan);
         }
@@ -35,7 +36,7 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan, planes_change: bool) {
         plan.findings.extend(pending_vrrp_change(run, &target).filter(|_| planes_change && run.in_service()));
         if planes_change { plan.add(step) } else { plan.add_for_member(run, step) }
     }
-    for target in run.new_nodes().filter(runs_it) {
+    for target in run.new_nodes().filter(|target| is_concerned(run, target)) {
         let step = set_up(run, &target, Proof::None);
         plan.add(if with_vip { rollout.then(step) } else { step });
     }

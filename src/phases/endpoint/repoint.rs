@@ -11,7 +11,7 @@ use crate::steps::rollout::HostChange;
 use crate::steps::wait::{self, Poll};
 use crate::steps::{Run, Target, pods};
 
-fn url(run: &Run) -> String {
+pub fn url(run: &Run) -> String {
     format!("https://{}", run.layout().endpoint())
 }
 

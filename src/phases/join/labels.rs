@@ -71,12 +71,11 @@ pub async fn patch(run: &Run, name: &str, make: impl Fn(&kube::Node) -> Value) -
             run.kube.node(name).await?.ok_or_else(|| Failure::new(format!("the Node {name} is gone")))?;
         let mut patch = make(&node);
         patch["metadata"]["resourceVersion"] = json!(node.metadata.resource_version);
-        let args = ["patch", &format!("node/{name}"), "--type=merge", "--patch-file=/dev/stdin"];
-        match run.kube.kubectl_with(&args, patch.to_string()).await {
+        match run.kube.patch(&[&format!("node/{name}")], &patch).await {
             Err(kube::Error::Failed(said)) if said.contains("has been modified") && attempts < 8 => {
                 attempts += 1
             }
-            result => return Ok(result.map(drop)?),
+            result => return Ok(result?),
         }
     }
 }

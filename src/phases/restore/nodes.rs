@@ -123,8 +123,7 @@ async fn keep_for_its_new_machine(run: &Run, node: &Node) -> Result<(), Failure>
         "metadata": { "annotations": { "projectcalico.org/IPv4Address": null } },
         "status": { "conditions": [condition], "addresses": [{ "type": "InternalIP", "address": node.ip }] },
     });
-    let args = ["patch", &object, "--subresource=status", "--type=merge", "--patch-file=/dev/stdin"];
-    run.kube.kubectl_with(&args, patch.to_string()).await?;
+    run.kube.patch(&[&object, "--subresource=status"], &patch).await?;
     drop_mirror_pods(run, &node.name).await
 }
 

@@ -20,6 +20,11 @@ const LOCAL_PROXY_PORT: u16 = 6445;
 
 impl EndpointMode {
     pub const ALL: [Self; 5] = [Self::Direct, Self::Haproxy, Self::KubeVip, Self::External, Self::Localhost];
+    /// Whether the control planes themselves hold the endpoint's address.
+    pub fn has_vip(self) -> bool {
+        matches!(self, Self::Haproxy | Self::KubeVip)
+    }
+
     /// As `keelwright_endpoint_mode` spells it.
     pub fn word(self) -> &'static str {
         match self {

@@ -9,7 +9,7 @@ use super::{Document, Live};
 use crate::edit::{Edit, Scope};
 use crate::facts::{Standing, Survey};
 use crate::spec::groups::Membership;
-use crate::spec::{EndpointMode, Role, Roles, Setting, foreign, names, setting};
+use crate::spec::{Role, Roles, Setting, foreign, names, setting};
 
 /// Pod and Service ranges: Kubespray's first, then others for sites that use those.
 const RANGES: [(&str, &str); 5] = [
@@ -147,7 +147,7 @@ impl Proposal {
         let mode_is_ours = edits.iter().any(|edit| matches!(edit, Edit::SetVar { name, .. } if name == setting::KEELWRIGHT_ENDPOINT_MODE.name));
         let has_vip = match mode_is_ours {
             true => mode == "haproxy",
-            false => matches!(document.spec().endpoint.mode, EndpointMode::Haproxy | EndpointMode::KubeVip),
+            false => document.spec().endpoint.mode.has_vip(),
         };
         let vip = self.vip.filter(|_| has_vip && !document.spec().is_set(setting::KUBE_VIP_ADDRESS));
         edits.extend(self.propose(
