@@ -167,12 +167,9 @@ fn kubelet(host: &mut Host, peer: &Peer, shared: &Value) {
 
 impl Peer {
     pub fn api_vip(&self) -> Option<std::net::IpAddr> {
-        let pod = self.kube_vip_pod()?;
-        let variables = pod.pointer("/spec/containers/0/env")?.as_array()?;
-        let value =
-            |name: &str| variables.iter().find(|variable| variable["name"] == name)?["value"].as_str();
-        value("cp_enable").filter(|on| on.eq_ignore_ascii_case("true"))?;
-        value("address").or(value("vip_address"))?.parse().ok()
+        let variables = self.kube_vip_variables();
+        variables.get("cp_enable").filter(|on| on.eq_ignore_ascii_case("true"))?;
+        variables.get("address").or(variables.get("vip_address"))?.parse().ok()
     }
 
     /// kubelet would not start with these on a host that lacks the files.

@@ -162,6 +162,10 @@ impl Peer {
         self.containerd.as_ref().is_some_and(|own| (own.major, own.minor) <= (version.major, version.minor))
     }
 
+    pub fn kube_vip_variables(&self) -> BTreeMap<String, String> {
+        self.kube_vip_pod().as_ref().map(crate::kube::pod_variables).unwrap_or_default()
+    }
+
     pub fn kube_vip_pod(&self) -> Option<Value> {
         serde_yaml::from_str(&self.kube_vip.as_ref()?.content).ok()
     }

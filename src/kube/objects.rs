@@ -226,3 +226,12 @@ impl Pod {
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
+
+/// Those of a pod's first container that have a value of their own.
+pub fn pod_variables(pod: &Value) -> BTreeMap<String, String> {
+    let pair = |it: &Value| Some((it["name"].as_str()?.to_owned(), it["value"].as_str()?.to_owned()));
+    items(&pod["spec"]["containers"][0]["env"])
+        .filter_map(pair)
+        .filter(|(_, value)| !value.is_empty())
+        .collect()
+}

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::flags::{self, Component, Flags, Sides};
 use super::{Comparison, Member};
 use crate::facts::{image_version, split_image};
-use crate::kube::items;
+use crate::kube::pod_variables as variables;
 use crate::render::kube_vip::{self as render, Credentials, Placement};
 use crate::spec::setting;
 
@@ -18,14 +18,6 @@ const COMPONENT: Component = Component {
 /// Ours say the same in their own way.
 const NOT_COPIED: &str =
     "vip_nodename address vip_address vip_cidr vip_subnet bgp_routerid bgp_routerinterface";
-
-fn variables(pod: &Value) -> Flags {
-    let pair = |it: &Value| Some((it["name"].as_str()?.to_owned(), it["value"].as_str()?.to_owned()));
-    items(&pod["spec"]["containers"][0]["env"])
-        .filter_map(pair)
-        .filter(|(_, value)| !value.is_empty())
-        .collect()
-}
 
 fn is_on(variables: &Flags, name: &str) -> bool {
     variables.get(name).is_some_and(|value| value.eq_ignore_ascii_case("true"))

@@ -5,7 +5,7 @@ use rustix::process::Signal;
 use super::Site;
 use crate::day_two::{NEW, UPGRADABLE};
 use crate::foreign::kubespray_layout::{NODE_LOCAL_DNS, SCHEDULER_CONFIG, cluster};
-use crate::support::Lab;
+use crate::support::{Apply, Lab, wait_for, wait_until};
 
 const SCHEDULER: &str = "/etc/kubernetes/manifests/kube-scheduler.yaml";
 
@@ -34,6 +34,39 @@ fn it_is_adopted_after_a_refusal_and_a_ctrl_c_and_then_grown_upgraded_and_rid_of
         site.remove_the_first_control_plane("cp1", &["spare1", "w1"])
     });
     what_ran_before_still_runs(&lab);
+}
+
+#[test]
+#[ignore = "needs the lab, --slow: run tests/run"]
+fn a_power_cut_while_the_certificates_move_costs_neither_path() {
+    let lab = cluster("");
+    // cp1 is left without `ssl`, and w1 without `pki`.
+    let hangs = [("cp1", "ln"), ("w1", "mv")];
+    for (host, command) in hangs {
+        let wrapper = format!(
+            "#!/bin/sh\ncase $* in *' /etc/kubernetes/ssl'*) rm $0; touch /run/hangs; exec sleep infinity; esac\n\
+             exec /bin/{command} \"$@\"\n"
+        );
+        lab.on(host, &format!("install /dev/stdin /usr/local/sbin/{command} <<'END'\n{wrapper}END"));
+    }
+    let mut adoption = Apply::follow(&lab, &["adopt", "--yes", "--json"]);
+    for (host, _) in hangs {
+        adoption.wait_for_step(host, "lay-out", "running");
+        wait_until("the renames to hang", 60, || lab.try_on(host, "test -e /run/hangs").succeeded());
+        assert_eq!(lab.on(host, "ls /etc/kubernetes | grep -cxE 'pki|ssl'"), "1");
+    }
+    adoption.signal(Signal::KILL);
+    hangs.iter().for_each(|(host, _)| lab.stop(host));
+    hangs.iter().for_each(|(host, _)| lab.start(host));
+    wait_for("the cluster to recover", 240, || lab.keelwright(&["adopt", "--dry-run"]).result());
+
+    lab.keelwright(&["adopt", "--yes"]).assert_success();
+    for (host, _) in hangs {
+        lab.on(
+            host,
+            "cd /etc/kubernetes; test ! -L pki; test ssl -ef pki; test ! -e /etc/tmpfiles.d/keelwright*",
+        );
+    }
 }
 
 fn what_cannot_be_kept_is_refused(site: Site) {

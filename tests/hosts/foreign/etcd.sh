@@ -39,6 +39,7 @@ ETCDCTL_CACERT=$ssl/ca.pem
 ETCDCTL_CERT=$ssl/admin-cp1.pem
 ETCDCTL_KEY=$ssl/admin-cp1-key.pem
 END
-printf '%s\n' '[Service]' Type=notify EnvironmentFile=/etc/etcd.env ExecStart=/usr/local/bin/etcd >/etc/systemd/system/etcd.service
+printf '%s\n' '[Service]' Type=notify EnvironmentFile=/etc/etcd.env ExecStart=/usr/local/bin/etcd \
+  '[Install]' WantedBy=multi-user.target >/etc/systemd/system/etcd.service
 systemctl daemon-reload
-systemctl start etcd
+systemctl enable --quiet --now etcd
