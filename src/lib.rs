@@ -14,6 +14,7 @@ mod text;
 mod inventory;
 mod spec;
 
+mod addons;
 mod artifacts;
 mod backup;
 mod pki;

@@ -11,7 +11,8 @@ use super::{Document, Stored, sandbox};
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Several times the largest.
 const LARGEST_BINARY: u64 = 1 << 30;
-const LONGEST_OUTPUT: u64 = 1 << 20;
+/// A chart with large CRDs renders to several megabytes.
+const LONGEST_OUTPUT: u64 = 64 << 20;
 
 pub struct Binary(File);
 
@@ -76,6 +77,14 @@ impl Binary {
         let confined = || sandbox::confine().and_then(|()| self.run_here(call));
         std::thread::scope(|scope| scope.spawn(confined).join())
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
+    /// As [`Self::run`], with a path to a copy of `file` as the last argument. Other children may inherit the copy.
+    pub fn run_on(&self, mut call: Call, file: &Stored) -> io::Result<Output> {
+        let copy = Self::whole(file)?.0;
+        rustix::io::fcntl_setfd(&copy, rustix::io::FdFlags::empty())?;
+        call.arguments.push(path_of(&copy));
+        self.run(&call)
     }
 
     /// Whether this machine can run any, which is worth knowing before one is downloaded.

@@ -114,11 +114,7 @@ impl Cache {
     }
 
     async fn published_digest(&self, artifact: &Artifact, url: &str, file: &str) -> Result<String, Finding> {
-        let folder = self.0.root.join("published");
-        let note = folder.join(sums::sha256_hex(format!("{url} {file}").as_bytes()));
-        if let Ok(digest) = std::fs::read_to_string(&note)
-            && sums::is_sha256(&digest)
-        {
+        if let Some(digest) = self.noted(&format!("{url} {file}")) {
             return Ok(digest);
         }
         let (http, shown) = (&self.0.http, http::shown(url));
@@ -128,9 +124,31 @@ impl Cache {
         })?;
         let digest = sums::published(&text, file)
             .ok_or_else(|| unpinned(artifact, &format!(", and {shown} has none for {file}")))?;
-        // The note only saves asking again, and a torn one is not a digest.
-        let _ = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(note, &digest));
+        self.note(&format!("{url} {file}"), &digest);
         Ok(digest)
+    }
+
+    /// The digest that was published for this, when it was first asked for.
+    pub(super) fn noted(&self, what: &str) -> Option<String> {
+        std::fs::read_to_string(self.note_of(what)).ok().filter(|digest| sums::is_sha256(digest))
+    }
+
+    /// The note only saves asking again, and a torn one is not a digest.
+    pub(super) fn note(&self, what: &str, digest: &str) {
+        let _ = std::fs::create_dir_all(self.0.root.join("published"))
+            .and_then(|()| std::fs::write(self.note_of(what), digest));
+    }
+
+    fn note_of(&self, what: &str) -> PathBuf {
+        self.0.root.join("published").join(sums::sha256_hex(what.as_bytes()))
+    }
+
+    pub(super) fn bundle(&self) -> Option<&Bundle> {
+        self.1.as_deref()
+    }
+
+    pub(super) async fn cached(&self, sha256: &str) -> Option<Stored> {
+        intact(&self.path_of(sha256), sha256).await
     }
 
     /// Whether [`Cache::remember`] was told this, in any run.
@@ -261,7 +279,7 @@ impl Cache {
         Site { name: format!("{site} {fault}"), wanted: artifact.name.clone(), may_pass: fault.may_pass() }
     }
 
-    fn failed(&self, artifact: &Artifact, fault: Fault) -> Finding {
+    pub(super) fn failed(&self, artifact: &Artifact, fault: Fault) -> Finding {
         let &Artifact { ref name, url_setting, .. } = artifact;
         let proxy = self.0.http.proxy_for(&artifact.url).map(http::site_of);
         let other_ways = match &proxy {

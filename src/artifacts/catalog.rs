@@ -6,17 +6,16 @@ use semver::Version;
 
 use super::bundle::KubeadmTags;
 use super::{Artifact, Digest, pins};
-use crate::spec::{Arch, Component, PodNetwork, ServiceLb, Setting, Spec, setting};
+use crate::spec::{Arch, Component, Setting, Spec, setting};
 
 const DL_K8S_IO: &str = "https://dl.k8s.io";
 const GITHUB: &str = "https://github.com";
-static PROVIDER_MANIFEST: Version = Version::new(0, 0, 12);
 
 /// One release's layout on its upstream site.
 struct Release<'a> {
     name: &'static str,
     version: &'a Version,
-    /// `None` for Kubernetes' own site.
+    /// On GitHub; `None` for one with a site of its own.
     repository: Option<&'static str>,
     file: String,
     checksum_file: String,
@@ -76,6 +75,17 @@ fn release(spec: &Spec, component: Component, arch: Arch, static_containerd: boo
             checksum_file: "SHA256SUMS".to_owned(),
             digest_setting: setting::ETCD_BINARY_CHECKSUM,
         },
+        Component::Helm => {
+            let file = format!("helm-v{}-linux-{arch}.tar.gz", spec.helm.version);
+            Release {
+                name: "helm",
+                version: &spec.helm.version,
+                repository: None,
+                checksum_file: format!("{file}.sha256sum"),
+                file,
+                digest_setting: setting::HELM_ARCHIVE_CHECKSUM,
+            }
+        }
     }
 }
 
@@ -85,28 +95,29 @@ pub fn component(spec: &Spec, component: Component, arch: Arch, static_container
     let Release { name, version, repository, file, checksum_file, digest_setting } =
         release(spec, component, arch, static_containerd);
     let (upstream, mirror, url_setting, folder) = match repository {
+        None if component == Component::Helm => {
+            (setting::GET_HELM_URL.default, &supply.helm_url, setting::GET_HELM_URL, String::new())
+        }
         None => {
-            let folder = format!("release/v{version}/bin/linux/{}", arch.name());
+            let folder = format!("/release/v{version}/bin/linux/{}", arch.name());
             (DL_K8S_IO, &supply.dl_k8s_io_url, setting::DL_K8S_IO_URL, folder)
         }
         Some(repository) => (
             GITHUB,
             &supply.github_url,
             setting::GITHUB_URL,
-            format!("{repository}/releases/download/v{version}"),
+            format!("/{repository}/releases/download/v{version}"),
         ),
     };
     let (url, url_setting) = match supply.urls.get(&(component, arch)) {
         Some(url) => (url.clone(), download_url_setting(component)),
-        None => {
-            (format!("{}/{folder}/{file}", mirror.trim_end_matches('/')), site_setting(spec, url_setting))
-        }
+        None => (format!("{}{folder}/{file}", mirror.trim_end_matches('/')), site_setting(spec, url_setting)),
     };
     let in_table = || supply.digest_tables.get(&(name, arch, version.clone()));
     let digest =
         known(supply.digests.get(&(component, arch)).or_else(in_table), pins::program(name, version, arch))
             .unwrap_or_else(|| Digest::Published {
-                url: format!("{upstream}/{folder}/{checksum_file}"),
+                url: format!("{upstream}{folder}/{checksum_file}"),
                 file,
             });
     let id = format!("{name}/{version}/{}", arch.name());
@@ -135,6 +146,7 @@ fn download_url_setting(component: Component) -> &'static Setting {
         Component::Runc => setting::RUNC_DOWNLOAD_URL,
         Component::CniPlugins => setting::CNI_DOWNLOAD_URL,
         Component::Etcd => setting::ETCD_DOWNLOAD_URL,
+        Component::Helm => setting::HELM_DOWNLOAD_URL,
     }
 }
 
@@ -168,67 +180,43 @@ pub fn known_tags(version: &Version) -> (KubeadmTags, bool) {
     (KubeadmTags { etcd, coredns, pause }, *minor == version.minor && patches.contains(&version.patch))
 }
 
-/// An add-on that upstream publishes as one file of Kubernetes objects.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Manifest {
-    Calico { vxlan: bool },
-    Flannel,
-    MetalLb,
-    KubeVipProvider,
+/// An add-on that upstream publishes on GitHub as one file of Kubernetes objects.
+#[derive(Clone, Copy)]
+pub struct Upstream {
+    /// Its key in `keelwright_manifest_checksums`.
+    name: &'static str,
+    repository: &'static str,
+    path: &'static str,
+    is_released: bool,
 }
 
-fn manifest(spec: &Spec, manifest: Manifest, version: &Version) -> Artifact {
-    let supply = &spec.supply;
-    let (name, repository, folder, file) = match manifest {
-        Manifest::Calico { vxlan: true } => {
-            ("calico", "projectcalico/calico", "manifests", "calico-vxlan.yaml")
+impl Upstream {
+    /// A file of the repository, at the release's tag.
+    pub fn in_tree(name: &'static str, repository: &'static str, path: &'static str) -> Self {
+        Self { name, repository, path, is_released: false }
+    }
+
+    /// One of the release's own files.
+    pub fn released(name: &'static str, repository: &'static str, file: &'static str) -> Self {
+        Self { name, repository, path: file, is_released: true }
+    }
+
+    pub fn at(self, spec: &Spec, version: &Version) -> Artifact {
+        let (Self { name, repository, path, .. }, supply) = (self, &spec.supply);
+        let file = path.rsplit('/').next().unwrap_or(path);
+        let (site, url_setting, between) = match self.is_released {
+            true => (&supply.github_url, setting::GITHUB_URL, "releases/download/"),
+            false => (&supply.github_raw_url, setting::KEELWRIGHT_GITHUB_RAW_URL, ""),
+        };
+        Artifact {
+            id: format!("{file}/{version}"),
+            name: format!("the manifest of {name} {version}"),
+            url: format!("{}/{repository}/{between}v{version}/{path}", site.trim_end_matches('/')),
+            digest: known(supply.manifest_digests.get(name), pins::manifest(file, version))
+                .unwrap_or(Digest::Unknown),
+            digest_setting: setting::KEELWRIGHT_MANIFEST_CHECKSUMS,
+            url_setting: site_setting(spec, url_setting),
         }
-        Manifest::Calico { vxlan: false } => ("calico", "projectcalico/calico", "manifests", "calico.yaml"),
-        Manifest::Flannel => ("flannel", "flannel-io/flannel", "Documentation", "kube-flannel.yml"),
-        Manifest::MetalLb => ("metallb", "metallb/metallb", "config/manifests", "metallb-native.yaml"),
-        Manifest::KubeVipProvider => (
-            "kube-vip-cloud-provider",
-            "kube-vip/kube-vip-cloud-provider",
-            "manifest",
-            "kube-vip-cloud-controller.yaml",
-        ),
-    };
-    // The provider's manifest is the same for every release but for the image, which we set ourselves.
-    let version = match manifest {
-        Manifest::KubeVipProvider if !supply.manifest_digests.contains_key(name) => &PROVIDER_MANIFEST,
-        _ => version,
-    };
-    let site = supply.github_raw_url.trim_end_matches('/');
-    Artifact {
-        id: format!("{file}/{version}"),
-        name: format!("the manifest of {name} {version}"),
-        url: format!("{site}/{repository}/v{version}/{folder}/{file}"),
-        digest: known(supply.manifest_digests.get(name), pins::manifest(file, version))
-            .unwrap_or(Digest::Unknown),
-        digest_setting: setting::KEELWRIGHT_MANIFEST_CHECKSUMS,
-        url_setting: site_setting(spec, setting::KEELWRIGHT_GITHUB_RAW_URL),
-    }
-}
-
-impl Manifest {
-    pub fn of_pod_network(spec: &Spec) -> Option<Artifact> {
-        let (kind, version) = match &spec.pod_network {
-            _ if spec.unmanaged.pod_network => return None,
-            PodNetwork::Calico(calico) => (Self::Calico { vxlan: calico.vxlan }, &calico.version),
-            PodNetwork::Flannel { version, .. } => (Self::Flannel, version),
-            PodNetwork::Own | PodNetwork::Later(_) => return None,
-        };
-        Some(manifest(spec, kind, version))
-    }
-
-    pub fn of_service_lb(spec: &Spec) -> Option<Artifact> {
-        let (kind, version) = match &spec.service_lb {
-            _ if spec.unmanaged.service_lb => return None,
-            ServiceLb::KubeVip { provider_version, .. } => (Self::KubeVipProvider, provider_version),
-            ServiceLb::MetalLb { version, .. } => (Self::MetalLb, version),
-            ServiceLb::None => return None,
-        };
-        Some(manifest(spec, kind, version))
     }
 }
 
@@ -238,7 +226,7 @@ mod tests {
     use crate::spec::fixture_with;
 
     fn manifests(spec: &Spec) -> Vec<Artifact> {
-        Manifest::of_pod_network(spec).into_iter().chain(Manifest::of_service_lb(spec)).collect()
+        crate::addons::manifests(spec).collect()
     }
 
     fn kubeadm(vars: &str) -> Artifact {
@@ -277,13 +265,19 @@ mod tests {
     #[test]
     fn every_default_is_pinned() {
         use Component::*;
-        for vars in
-            ["metallb_enabled: true", "kube_network_plugin: flannel\nkubernetes_loadbalancer: kube_vip"]
-        {
+        let others = "metrics_server_enabled: true\ncert_manager_enabled: true\n\
+            local_path_provisioner_enabled: true\ngateway_api_enabled: true";
+        for (vars, count) in [
+            ("metallb_enabled: true", 2),
+            ("kube_network_plugin: flannel\nkubernetes_loadbalancer: kube_vip", 2),
+            (others, 5),
+            (&format!("{others}\nkube_version: 1.33.11\ngateway_api_channel: experimental"), 5),
+        ] {
             let spec = fixture_with(1, 0, vars);
             let mut all = manifests(&spec);
-            assert_eq!(all.len(), 2);
-            for each in [Kubeadm, Kubelet, Kubectl, Containerd, Runc, CniPlugins, Etcd] {
+            assert_eq!(all.len(), count);
+            let spec = fixture_with(1, 0, "");
+            for each in [Kubeadm, Kubelet, Kubectl, Containerd, Runc, CniPlugins, Etcd, Helm] {
                 all.extend([
                     component(&spec, each, Arch::Amd64, false),
                     component(&spec, each, Arch::Arm64, true),

@@ -5,6 +5,8 @@ mod binary;
 pub mod bundle;
 mod cache;
 mod catalog;
+pub mod chart;
+mod chart_directory;
 mod download;
 mod http;
 mod image;
@@ -19,10 +21,11 @@ mod tests;
 
 pub use binary::{Binary, Call, Output};
 pub use cache::Cache;
-pub use catalog::{Manifest, component, known_tags};
+pub use catalog::{Upstream, component, known_tags};
 pub use http::{OnRetry, site, site_of};
 pub use image::{Document, ImageName, MANIFEST_TYPES, Origin};
 pub use kubeadm::kubeadm_tags;
+pub use pins::manifest as pinned_digest;
 pub use stored::{Piece, Stored};
 pub use sums::sha256_hex;
 

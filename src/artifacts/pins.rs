@@ -39,7 +39,7 @@ mod tests {
         let mut seen = HashSet::new();
         for row in rows() {
             Version::parse(row[1]).unwrap();
-            assert_eq!(row.len(), if row[0].ends_with("ml") { 3 } else { 4 }, "{row:?}");
+            assert_eq!(row.len(), if row[0].contains('.') { 3 } else { 4 }, "{row:?}");
             for digest in &row[2..] {
                 assert_eq!(hex::decode(digest).unwrap().len(), 32, "{row:?}");
                 assert!(seen.insert(*digest), "{row:?}");

@@ -19,6 +19,7 @@ use crate::spec::{Arch, RegistryLogin, Runtime, setting};
 
 /// Registries themselves refuse a larger manifest.
 const LARGEST_MANIFEST: usize = 4 << 20;
+const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 
 /// An image for one architecture, whole in the cache.
 pub struct Pulled {
@@ -34,6 +35,26 @@ pub async fn pull(
     cache: &Cache,
     runtime: &Runtime,
     (image, arch): (&ImageName, Arch),
+    progress: Watcher<'_>,
+) -> Result<Pulled, Finding> {
+    pull_from_any(cache, runtime, image, Some(arch), progress).await
+}
+
+/// The archive of a Helm chart.
+pub(super) async fn pull_chart(
+    cache: &Cache,
+    runtime: &Runtime,
+    name: &ImageName,
+) -> Result<Stored, Finding> {
+    Ok(pull_from_any(cache, runtime, name, None, &|_, _, _| {}).await?.blobs.remove(0))
+}
+
+/// Without an architecture, it is a chart.
+async fn pull_from_any(
+    cache: &Cache,
+    runtime: &Runtime,
+    image: &ImageName,
+    arch: Option<Arch>,
     progress: Watcher<'_>,
 ) -> Result<Pulled, Finding> {
     let (mut reasons, mut backoff) = (Vec::new(), cache.http().backoff());
@@ -76,7 +97,7 @@ pub async fn pull(
     } else {
         "correct its version, let this machine reach the registry, or name a mirror in containerd_registries_mirrors"
     };
-    let message = format!("{image} ({}) cannot be pulled: {reasons}", arch.name());
+    let message = format!("{image} ({}) cannot be pulled: {reasons}", arch.map_or("a chart", Arch::name));
     Err(Finding::error("image-unavailable", message).fix(fix).setting(setting::CONTAINERD_REGISTRIES_MIRRORS))
 }
 
@@ -96,11 +117,21 @@ enum Pass {
 }
 
 impl Client<'_> {
-    async fn pull(&self, image: &ImageName, arch: Arch, progress: Watcher<'_>) -> Result<Pulled, Fault> {
+    async fn pull(
+        &self,
+        image: &ImageName,
+        arch: Option<Arch>,
+        progress: Watcher<'_>,
+    ) -> Result<Pulled, Fault> {
         let unfit = |why: &str| Fault::Setup(why.to_owned());
         let (mut document, stored) = self.manifest(&image.reference).await?;
         let digest = format!("sha256:{}", stored.sha256);
         let top = Descriptor { media_type: document.media_type(), digest, size: stored.size };
+        let Some(arch) = arch else {
+            let archive = document.layers.iter().find(|layer| layer.media_type == CHART_LAYER);
+            let archive = archive.ok_or_else(|| unfit("it is not a Helm chart"))?;
+            return Ok(Pulled { top, blobs: vec![self.blob(archive, progress).await?] });
+        };
         let mut blobs = vec![stored];
         if document.is_index() {
             let entry = document.entry_for(arch).ok_or_else(|| unfit("it has no such architecture"))?;

@@ -255,3 +255,31 @@ async fn a_fetch_can_run_as_a_task() {
     let cached = tokio::spawn(async move { cache.fetch(&artifact, quiet).await }).await.unwrap().unwrap();
     assert_eq!(cached.size, BODY.len() as u64);
 }
+
+#[tokio::test]
+async fn a_chart_must_have_its_indexs_digest_and_is_then_found_without_the_repository() {
+    let index = format!(
+        "entries: {{web: [{{version: 1.0.0, digest: '{}', urls: [web.tgz]}}]}}",
+        sha256_hex(BODY.as_bytes())
+    );
+    let index = || Reply::Body(index.clone());
+    let replies =
+        [index(), index(), index(), Reply::Body("other".into()), index(), whole(), Reply::Status(404)];
+    let (server, folder) = (Server::start(&replies).await, TempDir::new().unwrap());
+    let fetch = async |chart: &str, version: &str| {
+        let item = format!(
+            "name: a, namespace: a, repository: 'http://{}/c', chart: {chart}, version: {version}",
+            server.address
+        );
+        let spec = crate::spec::fixture_with(1, 0, &format!("keelwright_helm_releases: [{{{item}}}]"));
+        chart::fetch(&cache_in(&folder), &spec.runtime, &spec.helm.releases[0]).await
+    };
+    assert_eq!(fetch("shop", "1.0.0").await.unwrap_err().id, "chart-not-found");
+    assert_eq!(fetch("web", "2.0.0").await.unwrap_err().fix, "choose from 1.0.0");
+    let damaged = fetch("web", "1.0.0").await.unwrap_err();
+    assert_eq!((&*damaged.id, damaged.place.is_some()), ("download-checksum", true));
+    for _ in 0..2 {
+        assert_eq!(fetch("web", "1.0.0").await.unwrap().sha256, sha256_hex(BODY.as_bytes()));
+    }
+    assert!(server.requests.lock().unwrap().last().unwrap().starts_with("GET /c/web.tgz "));
+}

@@ -45,6 +45,9 @@ pub struct Index {
     pub config_maps: BTreeMap<String, BTreeMap<String, String>>,
     /// The DaemonSets of a pod network that we installed.
     pub pod_network: Vec<Value>,
+    /// The workloads of the other add-ons that we installed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_addons: Vec<Value>,
     /// The file of the archive that holds each key.
     pub keys: BTreeMap<String, String>,
     /// Other files and directories that the control plane's pods read, by their paths on the host.

@@ -9,4 +9,4 @@ mod clocks;
 mod eviction;
 mod files;
 
-pub use files::files;
+pub use files::{files, pulls_despite_a_bundle};

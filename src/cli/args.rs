@@ -182,8 +182,17 @@ pub enum Command {
         #[command(flatten)]
         running: Running,
     },
-    /// Print the administrator's kubeconfig
+    /// Print the administrator's kubeconfig, or a new one for one person
     Kubeconfig {
+        /// Issue a certificate in this name. It has no rights until RBAC grants some, and cannot be revoked
+        #[arg(long, value_name = "NAME", value_parser = super::person::name)]
+        user_name: Option<String>,
+        /// A group that the certificate names; may be repeated
+        #[arg(long, value_name = "NAME", requires = "user_name", value_parser = super::person::name)]
+        group: Vec<String>,
+        /// How long it is valid, such as 90m, 8h or 30d; at most 365d
+        #[arg(long, value_name = "DURATION", requires = "user_name", default_value = "24h", value_parser = super::person::seconds)]
+        ttl: u64,
         #[command(flatten)]
         cluster: Cluster,
     },

@@ -15,6 +15,7 @@ use crate::ops::{
     self, Adopt, Apply, Backup, Drill, Operation, Reboot, Remove, Renew, Reset, Restore, Upgrade,
 };
 use crate::phases::reboot::Round;
+use crate::phases::verify::kubeconfig::Person;
 use crate::render::balancer;
 use crate::spec::Arch;
 
@@ -99,7 +100,9 @@ pub async fn run(arguments: Arguments) -> ExitCode {
         }
         Some(Command::Status { cluster, json }) => status(&cluster, json).await,
         Some(Command::Doctor { cluster, json }) => doctor(&cluster, json).await,
-        Some(Command::Kubeconfig { cluster }) => kubeconfig(&cluster).await,
+        Some(Command::Kubeconfig { user_name, group, ttl, cluster }) => {
+            kubeconfig(&cluster, user_name.map(|name| Person { name, groups: group, seconds: ttl })).await
+        }
         Some(Command::Explain { file, json }) => super::explain::run(file.as_deref(), json),
         Some(Command::Report { cluster, output }) => super::report::run(&cluster, &output).await,
         Some(Command::Bundle { output, arch, static_containerd, upgrade_from, waive, files }) => {
@@ -288,16 +291,12 @@ async fn certificates(cluster: &Cluster, json: bool) -> Result<Exit, Exit> {
     Ok(outcome.into())
 }
 
-async fn kubeconfig(cluster: &Cluster) -> Result<Exit, Exit> {
+async fn kubeconfig(cluster: &Cluster, person: Option<Person>) -> Result<Exit, Exit> {
     let (workspace, options) =
         (open::workspace(&cluster.files, findings::complain)?, open::options(cluster)?);
-    match drive(
-        &workspace,
-        options,
-        Style::Quiet,
-        false,
-        |session| async move { ops::kubeconfig(&session).await },
-    )
+    match drive(&workspace, options, Style::Quiet, false, |session| async move {
+        ops::kubeconfig(&session, person.as_ref()).await
+    })
     .await?
     {
         Ok(text) => out::print(&text),

@@ -12,6 +12,7 @@ mod findings;
 mod open;
 mod out;
 mod output;
+mod person;
 mod progress;
 mod report;
 mod tables;
@@ -69,7 +70,8 @@ fn run() -> ExitCode {
     };
     // Before the wizard installs its own hook, so that the terminal is restored before a panic prints.
     drop(color_eyre::install());
-    match tokio::runtime::Builder::new_multi_thread().enable_all().build() {
+    // As much as the main thread has. Unoptimised, a restore's nested futures need more than the default.
+    match tokio::runtime::Builder::new_multi_thread().thread_stack_size(8 << 20).enable_all().build() {
         Ok(runtime) => {
             let status = runtime.block_on(commands::run(arguments));
             // A thread may still be waiting for a key or a resolver.

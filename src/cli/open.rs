@@ -38,6 +38,7 @@ pub fn options(cluster: &Cluster) -> Result<Options, Exit> {
             private_key: cluster.private_key.clone(),
             password,
             become_password,
+            waived: cluster.waive.clone(),
         },
         limit: cluster.limit.clone(),
         waive: cluster.waive.clone(),

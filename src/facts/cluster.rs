@@ -1,6 +1,6 @@
 //! Whether a cluster exists, and what it says about itself.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use semver::Version;
 use serde::Deserialize;
@@ -8,11 +8,12 @@ use serde_json::Value;
 
 use super::Record;
 use super::host::version_in;
+use crate::addons::PART_LABEL;
 use crate::kube::etcd::{Etcd, Member};
 use crate::kube::{self, Kube};
-use crate::render::addons::{PART_LABEL, Part};
 use crate::render::api_server::ENCRYPTION_DIR;
-use crate::spec::{ServedEndpoint, setting};
+use crate::render::kubelet_requests;
+use crate::spec::{Part, ServedEndpoint, setting};
 use crate::ssh::Script;
 
 #[derive(Clone, Debug)]
@@ -42,10 +43,18 @@ pub struct Live {
     pub record: Option<Result<Record, String>>,
     /// kubeadm's `ClusterConfiguration`.
     pub config: Value,
-    /// The data of kube-system's ConfigMaps `coredns`, `kube-proxy` and `kubelet-config`.
+    /// The data of kube-system's ConfigMaps `coredns`, `kube-proxy` and `kubelet-config`, and of ours for kubelets.
     pub config_maps: BTreeMap<String, BTreeMap<String, String>>,
-    /// The DaemonSets of the pod network that we installed.
-    pub pod_network: Vec<Value>,
+    /// The DaemonSets and Deployments of the add-ons that we installed.
+    pub addons: Vec<Value>,
+    /// The add-ons that the inventory asks for, and that somebody else has installed.
+    pub others_addons: BTreeSet<Part>,
+    /// Anybody may read `cluster-info`. Looked at only where the inventory forbids that.
+    pub shows_cluster_info: bool,
+    /// A default node selector would hold for `kube-system`. Looked at only where the inventory has one.
+    pub confines_system_pods: bool,
+    /// The address of CoreDNS's Service. Looked at only for a DNS cache.
+    pub dns_address: Option<std::net::IpAddr>,
     /// The provider with which a cluster of ours encrypts Secrets.
     pub cipher: Option<String>,
     pub nodes: Vec<kube::Node>,
@@ -78,15 +87,10 @@ impl Live {
     ) -> Result<Self, String> {
         let names =
             ["-n", "kube-system", "configmap", "kubeadm-config", "kubelet-config", "kube-proxy", "coredns"];
-        let names = [&names[..], &[Record::NAME]].concat();
-        let selector = format!("{PART_LABEL}={}", Part::PodNetwork.name());
-        let daemon_sets = ["daemonsets", "--all-namespaces", "-l", &selector];
-        let (maps, nodes, pod_network, members) = tokio::join!(
-            kube.list::<ConfigMap>(&names),
-            kube.nodes(),
-            kube.list(&daemon_sets),
-            etcd.members()
-        );
+        let names = [&names[..], &[Record::NAME, kubelet_requests::CONFIG_MAP]].concat();
+        let workloads = ["daemonsets,deployments", "--all-namespaces", "-l", PART_LABEL];
+        let (maps, nodes, addons, members) =
+            tokio::join!(kube.list::<ConfigMap>(&names), kube.nodes(), kube.list(&workloads), etcd.members());
         let mut config_maps: BTreeMap<_, _> = maps
             .map_err(|error| error.to_string())?
             .into_iter()
@@ -107,7 +111,11 @@ impl Live {
             record,
             config,
             config_maps,
-            pod_network: pod_network.map_err(|error| error.to_string())?,
+            addons: addons.map_err(|error| error.to_string())?,
+            others_addons: BTreeSet::new(),
+            shows_cluster_info: false,
+            confines_system_pods: false,
+            dns_address: None,
             cipher: if encrypts { read_cipher(kube).await } else { None },
             nodes: nodes.map_err(|error| error.to_string())?,
             etcd: members.map_err(|error| error.to_string()),
@@ -118,6 +126,16 @@ impl Live {
     /// A text in the `ClusterConfiguration`, by JSON pointer.
     pub fn setting(&self, pointer: &str) -> Option<&str> {
         self.config.pointer(pointer)?.as_str()
+    }
+
+    /// An extra flag of the API servers.
+    pub fn api_flag(&self, name: &str) -> Option<&str> {
+        kube::items(&self.config["apiServer"]["extraArgs"]).find(|flag| flag["name"] == name)?["value"]
+            .as_str()
+    }
+
+    pub fn workloads_of(&self, part: Part) -> impl Iterator<Item = &Value> {
+        self.addons.iter().filter(move |workload| workload["metadata"]["labels"][PART_LABEL] == part.name())
     }
 
     pub fn version(&self) -> Option<Version> {

@@ -60,6 +60,8 @@ pub struct HostFacts {
     /// Installed packages of extra kernel modules. May be left empty where no module is missing.
     pub module_packages: BTreeSet<String>,
     pub sysctls: BTreeMap<String, u64>,
+    /// Also those that are no single number, with one blank between words.
+    pub sysctl_texts: BTreeMap<String, String>,
     pub read_only_sysctls: BTreeSet<String>,
     pub addresses: Vec<(String, IpNet)>,
     pub mtus: BTreeMap<String, u32>,
@@ -166,7 +168,13 @@ impl HostFacts {
             .using(include_str!("login.sh"))
             .args([&spec.etcd.data_dir, &spec.runtime.storage_dir])
             .arg(kernel::all_module_names(spec).join(" "))
-            .arg(sysctls.map(|(key, _)| *key).collect::<Vec<_>>().join(" "))
+            .arg(
+                sysctls
+                    .map(|(key, _)| *key)
+                    .chain(spec.sysctl_names.iter().map(String::as_str))
+                    .collect::<Vec<_>>()
+                    .join(" "),
+            )
             .arg(Vec::from_iter(directories).join("\n"))
             .args(resolv_confs);
         let before = jiff::Timestamp::now().as_millisecond();
@@ -239,7 +247,11 @@ impl HostFacts {
             "time" => self.time_ms = milliseconds(&value)?,
             "swap" => self.swap.push(value),
             "swap_unit" => drop(self.swap_units.insert(value.rsplit('/').next()?.to_owned())),
-            "sysctl" => drop(self.sysctls.insert(words.first()?.to_string(), words.get(1)?.parse().ok()?)),
+            "sysctl" => {
+                let (name, values) = words.split_first()?;
+                self.sysctl_texts.insert(name.to_string(), values.join(" "));
+                self.sysctls.insert(name.to_string(), values.first()?.parse().ok()?);
+            }
             "cni_config" => self.cni_configs.push(value),
             "address" => self.addresses.push((words.first()?.to_string(), words.get(1)?.parse().ok()?)),
             "link" => drop(self.mtus.insert(words.first()?.to_string(), words.get(1)?.parse().ok()?)),

@@ -101,7 +101,7 @@ done
 if [[ $lacks_a_module ]] && have rpm; then rpm -qa 'kernel*-modules-extra' 2>/dev/null | each module_package; fi
 [[ -s /var/lib/dpkg/info/linux-modules-extra-$kernel.list ]] && say module_package "linux-modules-extra-$kernel"
 for key in "${sysctls[@]}"; do
-    first_line "/proc/sys/${key//.//}" || continue
+    first_line "/proc/sys/${key//.//}" || [[ -e /proc/sys/${key//.//} ]] || continue
     say sysctl "$key" "$line"
     [[ -w /proc/sys/${key//.//} ]] || say read_only_sysctl "$key"
 done
@@ -119,7 +119,7 @@ done < <(ip -o link)
 read -r line < <(ip -4 route show default) && say default_route "$line"
 while read -r name _ _ _ address _ process _; do say listening "$name" "$address" "$process"; done < <(ss -Hlntup 2>/dev/null)
 
-for name in apt-get dnf yum conntrack iptables nft ipset ethtool tar gzip find cmp haproxy keepalived curl docker \
+for name in apt-get dnf yum conntrack iptables nft ipset ethtool tar gzip find cmp haproxy keepalived curl docker chronyd \
     kubeadm kubelet kubectl containerd containerd-shim-runc-v2 ctr runc etcd etcdctl; do
     have "$name" && say command "$name"
 done
@@ -139,6 +139,7 @@ if [[ ! -e /var/lib/kubelet/pki/kubelet-client-current.pem ]] || has_line '^pend
     version kubelet --version
     version kubectl version --client
 fi
+version helm version --short
 for name in containerd runc etcd; do version "$name" --version; done
 # No pod network brings its own build of this plugin.
 [[ -x /opt/cni/bin/bridge ]] && line=$(/opt/cni/bin/bridge 2>&1 </dev/null) && say version cni-plugins "${line%%$'\n'*}"
@@ -219,7 +220,7 @@ if [[ -s $state_dir/owned ]]; then
     if ((${#configs[@]})); then
         find "${configs[@]}" -maxdepth 0 -type f -exec sha256sum {} + 2>/dev/null | each digest
         stat -c '%Y %n' -- "${configs[@]}" 2>/dev/null | each modified
-        for name in containerd kubelet etcd; do
+        for name in containerd kubelet etcd chrony chronyd; do
             [[ $units == *"$name.service"* ]] && say started "$name" "$(TZ=UTC systemctl show --property ExecMainStartTimestamp --value "$name")"
         done
         mapfile -t -O 1 texts < <(find "${configs[@]}" -maxdepth 0 -type f -perm -o=r -size -64k 2>/dev/null)

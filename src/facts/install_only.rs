@@ -127,7 +127,9 @@ fn take_pod_network(values: &mut Values, live: &Live) {
     ] {
         values.remove(row);
     }
-    let pods = live.pod_network.iter().filter_map(|daemon_set| daemon_set.pointer("/spec/template/spec"));
+    let pods = live
+        .workloads_of(crate::spec::Part::PodNetwork)
+        .filter_map(|daemon_set| daemon_set.pointer("/spec/template/spec"));
     for container in pods.filter_map(|pod| pod["containers"].as_array()).flatten() {
         let version_row = match container["name"].as_str() {
             Some("calico-node") => setting::CALICO_VERSION,

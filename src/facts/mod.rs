@@ -5,6 +5,7 @@ pub mod health;
 pub mod probe;
 pub mod workloads;
 
+mod addons;
 mod as_ours;
 mod boot;
 mod cluster;
@@ -30,6 +31,7 @@ mod storage;
 mod survey;
 mod survivors;
 
+pub use addons::{CLUSTER_INFO_BINDING, keep_to_what_runs, leave_out_new_addons};
 pub use boot::Boot;
 pub use cluster::{Cluster, Live};
 pub use endpoint_move::EndpointMove;

@@ -61,10 +61,11 @@ impl Survey {
     ) -> Self {
         let live = if let Cluster::Live(live) = &cluster { Some(&**live) } else { None };
         let wanted = spec.clone();
-        let (spec, mismatches) = match live {
+        let (mut spec, mismatches) = match live {
             Some(live) => install_only::running_spec(&wanted, live, &facts),
             None => (wanted.clone(), Vec::new()),
         };
+        live.iter().for_each(|live| live.fit_addons(&mut spec));
         let layout = layout::resolve(&spec, |host| facts.get(host), live);
         let mut survey = Self { spec, wanted, mismatches, layout, cluster, facts, unreachable };
         survey.mismatches.extend(install_only::renamed_nodes(&survey));
@@ -192,10 +193,12 @@ async fn find_cluster(
             .collect();
         in_etcd.sort_by_key(|(_, kube)| (!kube.etcd_held_a_cluster, !kube.api_ready));
         let etcd = Etcd::new(linked(in_etcd.into_iter().map(|(host, _)| host).collect()));
-        match Live::read(&Kube::new(linked(healthy.clone())).impatient(), &etcd, names(healthy), witness)
-            .await
-        {
-            Ok(live) => return Cluster::Live(Box::new(live)),
+        let kube = Kube::new(linked(healthy.clone())).impatient();
+        match Live::read(&kube, &etcd, names(healthy), witness).await {
+            Ok(mut live) => match live.read_wanted(&kube, spec).await {
+                Ok(()) => return Cluster::Live(Box::new(live)),
+                Err(error) => why = error.to_string(),
+            },
             Err(error) => why = error,
         }
     }

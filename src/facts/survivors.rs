@@ -114,13 +114,18 @@ impl Survey {
             record: index.config_maps.get(Record::NAME).map(Record::parse),
             config,
             config_maps: index.config_maps.clone(),
-            pod_network: index.pod_network.clone(),
+            addons: [&index.pod_network[..], &index.other_addons].concat(),
+            others_addons: Default::default(),
+            shows_cluster_info: false,
+            confines_system_pods: false,
+            dns_address: None,
             cipher: cipher.clone(),
             nodes: Vec::new(),
             etcd: Ok(Vec::new()),
             peers: super::Peers::default(),
         };
         let (mut spec, mut mismatches) = super::install_only::running_spec(wanted, &live, &self.facts);
+        super::keep_to_what_runs(&mut spec, &live);
         if wanted.endpoint.mode == spec.endpoint.mode {
             (spec.endpoint.address, spec.endpoint.name) =
                 (wanted.endpoint.address, wanted.endpoint.name.clone());

@@ -17,9 +17,9 @@ const SECRET_WORDS: [&str; 9] =
 
 /// The last word of a name that says what a thing is called, where it is, or which kind it is.
 const ORDINARY_ENDINGS: &str = "\
-    address addresses algorithm arch backend capabilities cidr cidrs cni connection cri datastore dir domain \
-    firewall fqdn gates host hostname hosts interface ip labels loadbalancer manager method mode name os \
-    plugin plugins port prefix protocol range registry repo scheduler server servers subnet tag taints target \
+    address addresses algorithm arch backend capabilities chart cidr cidrs cni connection cri datastore dir domain \
+    firewall fqdn gates host hostname hosts interface ip labels loadbalancer manager method mode name namespace os \
+    plugin plugins port prefix protocol range registry repo repository scheduler server servers subnet tag taints target \
     type user username version waive";
 
 /// Names that the words above would misjudge.

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use aws_lc_rs::cipher::{AES_256, DecryptingKey, DecryptionContext, UnboundCipherKey};
 use aws_lc_rs::{hmac, pbkdf2, rand};
+use serde_json::Value;
 
 use super::fault::Fault;
 use super::node::Name;
@@ -78,7 +79,7 @@ impl Keyring {
     }
 
     /// Conceals the secrets in a variable of an encrypted file, and tells whether it has any.
-    pub fn conceal_within(&self, name: &str, value: &serde_json::Value) -> bool {
+    pub fn conceal_within(&self, name: &str, value: &Value) -> bool {
         let mut any = false;
         secrecy::judge(name, value, &mut |text, secret| {
             any |= secret;
@@ -93,10 +94,18 @@ impl Keyring {
 
     /// Conceals what a template made from a secret, as with `b64encode`, unless it holds the secret as it
     /// is, or is only the ordinary part of a value that has both kinds.
-    pub fn conceal_derived(&self, text: &str) {
-        let is_ordinary = self.memory().ordinary.contains(text.trim());
-        if !is_ordinary && !self.gives_away(text) {
-            self.conceal(text);
+    /// A map or a list is judged part by part, like a variable of an encrypted file.
+    pub fn conceal_derived(&self, name: &str, value: &Value) {
+        let mut conceal = |text: &str, is_secret: bool| {
+            let is_ordinary = self.memory().ordinary.contains(text.trim());
+            if is_secret && !is_ordinary && !self.gives_away(text) {
+                self.conceal(text);
+            }
+        };
+        match value {
+            Value::String(text) => conceal(text, true),
+            Value::Object(_) | Value::Array(_) => secrecy::judge(name, value, &mut conceal),
+            _ => {}
         }
     }
 

@@ -7,14 +7,14 @@ use super::operation::{self, Completed, Locks, PlannedChange, Preview, Procedure
 use super::review::waive;
 use super::session::{Inputs, probe_endpoint_move};
 use super::{Ending, Options, Session};
-use crate::artifacts::{Artifact, Manifest};
+use crate::artifacts::Artifact;
 use crate::checks::cluster::{self, ClusterNeed};
 use crate::engine::{Graph, Impact, Outcome, Status, Step, Summary};
 use crate::facts::{EndpointMove, Survey};
 use crate::finding::{self, Finding};
 use crate::phases::addons::Addons;
 use crate::phases::images::Images;
-use crate::phases::{self, ORDER, step};
+use crate::phases::{self, ORDER, releases, step};
 use crate::prompt::Question;
 use crate::steps::{Plan, Run, test_pod, token};
 use crate::text;
@@ -29,6 +29,7 @@ pub struct Apply {
 
 pub(super) struct Observed {
     addons: Addons,
+    own: releases::Own,
     /// Present where the images come from a bundle.
     bundled_images: Option<Images>,
     /// It comes first, and all else is planned afresh from what it leaves.
@@ -38,7 +39,12 @@ pub(super) struct Observed {
 impl Observed {
     #[cfg(test)]
     pub fn without_addons(run: &Arc<Run>) -> Self {
-        Self { addons: Addons::none(run), bundled_images: None, endpoint_move: run.survey.endpoint_move() }
+        Self {
+            addons: Addons::none(run),
+            own: Default::default(),
+            bundled_images: None,
+            endpoint_move: run.survey.endpoint_move(),
+        }
     }
 
     /// The phase `prepare`, but for its cleanup.
@@ -85,6 +91,7 @@ impl Procedure for Apply {
     fn adjust(&self, options: &mut Options) {
         options.limit = self.host.clone().or(options.limit.take());
         options.verify_all = self.from.is_some();
+        options.installs_addons = true;
     }
 
     fn targets(&self, _: &BTreeSet<String>) -> Vec<String> {
@@ -116,11 +123,14 @@ impl Procedure for Apply {
 
     async fn observe(&self, _: &Session, run: &Arc<Run>) -> Result<Observed, Finding> {
         let bundled_images = match run.image_bundle() {
-            Some(bundle) => Some(Images::of(run.spec(), &bundle.index.kubeadm_tags, &run.cache).await?),
+            Some(bundle) => {
+                let images = Images::of(run.spec(), &bundle.index.kubeadm_tags, &run.cache).await?;
+                Some(images.with(bundle.index.chart_images.clone().unwrap_or_default()))
+            }
             None => None,
         };
-        let (addons, endpoint_move) = (phases::addons::survey(run).await, run.survey.endpoint_move());
-        Ok(Observed { addons, bundled_images, endpoint_move })
+        let (addons, own) = tokio::join!(phases::addons::survey(run), releases::survey(run));
+        Ok(Observed { addons, own: own?, bundled_images, endpoint_move: run.survey.endpoint_move() })
     }
 
     fn runs_again(&self, observed: &Observed) -> bool {
@@ -147,9 +157,11 @@ impl Procedure for Apply {
         phases::join::plan(run, &mut plan);
         phases::reconfigure::plan(run, &mut plan);
         phases::snapshots::plan(run, &mut plan);
-        let load_balancer = phases::addons::plan(&observed.addons, &mut plan);
+        phases::security::plan(run, &mut plan);
+        let unverified = phases::addons::plan(&observed.addons, &mut plan);
+        releases::plan(run, &observed.own, &mut plan);
         phases::verify::plan(run, &mut plan);
-        phases::verify::load_balancer::plan(run, &mut plan, load_balancer);
+        phases::verify::addons::plan(run, &mut plan, unverified);
         // What is half done on a member, in etcd or by `kubeadm init` has to be surveyed afresh.
         for step in &mut plan.graph.steps {
             step.can_retry = run.newcomers.contains(&step.id.host)
@@ -159,7 +171,7 @@ impl Procedure for Apply {
         plan
     }
 
-    /// Names every restart and cleanup; the rest is counted.
+    /// Names every restart and cleanup, and each change to a running cluster's add-ons; the rest is counted.
     fn questions(&self, run: &Run, observed: &Observed, changes: &[PlannedChange]) -> Vec<Question> {
         if let Some(planned) = &observed.endpoint_move {
             return vec![move_question(run, planned)];
@@ -173,9 +185,18 @@ impl Procedure for Apply {
             (Some(_), 0) => format!("Change cluster {} on {}?", spec.name, text::list(&hosts)),
             (Some(_), _) => format!("Add {new} to cluster {}?", spec.name),
         };
-        let weighty = changes.iter().filter(|planned| planned.change.impact != Impact::Safe);
+        let is_new_addon = |planned: &PlannedChange| planned.id.phase == phases::ADDONS && run.in_service();
+        let weighty =
+            changes.iter().filter(|planned| planned.change.impact != Impact::Safe || is_new_addon(planned));
         let mut details: Vec<String> =
             weighty.map(|planned| format!("{}: {}", planned.id.host, planned.change.summary)).collect();
+        let newly = cluster::newly_honoured(&run.survey);
+        if !newly.is_empty() && run.newcomers.is_empty() {
+            details.insert(
+                0,
+                format!("These take effect: {}", Vec::from_iter(newly.iter().map(|row| row.name)).join(", ")),
+            );
+        }
         let (changes, hosts) = (text::count(changes.len(), "change"), text::count(hosts.len(), "host"));
         details.push(format!("{changes} on {hosts} in all"));
         vec![Question::Confirm { title, details }]
@@ -226,8 +247,7 @@ fn downloads(run: &Arc<Run>) -> Vec<Artifact> {
     let mut plan = Plan::default();
     phases::prepare::plan(run, &mut plan);
     phases::etcd::plan(run, &mut plan);
-    let manifests = [Manifest::of_pod_network(run.spec()), Manifest::of_service_lb(run.spec())];
-    let manifests = manifests.into_iter().flatten().filter(|_| run.is_ours() && !run.is_scale_out());
+    let manifests = crate::addons::manifests(run.spec()).filter(|_| run.is_ours() && !run.is_scale_out());
     plan.downloads.into_iter().map(|(_, artifact)| artifact).chain(manifests).collect()
 }
 

@@ -13,14 +13,15 @@ use super::ending::refused;
 use super::session::fetch_all;
 use super::{Ending, Session};
 use crate::artifacts::bundle::{self, FileEntry, ImageEntry, Index, KubeadmTags};
-use crate::artifacts::{self, Artifact, Cache, Manifest, Stored, registry};
+use crate::artifacts::{self, Artifact, Cache, Stored, registry};
 use crate::engine::{Meter, Outcome, Status, StepId};
 use crate::finding::Finding;
 use crate::phases::images::Images;
 use crate::phases::prepare::packages::{self, Distribution};
+use crate::phases::releases::{Renderer, images_in};
 use crate::phases::upgrade::route::{Leg, Start};
 use crate::spec::{Arch, Component, EtcdMode, Spec, versions};
-use crate::text;
+use crate::{addons, text};
 
 const PHASE: &str = "bundle";
 /// Where the steps are shown.
@@ -51,12 +52,14 @@ pub(super) fn downloads(spec: &Spec, order: &Order) -> IndexSet<Artifact> {
     use Component::{CniPlugins, Containerd, Etcd, Kubeadm, Kubectl, Kubelet, Runc};
     let mut components = vec![Containerd, Runc, CniPlugins, Kubeadm, Kubelet, Kubectl];
     components.extend((spec.etcd.mode == EtcdMode::Service).then_some(Etcd));
+    components
+        .extend((spec.helm.is_installed || !addons::releases(spec).is_empty()).then_some(Component::Helm));
     let mut all = IndexSet::new();
     for &arch in &order.architectures {
         all.extend(components.iter().map(|&each| artifacts::component(spec, each, arch, false)));
         all.extend(order.static_containerd.then(|| artifacts::component(spec, Containerd, arch, true)));
     }
-    all.extend(Manifest::of_pod_network(spec).into_iter().chain(Manifest::of_service_lb(spec)));
+    all.extend(addons::manifests(spec));
     all
 }
 
@@ -70,6 +73,20 @@ async fn legs(spec: &Spec, order: &Order, cache: &Cache) -> Result<Vec<Leg>, Fin
     }
     let start = Start::assumed(spec, from.clone(), &artifacts::known_tags(from).0);
     start.legs(spec, &super::upgrade::tags_of(spec, start.hops(spec, &[]), &BTreeMap::new(), cache).await?)
+}
+
+/// Each with its id, unless it is a local one, and its images.
+async fn charts(spec: &Spec, cache: &Cache) -> Vec<Result<(Option<String>, Stored, Vec<String>), Finding>> {
+    let (mut charts, renderer) = (Vec::new(), Renderer::new(spec, cache));
+    for release in addons::releases(spec) {
+        let gathered = async {
+            let chart = artifacts::chart::fetch(cache, &spec.runtime, &release).await?;
+            let images = renderer.images_to_bundle(&release, &chart).await?;
+            Ok((artifacts::chart::id(&release), chart, images))
+        };
+        charts.push(gathered.await);
+    }
+    charts
 }
 
 async fn gather(session: &Session, spec: &Spec, order: &Order) -> Result<(Index, Vec<Stored>), Ending> {
@@ -94,13 +111,26 @@ async fn gather(session: &Session, spec: &Spec, order: &Order) -> Result<(Index,
         id: artifact.id.clone(),
         sha256: blob.sha256.clone(),
     };
-    let files: Vec<FileEntry> = wanted.iter().zip(&blobs).map(entry).collect();
+    let mut files: Vec<FileEntry> = wanted.iter().zip(&blobs).map(entry).collect();
+    let mut chart_images: Vec<String> = spec
+        .manifests
+        .iter()
+        .flat_map(|file| file.objects.iter())
+        .flat_map(|(_, object)| images_in(object))
+        .collect();
+    for (id, chart, images) in session.unless_faults(&progress, spec, charts(spec, cache).await)? {
+        chart_images.extend(images);
+        if let Some(id) = id {
+            files.push(FileEntry { id, sha256: chart.sha256.clone() });
+            blobs.push(chart);
+        }
+    }
     session.reporter.status(&progress.id, Status::AlreadyDone, text::count(files.len(), "file"));
 
     let progress = session.begin_step(StepId::new(HERE, PHASE, "images"));
     let listed = async {
         let tags = artifacts::kubeadm_tags(spec, cache).await?;
-        Ok((Images::of(spec, &tags, cache).await?.for_node(true), tags))
+        Ok((Images::of(spec, &tags, cache).await?.with(chart_images.clone()).for_node(true), tags))
     };
     let (names, kubeadm_tags): (_, KubeadmTags) =
         session.unless_faults(&progress, spec, vec![listed.await])?.remove(0);
@@ -137,6 +167,7 @@ async fn gather(session: &Session, spec: &Spec, order: &Order) -> Result<(Index,
         earlier_releases,
         files,
         images,
+        chart_images: Some(chart_images),
         packages: packages.collect(),
     };
     Ok((index, blobs))

@@ -8,7 +8,7 @@ use super::bundle::{Order, downloads};
 use crate::artifacts::{self, Digest};
 use crate::checks::hosts::needs::{self, Callers};
 use crate::phases::images::Images;
-use crate::spec::{Arch, EndpointMode, EtcdMode, Host, Roles, ServiceLb, Spec};
+use crate::spec::{Arch, Chart, EndpointMode, EtcdMode, Host, MetalLb, Roles, ServiceLb, Spec};
 
 /// Where upstream's sites send a client for the bytes themselves.
 const REDIRECTS: [(&str, &str); 6] = [
@@ -146,7 +146,8 @@ fn ports(spec: &Spec) -> Rows {
         .iter()
         .flat_map(|bgp| &bgp.peers)
         .map(|peer| ("control planes", peer.address, 179));
-    let for_pools = if let ServiceLb::MetalLb { peers, .. } = &spec.service_lb { &peers[..] } else { &[] };
+    let for_pools =
+        if let ServiceLb::MetalLb(MetalLb { peers, .. }) = &spec.service_lb { &peers[..] } else { &[] };
     let for_pools = for_pools.iter().map(|each| ("nodes", each.peer.address, each.port.unwrap_or(179)));
     rows.extend(
         for_vip
@@ -169,6 +170,14 @@ fn sites(spec: &Spec, has_bundle: bool) -> Rows {
         if let Digest::Published { url, .. } = &artifact.digest {
             sites.entry(("jump host", artifacts::site_of(url))).or_insert("checksums");
         }
+    }
+    for release in crate::addons::releases(spec) {
+        let site = match &release.chart {
+            Chart::Repository { url, .. } | Chart::Archive(url) => artifacts::site_of(url),
+            Chart::Registry(name) => artifacts::site_of(&format!("https://{name}")),
+            Chart::Local(_) => continue,
+        };
+        sites.entry(("jump host", site)).or_insert("charts");
     }
     let images = Images::sampled(spec, &artifacts::known_tags(&spec.version).0).for_node(true);
     for image in images {

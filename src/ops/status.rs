@@ -62,7 +62,10 @@ pub async fn status(session: &Session) -> (Outcome, Report) {
 }
 
 /// The text holds the administrator's key.
-pub async fn kubeconfig(session: &Session) -> Result<String, (Outcome, Vec<Finding>)> {
+pub async fn kubeconfig(
+    session: &Session,
+    person: Option<&verify::kubeconfig::Person>,
+) -> Result<String, (Outcome, Vec<Finding>)> {
     let (inputs, survey) = surveyed(session, "kubeconfig").await?;
     let fail = |findings| Err((Outcome::Failed, findings));
     let mut errors = checks::cluster::preconditions(&survey, ClusterNeed::Running);
@@ -73,7 +76,12 @@ pub async fn kubeconfig(session: &Session) -> Result<String, (Outcome, Vec<Findi
     if !errors.is_empty() {
         return fail(errors);
     }
-    match verify::kubeconfig::fetch(&session.run(survey, &inputs, None)).await {
+    let run = session.run(survey, &inputs, None);
+    let text = match person {
+        Some(person) => verify::kubeconfig::issue(&run, person).await,
+        None => verify::kubeconfig::fetch(&run).await,
+    };
+    match text {
         Ok(text) => Ok(text),
         Err(failure) => fail(vec![Finding::error("kubeconfig-unreadable", failure.cause).fix(failure.fix)]),
     }

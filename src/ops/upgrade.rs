@@ -157,6 +157,8 @@ impl Procedure for Upgrade {
         drift.retain(|finding| !finding.setting.and_then(setting::named).is_some_and(|row| row.by_upgrade));
         drift.retain(|finding| finding.is_error() || finding.id == "node-not-in-inventory");
         drift.extend(cluster::edited_static_pods(survey));
+        drift.extend(cluster::honoured(survey));
+        drift.extend(session.probe_issuers(survey, inputs).await);
         findings.extend(finding::group(waive(drift, run.spec(), &session.options)));
         findings.extend(cluster::weigh_unsupported(
             survey,

@@ -1,15 +1,13 @@
 //! Every image that a cluster of ours runs.
 
 use indexmap::IndexSet;
-use semver::Version;
 
 use super::addons;
 use crate::artifacts::bundle::KubeadmTags;
 use crate::artifacts::{Cache, ImageName};
 use crate::finding::Finding;
-use crate::render::addons::Part;
 use crate::render::{containerd, kube_vip};
-use crate::spec::{EtcdMode, PodNetwork, ServiceLb, Spec};
+use crate::spec::{EtcdMode, Spec};
 
 pub struct Images {
     every_node: Vec<String>,
@@ -20,33 +18,23 @@ impl Images {
     /// Reads the add-ons' manifests for theirs.
     pub async fn of(spec: &Spec, tags: &KubeadmTags, cache: &Cache) -> Result<Self, Finding> {
         let mut images = Self::without_addons(spec, tags);
-        for part in [Part::PodNetwork, Part::ServiceLb] {
-            let addon = addons::load(spec, part, cache).await?;
-            images.every_node.extend(addon.iter().flat_map(|addon| addon.objects.images()));
+        for addon in crate::addons::managed(spec) {
+            images.every_node.extend(addons::load(spec, addon, cache).await?.objects.images());
+            images.every_node.extend(addon.helper_image().map(|image| spec.supply.redirect(&image)));
         }
         Ok(images)
     }
 
     /// Where the add-ons' manifests cannot be read: one image of each, which is enough to know its registry.
     pub fn sampled(spec: &Spec, tags: &KubeadmTags) -> Self {
-        let network = match &spec.pod_network {
-            PodNetwork::Calico(calico) => {
-                let registry = if calico.version < Version::new(3, 31, 0) { "docker.io" } else { "quay.io" };
-                Some(format!("{registry}/calico/node:v{}", calico.version))
-            }
-            PodNetwork::Flannel { version, .. } => Some(format!("ghcr.io/flannel-io/flannel:v{version}")),
-            PodNetwork::Own | PodNetwork::Later(_) => None,
-        };
-        let balancer = match &spec.service_lb {
-            ServiceLb::KubeVip { provider_version, .. } => {
-                Some(format!("ghcr.io/kube-vip/kube-vip-cloud-provider:v{provider_version}"))
-            }
-            ServiceLb::MetalLb { version, .. } => Some(format!("quay.io/metallb/speaker:v{version}")),
-            ServiceLb::None => None,
-        };
-        let mut images = Self::without_addons(spec, tags);
-        images.every_node.extend(network.iter().chain(&balancer).map(|image| spec.supply.redirect(image)));
-        images
+        let samples = crate::addons::managed(spec).into_iter().filter_map(|addon| addon.main_image());
+        Self::without_addons(spec, tags).with(samples.map(|image| spec.supply.redirect(&image)))
+    }
+
+    /// Adds images that may run on any node.
+    pub fn with(mut self, images: impl IntoIterator<Item = String>) -> Self {
+        self.every_node.extend(images);
+        self
     }
 
     pub fn without_addons(spec: &Spec, tags: &KubeadmTags) -> Self {

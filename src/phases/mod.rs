@@ -15,9 +15,11 @@ pub mod join;
 pub mod prepare;
 pub mod reboot;
 pub mod reconfigure;
+pub mod releases;
 pub mod remove;
 pub mod renew;
 pub mod restore;
+pub mod security;
 pub mod snapshots;
 pub mod token;
 pub mod upgrade;
@@ -78,6 +80,12 @@ pub mod step {
     /// On a node that joins: the add-on's own pod runs there.
     pub const NETWORK_POD: &str = "pod-network-pod";
     pub const SERVICE_LB_POD: &str = "service-lb-pod";
+    pub const NODE_LOCAL_DNS: &str = "node-local-dns";
+    pub const NODE_LOCAL_DNS_POD: &str = "node-local-dns-pod";
+    /// The control planes know which certificates to approve for kubelets.
+    pub const KUBELET_REQUESTS: &str = "kubelet-requests";
+    /// The default node selector does not hold for `kube-system`.
+    pub const PLACEMENT: &str = "placement";
     pub const DNS: &str = "dns";
     pub const SERVICE_LB: &str = "service-lb";
     pub const NODE_READY: &str = "node";

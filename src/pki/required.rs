@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use crate::spec::{EtcdMode, Host, PodNetwork, Spec};
+use crate::spec::{EtcdMode, Host, Spec};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -63,7 +63,7 @@ pub fn required(spec: &Spec, addresses: impl Fn(&Host) -> Vec<IpAddr>) -> Vec<Wa
     if spec.etcd.mode != EtcdMode::Service {
         return Vec::new();
     }
-    let network_uses_etcd = matches!(&spec.pod_network, PodNetwork::Calico(calico) if calico.etcd_datastore);
+    let network_uses_etcd = spec.pod_network.uses_etcd();
     let mut all = Vec::new();
     for host in &spec.hosts {
         let wanted = |role, addresses| Wanted { host: host.name.clone(), role, addresses };

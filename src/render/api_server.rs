@@ -1,10 +1,11 @@
 //! The API server's names, flags and mounted files, and the renewal of its certificates.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::File;
+use super::{File, security};
 use crate::secret::Secret;
 use crate::spec::{Layout, Spec};
 
@@ -30,21 +31,32 @@ pub fn names(spec: &Spec, layout: &Layout) -> BTreeSet<String> {
 }
 
 pub fn arguments(spec: &Spec) -> BTreeMap<String, String> {
-    let mut flags = Vec::new();
+    let mut flags = security::arguments(spec);
     if spec.control_plane.encryption.is_some() {
         flags.push(("encryption-provider-config", format!("{ENCRYPTION_DIR}/config.yaml")));
     }
     if let Some(audit) = &spec.control_plane.audit {
         flags.extend([
             ("audit-policy-file", format!("{AUDIT_DIR}/policy.yaml")),
-            ("audit-log-path", format!("{}/kube-apiserver-audit.log", audit.log_dir)),
+            (
+                "audit-log-path",
+                if audit.log_file == "-" {
+                    "-".into()
+                } else {
+                    format!("{}/{}", audit.log_dir, audit.log_file)
+                },
+            ),
             ("audit-log-maxage", audit.max_age_days.to_string()),
             ("audit-log-maxbackup", audit.max_backups.to_string()),
             ("audit-log-maxsize", audit.max_size_mb.to_string()),
         ]);
     }
     let ours = flags.into_iter().map(|(name, value)| (name.to_owned(), value));
-    ours.chain(spec.control_plane.apiserver_args.clone()).collect()
+    let mut all: BTreeMap<_, _> = ours.chain(spec.control_plane.apiserver_args.clone()).collect();
+    if let Some(gate) = security::feature_gate(spec) {
+        all.entry("feature-gates".to_owned()).and_modify(|gates| *gates += ",").or_default().push_str(gate);
+    }
+    all
 }
 
 pub fn volumes(spec: &Spec) -> Vec<Value> {
@@ -55,6 +67,20 @@ pub fn volumes(spec: &Spec) -> Vec<Value> {
     if let Some(audit) = &plane.audit {
         volumes.extend([folder("audit-policy", AUDIT_DIR, true), folder("audit-log", &audit.log_dir, false)]);
     }
+    if !security::files(spec).is_empty() {
+        volumes.push(folder("security", security::DIRECTORY, true));
+    }
+    let is_mounted = |path: &&String| {
+        let mounts = plane.apiserver_volumes.iter().map(|volume| volume.mount_path.as_str());
+        mounts
+            .chain(["/etc/kubernetes/pki", "/etc/ssl/certs"])
+            .any(|mount| Path::new(path).starts_with(mount))
+    };
+    let issuers_ca =
+        spec.security.oidc.as_ref().and_then(|oidc| oidc.ca_file.as_ref()).filter(|it| !is_mounted(it));
+    volumes.extend(issuers_ca.map(|path| {
+        json!({ "name": "oidc-ca", "hostPath": path, "mountPath": path, "readOnly": true, "pathType": "File" })
+    }));
     volumes.extend(plane.apiserver_volumes.iter().map(super::kubeadm::volume));
     volumes
 }

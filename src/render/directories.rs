@@ -1,6 +1,6 @@
 //! Every directory that is written to or run from on a host. One table drives the facts and the checks.
 
-use crate::spec::{EtcdMode, Host, PodNetwork, Setting, Spec, setting};
+use crate::spec::{EtcdMode, Host, Setting, Spec, setting};
 
 /// What `mkfs` leaves at the top of a new ext4 file system.
 pub const LOST_AND_FOUND: &str = "lost+found";
@@ -72,9 +72,8 @@ pub fn of(spec: &Spec, host: &Host) -> Vec<Usage> {
             ["/etc/kubernetes", "/etc/keelwright", "/etc/containerd", "/etc/cni/net.d", "/var/lib/cni"];
         all.extend(others.map(|path| fixed(path, Files, 1)));
         all.extend(host.kubelet_args.get("root-dir").map(|_| fixed("/var/lib/kubelet", Files, 1)));
-        if matches!(spec.pod_network, PodNetwork::Calico(_)) {
-            all.push(fixed("/var/lib/calico", Files, 1));
-        }
+        let of_addons = crate::addons::on_hosts(spec).flat_map(|(_, on_hosts)| on_hosts.directories);
+        all.extend(of_addons.map(|path| fixed(&path, Files, 1)));
     }
     if host.roles.control_plane {
         all.push(fixed("/usr/libexec/kubernetes/kubelet-plugins/volume/exec", HostPath, 0));

@@ -1,6 +1,7 @@
 //! The kernel modules and sysctls that a node needs. One table drives the facts, the check and `prepare`.
 
-use crate::spec::{PodNetwork, Spec};
+use crate::addons::{self, IPSETS, IPTABLES};
+use crate::spec::Spec;
 
 pub type Sysctl = (&'static str, u64);
 
@@ -19,10 +20,6 @@ pub const KUBELET: [Sysctl; 6] = [
 /// Minimums. The limits count per user, so kubelet, containerd and every pod that runs as root share them.
 pub const INOTIFY: [Sysctl; 2] =
     [("fs.inotify.max_user_instances", 8192), ("fs.inotify.max_user_watches", 524_288)];
-
-/// The matches and targets that both kube-proxy's and the pod networks' iptables rules use.
-const IPTABLES: [&str; 5] = ["xt_conntrack", "xt_comment", "xt_addrtype", "xt_mark", "xt_nat"];
-const IPSETS: [&str; 2] = ["ip_set", "xt_set"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Module {
@@ -52,19 +49,8 @@ pub fn modules(spec: &Spec) -> Vec<Module> {
         }
         need(if nftables { &["nf_tables"] } else { &IPTABLES }, "kube-proxy", false);
     }
-    match &spec.pod_network {
-        PodNetwork::Calico(calico) => {
-            need(&IPTABLES, "Calico", false);
-            need(&IPSETS, "Calico", false);
-            if calico.encapsulation != "Never" {
-                need(&[if calico.vxlan { "vxlan" } else { "ipip" }], "Calico", false);
-            }
-        }
-        PodNetwork::Flannel { .. } => {
-            need(if nftables { &["nf_tables"] } else { &IPTABLES }, "Flannel", false);
-            need(&["vxlan"], "Flannel", false);
-        }
-        PodNetwork::Own | PodNetwork::Later(_) => {}
+    for (addon, on_hosts) in addons::on_hosts(spec) {
+        need(&on_hosts.modules, addon, false);
     }
     modules
 }
@@ -73,7 +59,9 @@ pub fn modules(spec: &Spec) -> Vec<Module> {
 pub fn all_module_names(spec: &Spec) -> Vec<String> {
     let others = ["overlay", "br_netfilter", "nf_conntrack", "nf_tables", "ip_vs", "ipip", "vxlan"];
     let fixed = others.iter().chain(&IPTABLES).chain(&IPSETS);
-    fixed.map(ToString::to_string).chain([ipvs_scheduler(spec)]).collect()
+    let of_addons = addons::on_hosts(spec).flat_map(|(_, on_hosts)| on_hosts.modules);
+    let names = fixed.copied().chain(of_addons).map(str::to_owned).chain([ipvs_scheduler(spec)]);
+    indexmap::IndexSet::<String>::from_iter(names).into_iter().collect()
 }
 
 fn ipvs_scheduler(spec: &Spec) -> String {

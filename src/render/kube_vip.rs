@@ -36,7 +36,7 @@ pub fn holds_api(spec: &Spec) -> bool {
 }
 
 pub fn announces_services(spec: &Spec) -> bool {
-    spec.endpoint.kube_vip.services || matches!(spec.service_lb, ServiceLb::KubeVip { .. })
+    spec.endpoint.kube_vip.services || matches!(spec.service_lb, ServiceLb::KubeVip(_))
 }
 
 pub fn is_wanted(spec: &Spec) -> bool {

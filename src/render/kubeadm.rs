@@ -35,6 +35,7 @@ pub struct Credentials {
 pub fn shared_files(spec: &Spec, layout: &Layout) -> Vec<File> {
     let mut files = vec![cluster_file(spec, layout), File::yaml(KUBE_PROXY, &[kube_proxy(spec)])];
     files.extend(api_server::audit_policy(spec));
+    files.extend(super::security::files(spec));
     files.extend(patches(spec));
     files
 }
@@ -215,8 +216,16 @@ pub fn join_files(
     }
     scale_timeouts(&mut config, spec);
     let cluster = json!({ "server": format!("https://{server}"), "certificate-authority-data": super::base64(&credentials.ca_pem) });
-    let discovery =
+    let mut discovery =
         json!({ "apiVersion": "v1", "kind": "Config", "clusters": [{ "name": "", "cluster": cluster }] });
+    // kubeadm asks for cluster-info all the same. It does without after a 403, but not after a 401.
+    if spec.security.restricts_anonymous {
+        discovery["users"] = json!([{ "name": "joining", "user": { "token": credentials.token.expose() } }]);
+        discovery["clusters"][0]["name"] = "cluster".into();
+        discovery["contexts"] =
+            json!([{ "name": "joining", "context": { "cluster": "cluster", "user": "joining" } }]);
+        discovery["current-context"] = "joining".into();
+    }
     [File::yaml(JOIN, &[config]).private(), File::yaml(DISCOVERY, &[discovery]).private()]
 }
 

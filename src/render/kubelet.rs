@@ -1,5 +1,8 @@
 //! kubelet's unit, and each node's own configuration.
 
+use std::collections::BTreeSet;
+
+use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::File;
@@ -9,6 +12,7 @@ use crate::spec::{Host, Node, Spec};
 /// kubelet lays these files over the cluster's configuration, so they survive `kubeadm upgrade`.
 const DROP_INS: &str = "/etc/keelwright/kubelet.conf.d";
 pub const DROP_IN: &str = "/etc/keelwright/kubelet.conf.d/50-inventory.conf";
+pub const ADDRESS_FILTER: &str = "/etc/systemd/system/kubelet.service.d/keelwright-addresses.conf";
 pub const UNIT: &str = "/etc/systemd/system/kubelet.service";
 
 pub const HOST_RESOLV_CONF: &str = "/etc/resolv.conf";
@@ -54,7 +58,7 @@ pub fn flag(name: &str, value: &str) -> String {
 }
 
 /// `resolv_conf` is for pods, unless the inventory names another.
-pub fn drop_in(host: &Host, node: &Node, resolv_conf: &str) -> Value {
+pub fn drop_in(spec: &Spec, host: &Host, node: &Node, resolv_conf: &str) -> Value {
     let mut config = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
@@ -63,14 +67,23 @@ pub fn drop_in(host: &Host, node: &Node, resolv_conf: &str) -> Value {
     if host.kubelet_on_node_ip {
         config["address"] = json!(node.ip);
     }
+    if let Some(cache) = spec.dns_cache() {
+        config["clusterDNS"] = json!([cache]);
+    }
+    if spec.security.signs_kubelets {
+        config["serverTLSBootstrap"] = true.into();
+    }
     super::merge(&mut config, &host.kubelet_config);
     config
 }
 
 pub fn files(spec: &Spec, host: &Host, node: &Node, resolv_conf: &str) -> Vec<File> {
     let mut flags = host.kubelet_args.clone();
-    // Before 1.32, kubelet ignores this one field of a drop-in (kubernetes/kubernetes#126630).
+    // Before 1.32, kubelet ignores this field of a drop-in (kubernetes/kubernetes#126630), and any empty one.
     if spec.version.minor < 32 {
+        if host.kubelet_config.get("staticPodPath").is_some_and(|path| path == "") {
+            flags.insert("pod-manifest-path".to_owned(), String::new());
+        }
         flags.insert("resolv-conf".to_owned(), chosen_resolv_conf(host).unwrap_or(resolv_conf).to_owned());
     }
     let flags: String = flags.iter().map(|(name, value)| format!(" {}", flag(name, value))).collect();
@@ -92,5 +105,13 @@ pub fn files(spec: &Spec, host: &Host, node: &Node, resolv_conf: &str) -> Vec<Fi
          [Install]\n\
          WantedBy=multi-user.target\n"
     );
-    vec![File::yaml(DROP_IN, &[drop_in(host, node, resolv_conf)]), File::config(UNIT, &unit)]
+    vec![File::yaml(DROP_IN, &[drop_in(spec, host, node, resolv_conf)]), File::config(UNIT, &unit)]
+}
+
+/// `kubelet_systemd_hardening`. The filter holds both ways, so `needed` has whatever kubelet itself calls.
+pub fn address_filter(allowed: &[String], needed: &BTreeSet<IpNet>) -> File {
+    let all = ["localhost", "link-local"].into_iter().map(str::to_owned).chain(allowed.iter().cloned());
+    let all = indexmap::IndexSet::<String>::from_iter(all.chain(needed.iter().map(ToString::to_string)));
+    let lines: String = all.iter().map(|address| format!("IPAddressAllow={address}\n")).collect();
+    File::config(ADDRESS_FILTER, &format!("[Service]\nIPAddressDeny=any\n{lines}"))
 }

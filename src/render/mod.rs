@@ -1,6 +1,5 @@
 //! Spec in, files out.
 
-pub mod addons;
 pub mod etcd;
 pub mod kube_vip;
 
@@ -12,6 +11,8 @@ mod file;
 pub mod kernel;
 pub mod kubeadm;
 pub mod kubelet;
+pub mod kubelet_requests;
+pub mod security;
 pub mod system;
 
 pub use file::File;

@@ -1,13 +1,18 @@
 //! Kernel, swap and network settings that must come back after a reboot.
 
-use super::File;
-use super::kernel::{self, Sysctl};
+use std::fmt::Display;
+
+use super::{File, kernel};
 use crate::spec::Spec;
 
 pub const MODULES: &str = "/etc/modules-load.d/keelwright.conf";
 /// Sorts after 99-sysctl.conf, where hardening guides turn forwarding off.
 pub const NETWORK_SYSCTLS: &str = "/etc/sysctl.d/99-zz-keelwright.conf";
 pub const KUBELET_SYSCTLS: &str = "/etc/sysctl.d/99-zz-keelwright-kubelet.conf";
+/// Sorts just before those that Kubernetes needs.
+pub const TIME_SERVICES: [&str; 7] =
+    ["chrony", "chronyd", "systemd-timesyncd", "ntp", "ntpd", "ntpsec", "openntpd"];
+pub const INVENTORY_SYSCTLS: &str = "/etc/sysctl.d/99-zy-keelwright-inventory.conf";
 /// Sorts first, so that at boot a limit in any file of the operator's wins.
 pub const INOTIFY_SYSCTLS: &str = "/etc/sysctl.d/00-keelwright-inotify.conf";
 /// The name of each drop-in that keeps swap off.
@@ -18,8 +23,14 @@ pub fn modules(spec: &Spec) -> File {
     File::config(MODULES, &preloaded.map(|module| module.name + "\n").collect::<String>())
 }
 
-pub fn sysctls(path: &str, sysctls: &[Sysctl]) -> File {
+pub fn sysctls(path: &str, sysctls: &[(impl Display, impl Display)]) -> File {
     File::config(path, &sysctls.iter().map(|(key, value)| format!("{key} = {value}\n")).collect::<String>())
+}
+
+pub fn chrony(path: &str, servers: &[String]) -> File {
+    let servers: String = servers.iter().map(|server| format!("server {server}\n")).collect();
+    // The clock is stepped only just after chrony starts; etcd and kubelet would suffer from later jumps.
+    File::config(path, &format!("{servers}driftfile /var/lib/chrony/drift\nmakestep 1 3\nrtcsync\n"))
 }
 
 pub fn network_manager() -> File {

@@ -7,8 +7,8 @@ use semver::Version;
 use serde_json::{Map, Value};
 
 use super::{
-    Endpoint, EndpointMode, Host, PodNetwork, Runtime, ServiceLb, Setting, Supply, Timeouts, Unmanaged,
-    setting,
+    Addons, Endpoint, EndpointMode, Helm, Host, Manifest, MetalLb, Part, PodNetwork, Runtime, Security,
+    ServiceLb, Setting, Supply, TimeService, Timeouts, setting,
 };
 use crate::finding::{Finding, Place};
 use crate::hash::{HashMap, HashSet};
@@ -27,7 +27,15 @@ pub struct Spec {
     pub kube_proxy: KubeProxy,
     pub pod_network: PodNetwork,
     pub service_lb: ServiceLb,
-    pub unmanaged: Unmanaged,
+    pub addons: Addons,
+    /// The add-ons whose objects are left alone. Hosts are prepared for them all the same.
+    pub unmanaged: BTreeSet<Part>,
+    pub helm: Helm,
+    pub manifests: Vec<Manifest>,
+    pub security: Security,
+    pub time_service: Option<TimeService>,
+    /// The names in any host's `additional_sysctl`.
+    pub sysctl_names: BTreeSet<String>,
     pub runtime: Runtime,
     pub supply: Supply,
     pub firewall: FirewallPolicy,
@@ -39,6 +47,8 @@ pub struct Spec {
     pub set: HashMap<&'static Setting, Given>,
     /// Settings whose value was refused with a finding, so that a default stands in for it here.
     pub refused: HashSet<&'static Setting>,
+    /// Settings that are set, and ignored as they are waived as unsupported.
+    pub ignored: Vec<&'static Setting>,
     /// The files are those of viya4-iac-k8s.
     pub viya: bool,
 }
@@ -66,7 +76,13 @@ impl Spec {
         let kube_vip = &self.endpoint.kube_vip;
         let runs = self.endpoint.mode == EndpointMode::KubeVip || kube_vip.services;
         (runs && kube_vip.bgp.is_none())
-            || matches!(&self.service_lb, ServiceLb::MetalLb { pools, .. } if pools.iter().any(|pool| pool.layer2))
+            || matches!(&self.service_lb, ServiceLb::MetalLb(MetalLb { pools, .. }) if pools.iter().any(|pool| pool.layer2))
+    }
+
+    /// The cache that pods ask for names, in the place of CoreDNS.
+    pub fn dns_cache(&self) -> Option<std::net::IpAddr> {
+        let cache = self.addons.node_local_dns.as_ref()?;
+        (cache.is_running || !self.unmanaged.contains(&Part::NodeLocalDns)).then_some(cache.address)
     }
 
     pub fn place(&self, setting: &Setting) -> Option<Place> {
@@ -169,6 +185,8 @@ pub struct Patch {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Audit {
     pub log_dir: String,
+    /// In `log_dir`, or `-` for the API server's own output.
+    pub log_file: String,
     pub max_age_days: u32,
     pub max_backups: u32,
     pub max_size_mb: u32,

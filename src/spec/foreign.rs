@@ -56,14 +56,12 @@ use Asks::{Off, On, Set, Unless};
 
 const IPV4_ONLY: &str = "the cluster would be IPv4 only";
 const NO_SIGN_IN: &str = "the API server would not have this way of signing in";
-const NO_ADMISSION: &str = "the API server would run without this admission configuration";
 const ONLY_RUNC: &str = "runc is the only runtime";
 const OWN_PATHS: &str = "kubeadm's own paths are used";
 const OWN_COREFILE: &str = "CoreDNS keeps kubeadm's configuration";
+const OWN_NAMESPACE: &str = "the add-on goes in upstream's namespace";
+const KUBELET_ASKS: &str = "kubelets ask the API server who may call them";
 const RESOLVER: &str = "the hosts' resolvers are left as they are";
-
-pub const NODE_LOCAL_DNS: Unsupported =
-    warning("enable_nodelocaldns", On, "Keelwright installs no DNS cache on nodes");
 
 pub const UNSUPPORTED: &[Unsupported] = &[
     error("ipv6_stack", On, IPV4_ONLY),
@@ -78,13 +76,9 @@ pub const UNSUPPORTED: &[Unsupported] = &[
     error("kube_external_ca_mode", On, "kubeadm would make a CA of its own"),
     error("cert_management", Unless(&["script"]), "certificates would be issued all the same"),
     error("dns_mode", Unless(&["coredns", "coredns_dual"]), "CoreDNS would be installed all the same"),
-    error("kube_api_anonymous_auth", Off, "the API would answer anonymous health and discovery requests"),
-    error("remove_anonymous_access", On, "cluster-info would stay readable without signing in"),
-    error("kube_oidc_auth", On, NO_SIGN_IN),
     error("kube_token_auth", On, NO_SIGN_IN),
     error("kube_basic_auth", On, NO_SIGN_IN),
     error("kube_webhook_token_auth", On, NO_SIGN_IN),
-    error("kube_apiserver_use_authentication_config_file", On, NO_SIGN_IN),
     error("kube_webhook_authorization", On, "only Node and RBAC authorisation would apply"),
     error("kube_apiserver_use_authorization_config_file", On, "only Node and RBAC authorisation would apply"),
     error(
@@ -92,12 +86,9 @@ pub const UNSUPPORTED: &[Unsupported] = &[
         Unless(&["Node,RBAC", "RBAC,Node"]),
         "Node and RBAC authorisation would apply",
     ),
-    error("kube_apiserver_admission_control_config_file", On, NO_ADMISSION),
-    error("kube_pod_security_use_default", On, NO_ADMISSION),
     error("podsecuritypolicy_enabled", On, "Kubernetes no longer has PodSecurityPolicy"),
     error("kubernetes_audit_webhook", On, "audit events would not be sent"),
     error("kube_encryption_resources", Unless(&["secrets"]), "only Secrets would be encrypted"),
-    error("kubelet_systemd_hardening", On, "the kubelet would accept connections from any address"),
     error("kube_apiserver_bind_address", Unless(&["0.0.0.0", "::"]), "the API would listen on every address"),
     error("kata_containers_enabled", On, ONLY_RUNC),
     error("gvisor_enabled", On, ONLY_RUNC),
@@ -117,7 +108,19 @@ pub const UNSUPPORTED: &[Unsupported] = &[
         "flannel",
         warning("flannel_interface_regexp", Set, "flannel_interface or the node's address decides"),
     ),
-    NODE_LOCAL_DNS,
+    of("cilium", error("cilium_enable_ipv6", On, IPV4_ONLY)),
+    of("nodelocaldns", addon("enable_nodelocaldns_secondary")),
+    of("nodelocaldns", warning("nodelocaldns_external_zones", Set, "other zones go to the upstream servers")),
+    of("cert_manager", warning("cert_manager_namespace", Unless(&["cert-manager"]), OWN_NAMESPACE)),
+    of(
+        "local_path_provisioner",
+        warning("local_path_provisioner_namespace", Unless(&["local-path-storage"]), OWN_NAMESPACE),
+    ),
+    of("ntp", warning("ntp_timezone", Set, "the hosts keep their time zones")),
+    of("ntp", warning("ntp_force_sync_immediately", On, "clocks have to agree before an install")),
+    warning("kubelet_authentication_token_webhook", Off, KUBELET_ASKS),
+    warning("kubelet_authorization_mode_webhook", Off, KUBELET_ASKS),
+    warning("kubelet_rotate_certificates", Off, "kubelets renew their client certificates"),
     warning("enable_coredns_k8s_external", On, OWN_COREFILE),
     warning("enable_coredns_k8s_endpoint_pod_names", On, OWN_COREFILE),
     warning("coredns_external_zones", Set, OWN_COREFILE),
@@ -127,9 +130,6 @@ pub const UNSUPPORTED: &[Unsupported] = &[
     warning("searchdomains", Set, RESOLVER),
     warning("nameservers", Set, RESOLVER),
     warning("ansible_ssh_args", Set, "ssh gets only ansible_ssh_common_args and ansible_ssh_extra_args"),
-    warning("audit_log_path", Set, "the audit log is written in audit_log_hostpath"),
-    warning("ntp_enabled", On, "clocks are checked, but no time service is installed"),
-    warning("additional_sysctl", Set, "only the kernel settings that Kubernetes needs are made"),
     warning("https_proxy_cert_file", Set, "the hosts' own trust store is used"),
     warning("bin_dir", Unless(&["/usr/local/bin"]), "binaries go in /usr/local/bin"),
     warning("kube_config_dir", Unless(&["/etc/kubernetes"]), OWN_PATHS),
@@ -140,7 +140,6 @@ pub const UNSUPPORTED: &[Unsupported] = &[
         On,
         "only the amounts that you set are reserved, without a cgroup of their own",
     ),
-    warning("kubelet_rotate_server_certificates", On, "kubelets keep self-signed serving certificates"),
     warning("containerd_additional_runtimes", Set, ONLY_RUNC),
     warning("containerd_snapshotter", Unless(&["overlayfs"]), "containerd uses overlayfs"),
     warning("crun_enabled", On, ONLY_RUNC),
@@ -157,21 +156,20 @@ pub const UNSUPPORTED: &[Unsupported] = &[
     addon("aws_ebs_csi_enabled"),
     addon("azure_csi_enabled"),
     addon("cephfs_provisioner_enabled"),
-    addon("cert_manager_enabled"),
     addon("cinder_csi_enabled"),
     addon("csi_snapshot_controller_enabled"),
     addon("dashboard_enabled"),
     addon("deploy_netchecker"),
-    addon("gateway_api_enabled"),
     addon("gcp_pd_csi_enabled"),
-    addon("helm_enabled"),
     addon("ingress_alb_enabled"),
     addon("ingress_ambassador_enabled"),
-    addon("ingress_nginx_enabled"),
+    warning(
+        "ingress_nginx_enabled",
+        On,
+        "ingress-nginx was retired in March 2026, so list another controller in keelwright_helm_releases",
+    ),
     addon("krew_enabled"),
-    addon("local_path_provisioner_enabled"),
     addon("local_volume_provisioner_enabled"),
-    addon("metrics_server_enabled"),
     addon("node_feature_discovery_enabled"),
     addon("nvidia_accelerator_enabled"),
     addon("persistent_volumes_enabled"),
@@ -192,9 +190,12 @@ const HARMLESS: &str = "\
     kubelet_deployment_type default_kubelet_config_dir dynamic_kubelet_configuration* \
     kube_pods_subnet_ipv6 kube_service_addresses_ipv6 kube_network_node_prefix_ipv6 ip6 access_ip6 \
     ndots resolvconf_mode skydns_server* dnsmasq_* coredns_k8s_external_zone nodelocaldns_* \
-    enable_nodelocaldns_secondary loadbalancer_apiserver_healthcheck_port loadbalancer_apiserver_type \
+    nodelocaldns_second_health_port nodelocaldns_secondary_skew_seconds \
+    loadbalancer_apiserver_healthcheck_port loadbalancer_apiserver_type \
     calico_cni_name calico_pool_name calico_ip6_auto_method metallb_speaker_enabled \
-    kube_oidc_* kube_webhook_* audit_webhook_* kube_pod_security_* ntp_* gcr_image_repo \
+    cilium_hubble_install cilium_hubble_tls_generate cilium_enable_hubble_metrics gateway_api_* \
+    kube_apiserver_admission_plugins_needs_configuration \
+    kubelet_csr_approver_* kube_oidc_* kube_webhook_* audit_webhook_* kube_pod_security_* ntp_* gcr_image_repo \
     cilium_* kube_ovn_* kube_router_* macvlan_* enable_nat_default_gateway weave_* custom_cni_* \
     docker_* crio_* argocd_* cert_manager_* helm_* ingress_* krew_* local_path_provisioner_* \
     local_volume_provisioner_* metrics_server_* node_feature_discovery_* nvidia_* registry_* \

@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::kind::{is_blank, scalar};
 use super::read::split;
-use super::{Arch, EtcdMode, Kind, PodNetwork, ServiceLb, Setting, Spec, Step, jinja, setting, settings};
+use super::{Arch, EtcdMode, Kind, ServiceLb, Setting, Spec, Step, jinja, setting, settings};
 use crate::edit::{Edit, Scope};
 use crate::finding::Place;
 use crate::inventory::{Definition, Inventory, is_template};
@@ -204,7 +204,7 @@ fn definition<'a>(
 
 fn default(spec: &Spec, row: &Setting, host: Option<&str>) -> String {
     let address = || spec.endpoint.address.map(|address| address.to_string()).unwrap_or_default();
-    match (&spec.pod_network, &spec.service_lb) {
+    match (spec.pod_network.calico(), &spec.service_lb) {
         _ if row == setting::ANSIBLE_HOST => host.unwrap_or_default().to_owned(),
         _ if spec.is_set(row) && row.default.is_empty() => String::new(),
         _ if row == setting::KEELWRIGHT_ENDPOINT_MODE => spec.endpoint.mode.word().to_owned(),
@@ -220,13 +220,13 @@ fn default(spec: &Spec, row: &Setting, host: Option<&str>) -> String {
         _ if row == setting::ETCD_DEPLOYMENT_TYPE => {
             if spec.etcd.mode == EtcdMode::Stacked { "kubeadm" } else { "host" }.to_owned()
         }
-        (PodNetwork::Calico(calico), _) if row == setting::CALICO_VXLAN_MODE => {
+        (Some(calico), _) if row == setting::CALICO_VXLAN_MODE => {
             if calico.vxlan { calico.encapsulation.as_str() } else { "Never" }.to_owned()
         }
         (_, provider) if row == setting::KUBERNETES_LOADBALANCER => match provider {
             ServiceLb::None => "none",
-            ServiceLb::KubeVip { .. } => "kube_vip",
-            ServiceLb::MetalLb { .. } => "metallb",
+            ServiceLb::KubeVip(_) => "kube_vip",
+            ServiceLb::MetalLb(_) => "metallb",
         }
         .to_owned(),
         _ => row.default.to_owned(),

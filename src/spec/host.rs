@@ -31,6 +31,9 @@ pub struct Host {
     /// Further fields of `KubeletConfiguration`, such as `maxPods`.
     pub kubelet_config: Map<String, Value>,
     pub kubelet_on_node_ip: bool,
+    /// With `kubelet_systemd_hardening`: `kubelet_secure_addresses`, which may be empty.
+    pub kubelet_allowed: Option<Vec<String>>,
+    pub sysctls: Vec<(String, String)>,
     /// Laid over containerd's whole configuration.
     pub containerd_config: Map<String, Value>,
     /// The interface for the VIP, where the inventory names one.
@@ -74,6 +77,8 @@ pub struct Roles {
 pub struct Access {
     /// What `ssh` is given: an address, a name, or an alias from the user's configuration.
     pub address: String,
+    /// `ansible_connection: local`: the host is this machine.
+    pub is_local: bool,
     pub port: Option<u16>,
     pub user: Option<String>,
     pub private_key: Option<PathBuf>,
@@ -91,6 +96,9 @@ pub struct Access {
 impl Access {
     /// `user@address:port`, without what is left to ssh.
     pub fn login(&self) -> String {
+        if self.is_local {
+            return "this machine".to_owned();
+        }
         let user = self.user.as_ref().map(|user| format!("{user}@")).unwrap_or_default();
         let port = self.port.map(|port| format!(":{port}")).unwrap_or_default();
         format!("{user}{}{port}", self.address)

@@ -14,11 +14,13 @@ pub fn with_defaults(inventory: &Inventory, kubernetes: &Version, arch: Arch) ->
             "kube_major_version" => format!("{}.{}", kubernetes.major, kubernetes.minor).into(),
             _ if name == setting::ETCD_VERSION.name => versions::etcd_for(&kubernetes).to_string().into(),
             _ if name == setting::CALICO_VERSION.name => versions::calico_for(&kubernetes).to_string().into(),
+            _ if name == setting::CILIUM_VERSION.name => versions::cilium_for(&kubernetes).to_string().into(),
             _ if name == setting::DNS_DOMAIN.name => "{{ cluster_name }}".into(),
             "kube_service_subnets" => "{{ kube_service_addresses }}".into(),
             "kube_pods_subnets" => "{{ kube_pods_subnet }}".into(),
             "kube_apiserver_ip" => "{{ kube_service_addresses | nthhost(1) }}".into(),
             "kube_config_dir" => "/etc/kubernetes".into(),
+            "kube_cert_dir" => "/etc/kubernetes/pki".into(),
             "bin_dir" => "/usr/local/bin".into(),
             "gcr_image_repo" => "gcr.io".into(),
             _ => {

@@ -15,6 +15,8 @@ pub enum Kind {
     Choice(&'static [&'static str]),
     /// One line.
     Text,
+    /// Text of any length.
+    Lines,
     /// Fit to be an argument or part of a configuration line: no blank, quote or leading dash.
     Word,
     Version,
@@ -79,6 +81,7 @@ impl Kind {
             Self::Choice([only]) => only,
             Self::Choice(choices) => return format!("one of {}", choices.join(", ")),
             Self::Text => "a line of text",
+            Self::Lines => "text",
             Self::Word => "one word",
             Self::Version => "a version such as 1.2.3",
             Self::KubeVersion => "a version such as 1.36.4",
@@ -110,6 +113,7 @@ impl Kind {
     fn normal_form(self, value: &Value) -> Result<Value, Fault> {
         match self {
             Self::List => self.list(value),
+            Self::Lines => value.is_string().then(|| value.clone()).ok_or_else(|| self.wrong()),
             Self::Map | Self::Data => match structured(value) {
                 Some(data) if data.is_object() || (self == Self::Data && data.is_array()) => Ok(data),
                 _ => Err(self.wrong()),
@@ -178,7 +182,9 @@ impl Kind {
                 let hex = lower.strip_prefix("sha256:").unwrap_or(&lower);
                 (hex.len() == 64 && hex.bytes().all(|b| b.is_ascii_hexdigit())).then(|| hex.into())
             }
-            Self::Text | Self::LocalFile | Self::List | Self::Map | Self::Data => Some(text.into()),
+            Self::Text | Self::Lines | Self::LocalFile | Self::List | Self::Map | Self::Data => {
+                Some(text.into())
+            }
         };
         accepted.ok_or_else(|| self.wrong())
     }

@@ -30,6 +30,10 @@ pub fn certificates(path: &Path) -> Result<String, String> {
         Ok(size) if size as u64 > LARGEST_CA_FILE => return Err("is larger than 1 MB".to_owned()),
         Ok(_) => {}
     }
+    certificates_in(bytes)
+}
+
+pub fn certificates_in(bytes: Vec<u8>) -> Result<String, String> {
     let text = crate::inventory::decode(bytes.clone()).map(|(text, _)| text).unwrap_or_default();
     let blocks: Result<Vec<Pem>, _> = Pem::iter_from_buffer(text.as_bytes()).collect();
     let blocks = blocks.map_err(|_| "has a damaged PEM block")?;

@@ -43,7 +43,8 @@ impl Parser {
             Self::Etcd => Some(Feed::Etcd),
             Self::KubeletConfig => Some(Feed::Kubelet),
             Self::KubeProxyConfig => Some(Feed::KubeProxy),
-            Self::Scheduler | Self::Kubelet => None,
+            Self::Scheduler => Some(Feed::Scheduler),
+            Self::Kubelet => None,
         }
     }
 }

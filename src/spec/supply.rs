@@ -19,6 +19,7 @@ pub enum Component {
     Runc,
     CniPlugins,
     Etcd,
+    Helm,
 }
 
 impl Component {
@@ -50,14 +51,15 @@ pub struct Supply {
     pub dl_k8s_io_url: String,
     pub github_url: String,
     pub github_raw_url: String,
+    pub helm_url: String,
+    pub cilium_charts_url: String,
     /// Whole URLs from `*_download_url`.
     pub urls: BTreeMap<(Component, Arch), String>,
     /// The inventory's SHA-256 digests, in lower-case hex.
     pub digests: BTreeMap<(Component, Arch), String>,
     /// Those of its tables, for any version, by the release's name.
     pub digest_tables: BTreeMap<(&'static str, Arch, Version), String>,
-    /// Digests of add-on manifests that we have no pin for, by `calico`, `flannel`, `metallb` or
-    /// `kube-vip-cloud-provider`.
+    /// Digests of add-ons' manifests and charts that we have no pin for.
     pub manifest_digests: BTreeMap<String, String>,
     /// What stands for `registry.k8s.io`, and so on.
     pub kube_image_repo: String,

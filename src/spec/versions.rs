@@ -40,3 +40,11 @@ pub fn etcd_before_next_minor(minor: u64) -> Option<(Version, Version)> {
     let (least, newest) = [(5, (26, 33)), (6, (11, 14))].into_iter().find(|(of, _)| *of == minor)?.1;
     Some((Version::new(3, minor, least), Version::new(3, minor, newest)))
 }
+
+pub fn cilium_for(kubernetes: &Version) -> Version {
+    if kubernetes.minor >= 33 { Version::new(1, 20, 0) } else { Version::new(1, 19, 6) }
+}
+
+pub fn metrics_server_for(kubernetes: &Version) -> Version {
+    if kubernetes.minor >= 34 { Version::new(0, 9, 0) } else { Version::new(0, 8, 1) }
+}

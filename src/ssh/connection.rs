@@ -59,7 +59,7 @@ impl Connection {
 impl Seat {
     pub async fn run(self, script: &Script, lines: Lines<'_>) -> Result<Output, Error> {
         let connection = &self.connection;
-        let result = exec(&connection.master.session, &connection.privilege, script, lines).await;
+        let result = exec(connection.master.session.as_ref(), &connection.privilege, script, lines).await;
         if !result.as_ref().is_err_and(|error| error.fault == Fault::NoSession) {
             connection.has_served.store(true, Ordering::Relaxed);
         }

@@ -57,9 +57,9 @@ enum Cue {
     PasswordWanted,
 }
 
-/// Gives up on a script that has neither taken input nor printed a line for as long as its deadline.
+/// Without a session, it runs on this machine. Gives up on a script that has neither taken input nor printed a line for as long as its deadline.
 pub(super) async fn exec(
-    session: &Session,
+    session: Option<&Session>,
     privilege: &Privilege,
     script: &Script,
     lines: Lines<'_>,
@@ -70,7 +70,13 @@ pub(super) async fn exec(
         lines.inspect(|lines| lines(line));
     };
     // Boxed, as the future is large and would otherwise be part of every caller's.
-    let mut running = Box::pin(run(session, privilege, script, lines.and(Some(&count))));
+    let mut running = Box::pin(async {
+        let lines = lines.and(Some(&count as &(dyn Fn(&str) + Send + Sync)));
+        match session {
+            Some(session) => run(session, privilege, script, lines).await,
+            None => super::local::run(privilege, script, lines).await,
+        }
+    });
     let limit = script.timeouts.duration(script.deadline);
     let (mut done, mut moved) = (0, Instant::now());
     while moved.elapsed() < limit {
@@ -87,19 +93,23 @@ pub(super) async fn exec(
     Err(Error::new(Fault::Deadline, format!("{}, for {} s", script.name, limit.as_secs())))
 }
 
+pub(super) fn command_line(privilege: &Privilege, script: &Script) -> String {
+    let prefix = match privilege {
+        Privilege::Login => String::new(),
+        Privilege::Sudo => "sudo -n -- ".to_owned(),
+        Privilege::SudoWith(_) => format!("sudo -S -p {SUDO_PROMPT} -- "),
+    };
+    prefix + &loader(script.name)
+}
+
 async fn run(
     session: &Session,
     privilege: &Privilege,
     script: &Script,
     lines: Lines<'_>,
 ) -> Result<Output, Error> {
-    let prefix = match privilege {
-        Privilege::Login => String::new(),
-        Privilege::Sudo => "sudo -n -- ".to_owned(),
-        Privilege::SudoWith(_) => format!("sudo -S -p {SUDO_PROMPT} -- "),
-    };
     let mut child = session
-        .raw_command(prefix + &loader(script.name))
+        .raw_command(command_line(privilege, script))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
@@ -107,8 +117,27 @@ async fn run(
         .await
         .map_err(|error| Error::new(Fault::NoSession, error.to_string()))?;
     let pipes = (child.stdin().take(), child.stdout().take(), child.stderr().take());
+    let said = converse(pipes, privilege, script, lines).await;
+    let status = match child.wait().await {
+        Ok(status) => status.code().unwrap_or(-1),
+        // The crate turns this one status into an error.
+        Err(openssh::Error::Remote(_)) => 127,
+        Err(_) => return Err(Error::new(Fault::Lost, format!("while running {}", script.name))),
+    };
+    ended(privilege, status, said?)
+}
+
+/// Whether our shell started, and its two outputs.
+type Said = (bool, String, String);
+
+pub(super) async fn converse(
+    pipes: (Option<impl AsyncWrite + Unpin>, Option<impl AsyncRead + Unpin>, Option<impl AsyncRead + Unpin>),
+    privilege: &Privilege,
+    script: &Script,
+    lines: Lines<'_>,
+) -> Result<Said, Error> {
     let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
-        return Err(Error::local("ssh gave no pipes"));
+        return Err(Error::local("the shell has no pipes"));
     };
     let (cue, cues) = mpsc::unbounded_channel();
     let (fed, (started, stdout), (_, stderr)) = tokio::join!(
@@ -116,13 +145,14 @@ async fn run(
         drain(stdout, lines, script.sink.as_deref(), cue.clone()),
         drain(stderr, lines, None, cue)
     );
-    let status = match child.wait().await {
-        Ok(status) => status.code().unwrap_or(-1),
-        // The crate turns this one status into an error.
-        Err(openssh::Error::Remote(_)) => 127,
-        Err(_) => return Err(Error::new(Fault::Lost, format!("while running {}", script.name))),
-    };
-    fed?;
+    fed.map(|()| (started, stdout, stderr))
+}
+
+pub(super) fn ended(
+    privilege: &Privilege,
+    status: i32,
+    (started, stdout, stderr): Said,
+) -> Result<Output, Error> {
     match privilege {
         _ if started => Ok(Output { status, stdout, stderr }),
         Privilege::Login => Err(Error::from_session(&(stdout + &stderr))),

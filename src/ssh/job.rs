@@ -16,12 +16,15 @@ pub enum JobKind {
     Packages,
     Endpoint,
     Wipe,
+    /// It has a time-out of its own, and is silent until then.
+    Helm,
     /// It rolls back if it fails, so nothing may end it from outside.
     Rollout,
 }
 
 impl JobKind {
-    pub const ALL: [Self; 5] = [Self::Kubeadm, Self::Packages, Self::Endpoint, Self::Wipe, Self::Rollout];
+    pub const ALL: [Self; 6] =
+        [Self::Kubeadm, Self::Packages, Self::Endpoint, Self::Wipe, Self::Helm, Self::Rollout];
 
     pub fn unit(self) -> String {
         format!("keelwright-job-{self}")
@@ -33,6 +36,7 @@ impl JobKind {
             Self::Kubeadm | Self::Packages | Self::Rollout => 900,
             Self::Endpoint => 240,
             Self::Wipe => 600,
+            Self::Helm => 86_400,
         }
     }
 }
@@ -44,6 +48,7 @@ impl std::fmt::Display for JobKind {
             Self::Packages => "packages",
             Self::Endpoint => "endpoint",
             Self::Wipe => "wipe",
+            Self::Helm => "helm",
             Self::Rollout => "rollout",
         })
     }

@@ -98,11 +98,16 @@ impl Link {
     /// The `ssh` command for a person's own shell. Over a connection that is open, it asks for no password.
     pub async fn interactive_shell(&self) -> tokio::process::Command {
         let Shared { access, handshakes, connections, max_sessions, .. } = &*self.shared;
+        if access.is_local {
+            return tokio::process::Command::new(std::env::var_os("SHELL").unwrap_or("sh".into()));
+        }
         let route = handshakes.route(access).await;
         // A login that is under way holds the list, and a host that allows one session has none to spare.
         let open = connections.try_lock().ok().filter(|_| max_sessions.load(Ordering::Relaxed) > 1);
-        let socket =
-            open.as_ref().and_then(|open| open.first()).map(|first| first.master.session.control_socket());
+        let socket = open
+            .as_ref()
+            .and_then(|open| open.first())
+            .and_then(|first| Some(first.master.session.as_ref()?.control_socket()));
         let mut command = tokio::process::Command::new("ssh");
         command.args(super::master::shell_arguments(access, &route, socket));
         command
@@ -146,7 +151,7 @@ impl Link {
                     retries = 0;
                 }
                 0 => return Err(refusal),
-                others if connection.master.session.check().await.is_ok() => {
+                others if connection.master.is_alive().await => {
                     self.shared.max_sessions.fetch_min(others, Ordering::Relaxed);
                 }
                 _ => {}
@@ -170,7 +175,7 @@ impl Link {
                 each.session_count() < max_sessions && (is_single_login || !each.is_congested())
             };
             if let Some(at) = connections.iter().position(has_room) {
-                if connections[at].master.session.check().await.is_ok() {
+                if connections[at].master.is_alive().await {
                     return Ok(connections[at].seat(script));
                 }
                 connections.remove(at);
@@ -211,6 +216,9 @@ impl Link {
 
     async fn log_in(&self, notices: Notices<'_>) -> Result<Master, Error> {
         let Shared { access, keyring, handshakes, .. } = &*self.shared;
+        if access.is_local {
+            return Ok(Master::LOCAL);
+        }
         let route = handshakes.route(access).await;
         let attempts = async {
             let mut retries = 0;
@@ -262,7 +270,7 @@ impl Link {
         script.timeouts = self.timeouts();
         let mut retries = 0;
         loop {
-            match exec(&master.session, privilege, &script, None).await {
+            match exec(master.session.as_ref(), privilege, &script, None).await {
                 Err(error) if error.fault == Fault::NoSession && retries < RETRIES => {
                     back_off(&mut retries).await
                 }

@@ -12,11 +12,21 @@ use super::{Error, Fault};
 use crate::spec::Access;
 
 pub(super) struct Master {
-    pub session: Session,
-    _folder: tempfile::TempDir,
+    /// `None` for this machine itself.
+    pub session: Option<Session>,
+    _folder: Option<tempfile::TempDir>,
 }
 
 impl Master {
+    pub const LOCAL: Self = Self { session: None, _folder: None };
+
+    pub async fn is_alive(&self) -> bool {
+        match &self.session {
+            Some(session) => session.check().await.is_ok(),
+            None => true,
+        }
+    }
+
     pub async fn start(
         access: &Access,
         route: &Route,
@@ -67,7 +77,8 @@ impl Master {
         };
         match status.code() {
             Some(0) => {
-                let master = Self { session: Session::resume_mux(socket.into(), None), _folder: folder };
+                let master =
+                    Self { session: Some(Session::resume_mux(socket.into(), None)), _folder: Some(folder) };
                 // With StrictHostKeyChecking=no, ssh only warns of a changed key.
                 if error.fault == Fault::ChangedKey {
                     master.stop().await;
@@ -87,7 +98,8 @@ impl Master {
     }
 
     pub async fn stop(&self) {
-        let handle = Session::resume_mux(self.session.control_socket().into(), None);
+        let Some(session) = &self.session else { return };
+        let handle = Session::resume_mux(session.control_socket().into(), None);
         drop(tokio::time::timeout(Duration::from_secs(2), handle.close()).await);
     }
 }
@@ -107,14 +119,18 @@ fn private_folder() -> Result<tempfile::TempDir, Error> {
 /// In a session of its own, `ssh` misses the operator's Ctrl-C, and even clients older than 8.4 ask
 /// through `SSH_ASKPASS` instead of drawing over the wizard.
 pub(super) fn ssh() -> tokio::process::Command {
+    in_own_session("ssh")
+}
+
+pub(super) fn in_own_session(program: &str) -> tokio::process::Command {
     match ["/usr/bin/setsid", "/bin/setsid"].into_iter().find(|path| Path::new(path).exists()) {
         Some(setsid) => {
             let mut command = tokio::process::Command::new(setsid);
-            command.arg("ssh");
+            command.arg(program);
             command
         }
         None => {
-            let mut command = tokio::process::Command::new("ssh");
+            let mut command = tokio::process::Command::new(program);
             command.process_group(0);
             command
         }

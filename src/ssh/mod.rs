@@ -9,6 +9,7 @@ mod handshakes;
 mod input;
 mod job;
 mod link;
+mod local;
 mod master;
 mod pool;
 mod reconnect;

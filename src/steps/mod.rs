@@ -12,6 +12,7 @@ pub mod rollout;
 pub mod run;
 pub mod scratch;
 pub mod test_pod;
+pub mod timer;
 pub mod token;
 pub mod turns;
 pub mod wait;

@@ -1,6 +1,6 @@
 //! What planning gives.
 
-use super::Run;
+use super::{Run, Target};
 use crate::artifacts::Artifact;
 use crate::engine::{Graph, Step};
 use crate::finding::Finding;
@@ -32,6 +32,11 @@ impl Plan {
             .fix("run apply again once the new hosts have joined")
             .host(&step.id.host)
         }));
+    }
+
+    /// As [`Self::add_for_member`], unless the step's host is joining.
+    pub fn add_for_host(&mut self, run: &Run, target: &Target, step: Step) {
+        if run.survey.belongs(target.host) { self.add_for_member(run, step) } else { self.add(step) }
     }
 
     pub fn download(&mut self, host: &str, artifact: &Artifact) {

@@ -9,7 +9,7 @@ use super::token::Token;
 use crate::artifacts::bundle::Bundle;
 use crate::artifacts::{Cache, OnRetry};
 use crate::engine::{Failure, Meter, Progress};
-use crate::facts::{HostFacts, Leaver, Standing, Survey};
+use crate::facts::{self, Cluster, HostFacts, Leaver, Standing, Survey};
 use crate::kube::etcd::Etcd;
 use crate::kube::{self, Kube};
 use crate::spec::{EtcdMode, Host, Layout, Node, Spec, Timeouts};
@@ -25,6 +25,8 @@ pub struct Scope {
     pub verify_all: bool,
     /// Static pods that were edited by hand are rewritten, whether or not anything else calls for it.
     pub overwrite_edits: bool,
+    /// The operation installs add-ons that a cluster in service lacks, unless hosts are joining.
+    pub installs_addons: bool,
     /// The cluster has just been restored, so it carries real load, and a host that joins takes over its old Node.
     pub is_restored: bool,
     /// `.keelwright/` beside the inventory.
@@ -83,7 +85,7 @@ impl Run {
         Arc::new(Self::of(survey, scope, link))
     }
 
-    fn of(survey: Survey, scope: Scope, link: impl Fn(&Host) -> Link) -> Self {
+    fn of(mut survey: Survey, scope: Scope, link: impl Fn(&Host) -> Link) -> Self {
         let spec = &survey.spec;
         let reachable = || spec.hosts.iter().filter(|host| survey.facts.contains_key(&host.name));
         let links: BTreeMap<String, Link> = reachable().map(|host| (host.name.clone(), link(host))).collect();
@@ -119,10 +121,21 @@ impl Run {
         };
         let on_retry =
             scope.retries.clone().map(|progress| -> OnRetry { Arc::new(move |why| progress.doing(why)) });
+        let (kube, etcd) = (Kube::new(linked(planes)), Etcd::new(linked(etcd_hosts)));
+        let cache = Cache::open(spec, scope.bundle.clone(), on_retry);
+        let is_busy = !newcomers.is_empty() || etcd_grows || survey.endpoint_move().is_some();
+        let live = if let Cluster::Live(live) = &survey.cluster { Some(&**live) } else { None };
+        if let Some(live) = live.filter(|live| !scope.installs_addons || (live.in_service() && is_busy)) {
+            facts::keep_to_what_runs(&mut survey.spec, live);
+        }
+        if scope.bundle.as_ref().is_some_and(|bundle| bundle.index.predates_addons()) {
+            facts::leave_out_new_addons(&mut survey.spec, live);
+            survey.spec.helm.is_installed = false;
+        }
         Self {
-            cache: Cache::open(spec, scope.bundle.clone(), on_retry),
-            kube: Kube::new(linked(planes)),
-            etcd: Etcd::new(linked(etcd_hosts)),
+            cache,
+            kube,
+            etcd,
             id: format!("{:x}", jiff::Timestamp::now().as_millisecond()),
             token: tokio::sync::Mutex::default(),
             etcd_turn: tokio::sync::Mutex::default(),

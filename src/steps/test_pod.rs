@@ -6,6 +6,7 @@ use super::wait::{self, Poll};
 use super::{Run, Target, pods};
 use crate::engine::{Failure, Progress};
 use crate::kube::{self, COREDNS, Kube, Pod};
+use crate::render::security::NODE_SELECTOR_ANNOTATION;
 use crate::text;
 
 /// On everything that a test leaves in the cluster, so that a later run can sweep it.
@@ -77,10 +78,7 @@ pub async fn start(run: &Run, target: &Target<'_>, progress: &Progress, proof: P
             return Ok(Poll::Ready(()));
         }
         let pod: Pod = run.kube.get(&object).await?.unwrap_or_default();
-        if pod.status.phase == "Failed" {
-            let cause = format!("kubelet refuses a new pod: {}", pod.status.message);
-            return Err(Failure::new(cause).id("pod-refused").fix("make room for one pod on the node"));
-        }
+        fail_if_refused(&pod)?;
         pods::examine(run, &pod).await.map(Poll::Stage)
     });
     let mut started = started.await;
@@ -90,6 +88,17 @@ pub async fn start(run: &Run, target: &Target<'_>, progress: &Progress, proof: P
     // What is left goes with the namespace when the run ends.
     drop(run.kube.impatient().kubectl(&[&["delete", "--wait=false"], &object[..]].concat()).await);
     started
+}
+
+/// No controller would replace a test pod.
+pub(super) fn fail_if_refused(pod: &Pod) -> Result<(), Failure> {
+    if pod.status.phase != "Failed" || !pod.metadata.labels.contains_key(TEST_LABEL) {
+        return Ok(());
+    }
+    let cause = format!("kubelet refuses a new pod: {}", pod.status.message);
+    Err(Failure::new(cause)
+        .id("pod-refused")
+        .fix("make room for one pod on the node, and let no policy keep it from there"))
 }
 
 /// Has kubelet pull the images, with containerd's logins, for a pod that runs none of them.
@@ -185,7 +194,11 @@ pub fn objects(run: &Run, namespace: &str, name: &str, node: &str) -> [Value; 4]
         "securityContext": { "allowPrivilegeEscalation": false, "capabilities": { "drop": ["ALL"] } },
     });
     [
-        json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": namespace, "labels": { TEST_LABEL: run.id } } }),
+        json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": {
+            "name": namespace,
+            "labels": { TEST_LABEL: run.id },
+            "annotations": { NODE_SELECTOR_ANNOTATION: "" },
+        }}),
         // The namespace's default account would come a moment too late for the pod.
         json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": { "name": "test", "namespace": namespace } }),
         json!({ "apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {

@@ -44,7 +44,8 @@ impl World {
             config_maps: record
                 .map(|json| (Record::NAME.into(), [(Record::KEY.into(), json)].into()))
                 .collect(),
-            pod_network: self.live.pod_network.clone(),
+            pod_network: self.live.workloads_of(crate::spec::Part::PodNetwork).cloned().collect(),
+            other_addons: Vec::new(),
             keys: texts.keys().map(|name| (name.to_string(), path(name))).collect(),
             mounted: Vec::new(),
         };

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use time::OffsetDateTime;
 
 use super::{CA, World, addon_objects};
+use crate::addons::Key;
 use crate::facts::{HostFacts, StaticPod, Survey};
 use crate::kube::{self, etcd::Member};
 use crate::phases::images::Images;
 use crate::phases::snapshots;
 use crate::pki::{self, Authority, Role};
-use crate::render::addons::Part;
 use crate::render::kube_vip::{Credentials, Placement};
 use crate::render::{
     self, File, api_server, balancer, containerd, kernel, kube_vip, kubeadm, kubelet, system,
@@ -24,8 +24,9 @@ pub fn install(world: &mut World, survey: &Survey) {
     let config = kubeadm::cluster_file(spec, &survey.layout).content;
     world.live.config =
         Value::deserialize(serde_yaml::Deserializer::from_str(&config).next().unwrap()).unwrap();
-    world.live.pod_network = addon_objects(spec, Part::PodNetwork);
-    world.live.pod_network.retain(|object| object["kind"] == "DaemonSet");
+    world.live.addons = addon_objects(spec);
+    world.live.addons.retain(|object| Key::of(object).is_workload());
+    world.live.shows_cluster_info = !spec.security.hides_cluster_info;
     world.live.cipher.clone_from(&spec.control_plane.encryption);
     for (id, (host, node)) in (1..).zip(spec.hosts.iter().zip(&survey.layout.nodes)) {
         if host.roles.etcd {
@@ -93,6 +94,19 @@ fn install_node(facts: &mut HostFacts, survey: &Survey, host: &Host, node: &Node
     write(facts, containerd::registry_files(spec));
     write(facts, kubelet::files(spec, host, node, facts.resolv_conf()));
     write(facts, kubeadm::patches(spec));
+    if let Some(service) = &spec.time_service {
+        facts.commands.insert("chronyd".to_owned());
+        write(
+            facts,
+            (!service.servers.is_empty())
+                .then(|| system::chrony("/etc/chrony/chrony.conf", &service.servers)),
+        );
+        start(facts, "chrony");
+    }
+    if let Some(allowed) = &host.kubelet_allowed {
+        let nodes = layout.nodes.iter().map(|node| node.ip.into());
+        write(facts, [kubelet::address_filter(allowed, &nodes.chain([spec.network.pods]).collect())]);
+    }
     facts.versions.insert("containerd".to_owned(), spec.runtime.containerd.clone());
     facts.versions.insert("runc".to_owned(), spec.runtime.runc.clone());
     ["containerd", "kubelet"].into_iter().for_each(|unit| start(facts, unit));

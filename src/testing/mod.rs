@@ -87,7 +87,11 @@ impl World {
             record: Some(Ok(Record::of(&spec))),
             config: json!({}),
             config_maps: BTreeMap::new(),
-            pod_network: Vec::new(),
+            addons: Vec::new(),
+            others_addons: Default::default(),
+            shows_cluster_info: true,
+            confines_system_pods: false,
+            dns_address: None,
             cipher: None,
             nodes: Vec::new(),
             etcd: Ok(Vec::new()),
@@ -182,8 +186,12 @@ impl World {
     /// Its links lead nowhere: planning opens none.
     pub fn run(&self) -> Arc<Run> {
         let pool = Pool::new(Prompter::new().0, false);
-        let scope =
-            Scope { hosts: self.everyone(), overwrite_edits: self.overwrite_edits, ..Scope::default() };
+        let scope = Scope {
+            hosts: self.everyone(),
+            overwrite_edits: self.overwrite_edits,
+            installs_addons: true,
+            ..Scope::default()
+        };
         Run::new(self.survey(), scope, |host| pool.link(host))
     }
 

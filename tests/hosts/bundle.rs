@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::releases;
 use crate::support::{Lab, VIP};
 
 const INDEX: &str = "application/vnd.oci.image.index.v1+json";
@@ -51,6 +52,7 @@ fn a_cluster_is_installed_and_grown_from_a_bundle_alone() {
     lab.set_variable("kubernetes_loadbalancer", "kube_vip");
     lab.set_variable("kubernetes_loadbalancer_addresses", json!(["range-global: 10.77.0.200-10.77.0.203"]));
     lab.set_variable("keelwright_verify_image", publish_index(&lab));
+    releases::publish_and_list(&lab);
     lab.keelwright(&["bundle", "-o", "hosts.yaml"]).assert_status(2).assert_mentions("is not a bundle");
     lab.keelwright(&["bundle", "-o", "b.tar", "--arch", "arm64"]).assert_status(1);
     assert!(!lab.path("b.tar").exists());
@@ -83,6 +85,9 @@ fn a_cluster_is_installed_and_grown_from_a_bundle_alone() {
     carried.retain(|name| !used.split(' ').any(|image| image == *name) && !name.contains("busybox"));
     assert_eq!(carried, ["registry.k8s.io/pause:3.10.1"], "images that nothing runs");
     apply("b.tar", &[]).assert_success().assert_mentions("nothing needed changing");
+    lab.stage("a Helm release", |lab| {
+        releases::it_is_changed_rolled_back_and_removed(lab, &["--bundle", "b.tar"])
+    });
 
     lab.add_host("spare1", &["kube_node"]);
     let mut wizard = lab.terminal(&["--bundle", "b.tar"]);

@@ -3,8 +3,8 @@
 
 use serde_json::{Value, json};
 
-use crate::restore;
 use crate::support::{Lab, wait_for, wait_until};
+use crate::{releases, restore};
 
 const DOMAIN: &str = "corp.test";
 const EXTRA_NAME: &str = "api.corp.example";
@@ -21,6 +21,7 @@ fn settings_take_effect_outlast_a_reboot_and_are_undone_by_reset() {
     let lab = Lab::up(&format!("--control-planes 1 --workers 1 {versions} --ubuntu-tools cp1"));
     make_awkward(&lab);
     choose_settings(&lab);
+    releases::publish_and_list(&lab);
     lab.stages(&[
         ("install", |lab| drop(lab.apply())),
         ("doctor", |lab| lab.assert_doctor_finds_nothing("cp1")),
@@ -33,6 +34,13 @@ fn settings_take_effect_outlast_a_reboot_and_are_undone_by_reset() {
         ("encryption and audit", secrets_are_encrypted_in_etcd_and_audited_without_their_content),
         ("a scheduled pod", a_control_plane_that_is_a_worker_takes_pods_with_the_limit_on_open_files),
         ("an install-only setting", another_pod_cidr_is_refused),
+        ("a Helm release", |lab| releases::it_is_changed_rolled_back_and_removed(lab, &[])),
+    ]);
+    lab.slow_stages(&[
+        ("other charts", releases::charts_come_from_a_registry_and_a_directory_and_a_bad_one_changes_nothing),
+        ("a manifest", releases::a_manifest_is_applied_compared_and_refused_at_its_line),
+    ]);
+    lab.stages(&[
         ("a backup", restore::back_up_with_witnesses),
         ("a drill", restore::drill),
         ("back in time", |lab| restore::go_back_in_time(lab, || lab.keelwright(&restore::RESTORE))),

@@ -20,6 +20,9 @@ pub struct Index {
     pub earlier_releases: BTreeMap<String, KubeadmTags>,
     pub files: Vec<FileEntry>,
     pub images: Vec<ImageEntry>,
+    /// The images that Helm charts and the operator's manifests name. Absent if it was made before Keelwright had charts and optional add-ons.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart_images: Option<Vec<String>>,
     /// By host, the OS packages that it must have already, under Debian's names.
     pub packages: BTreeMap<String, Vec<String>>,
 }
@@ -49,6 +52,10 @@ pub struct ImageEntry {
 }
 
 impl Index {
+    pub fn predates_addons(&self) -> bool {
+        self.chart_images.is_none()
+    }
+
     /// Every release of Kubernetes that it holds.
     pub fn releases(&self) -> BTreeMap<Version, KubeadmTags> {
         let all = self.earlier_releases.iter().chain([(&self.kubernetes, &self.kubeadm_tags)]);

@@ -33,6 +33,7 @@ fn sample(folder: &Path, format: u64) -> Vec<u8> {
             pause: "3.10.1".into(),
         },
         earlier_releases: Default::default(),
+        chart_images: Some(Vec::new()),
         files: vec![FileEntry { id: "tool/1.0".into(), sha256: blobs[0].sha256.clone() }],
         images: vec![image("r.example/a:1", &blobs[1]), image("r.example/b:1", &blobs[3])],
         packages: [("cp1".to_owned(), vec!["tar".to_owned()])].into(),

@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::Comparison;
+use crate::addons;
 use crate::finding::Finding;
-use crate::spec::{PodNetwork, ServiceLb, Unmanaged, setting};
+use crate::spec::setting;
 
 /// How the name of a pod network's DaemonSet begins, and the network's name in `kube_network_plugin`.
 const POD_NETWORKS: [(&str, &str); 5] = [
@@ -30,15 +31,11 @@ pub fn compare(c: &mut Comparison) {
         objects.iter().any(|it| it["kind"] == "DaemonSet" && text(it, "/metadata/name").starts_with(start))
     };
     let network = POD_NETWORKS.into_iter().find(|(start, _)| runs(start)).map(|(_, name)| name);
-    let is_managed = matches!(spec.pod_network, PodNetwork::Calico(_) | PodNetwork::Flannel { .. });
+    let is_managed = addons::pod_network(spec).is_some();
     if network.map_or(is_managed, |name| name != spec.pod_network.name()) {
         return c.offer(setting::KUBE_NETWORK_PLUGIN, None, network.unwrap_or("cni"));
     }
-    let parts = [
-        (Unmanaged::POD_NETWORK, is_managed && !spec.unmanaged.pod_network),
-        (Unmanaged::SERVICE_LB, spec.service_lb != ServiceLb::None && !spec.unmanaged.service_lb),
-    ];
-    let parts = parts.into_iter().filter(|(_, is_due)| *is_due).map(|(name, _)| name.into());
+    let parts = addons::managed(spec).into_iter().map(|addon| addon.part().name().into());
     c.offer_items(setting::KEELWRIGHT_UNMANAGED_ADDONS, None, parts.collect());
     encapsulation(c);
 
@@ -69,7 +66,7 @@ pub fn compare(c: &mut Comparison) {
 
 /// It decides which ports and modules new hosts need.
 fn encapsulation(c: &mut Comparison) {
-    let PodNetwork::Calico(calico) = &c.spec.pod_network else { return };
+    let Some(calico) = c.spec.pod_network.calico() else { return };
     let Some(pool) = c.found.objects.iter().find(|object| object["kind"] == "IPPool") else { return };
     let mode = |pointer: &str| Some(text(pool, pointer)).filter(|it| !it.is_empty()).unwrap_or("Never");
     let (vxlan, ipip) = (mode("/spec/vxlanMode"), mode("/spec/ipipMode"));

@@ -85,7 +85,7 @@ fn fields<'a>(c: &mut Comparison, member: Member<'a>) -> Needs<'a> {
     );
     let running = with_usual_paths(member, &json!(config).to_string());
     let resolv_conf = kubelet::chosen_resolv_conf(host).unwrap_or(facts.resolv_conf());
-    let ours = leaves::of(&kubelet::drop_in(host, node, resolv_conf));
+    let ours = leaves::of(&kubelet::drop_in(c.spec, host, node, resolv_conf));
     let shared = c.live.config_maps.get("kubelet-config").and_then(|data| data.get("kubelet"));
     let shared = with_usual_paths(member, shared.map_or("{}", String::as_str));
 

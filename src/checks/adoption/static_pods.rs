@@ -125,7 +125,14 @@ pub fn compare(c: &mut Comparison, would_run: &BTreeMap<String, Effective>) {
 fn set_aside_ours(c: &mut Comparison, name: &str, flags: &mut Sides) {
     let (host, is_api) = (flags.member.name, name == "kube-apiserver");
     let is_external = is_api && c.spec.etcd.mode == EtcdMode::Service;
-    let groups: [(bool, &[&str], Option<&str>); 6] = [
+    let groups: [(bool, &[&str], Option<&str>); 7] = [
+        (
+            is_api && c.spec.security.restricts_anonymous,
+            &["anonymous-auth"],
+            Some(
+                "an authentication file takes the place of --anonymous-auth, and leaves the health endpoints open",
+            ),
+        ),
         (is_external, &["etcd-servers"], Some("the API server uses every member of the group etcd")),
         (
             is_external,

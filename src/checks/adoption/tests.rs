@@ -268,7 +268,7 @@ fn the_pod_network_and_other_add_ons_stay_the_operators() {
     let listed: Vec<_> =
         theirs.findings().into_iter().filter(|it| it.id == "adopt-addon").map(|it| it.message).collect();
     assert_eq!(listed, ["DaemonSet kube-system/calico-node stays as it is, and is yours"]);
-    assert!(theirs.settled().unmanaged.pod_network);
+    assert!(theirs.settled().unmanaged.contains(&crate::spec::Part::PodNetwork));
 }
 
 #[test]

@@ -5,15 +5,13 @@ use crate::facts::Survey;
 use crate::finding::Finding;
 
 /// Of the unsupported variables, those whose absence a new host would feel.
-const ON_HOSTS: [&str; 9] = [
-    "additional_sysctl",
+const ON_HOSTS: [&str; 7] = [
     "ansible_ssh_args",
     "bin_dir",
     "containerd_additional_runtimes",
     "crun_enabled",
     "https_proxy_cert_file",
     "kube_config_dir",
-    "ntp_enabled",
     "youki_enabled",
 ];
 

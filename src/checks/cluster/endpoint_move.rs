@@ -36,6 +36,18 @@ pub(super) fn guards(survey: &Survey, scope: &BTreeSet<String>) -> Vec<Finding> 
     if planned.unfinished.is_some() {
         return unfinished_move(survey).into_iter().collect();
     }
+    let filtering = survey
+        .facts
+        .iter()
+        .filter(|(_, facts)| facts.digests.contains_key(crate::render::kubelet::ADDRESS_FILTER));
+    let filtering: Vec<&String> = filtering.map(|(host, _)| host).collect();
+    if !filtering.is_empty() {
+        let finding =
+            Finding::error("endpoint-move-clash", "these kubelets may call only the present endpoint");
+        return vec![
+            finding.fix("first apply with kubelet_systemd_hardening off, then move").hosts(filtering),
+        ];
+    }
     let during = planned.during();
     let members = Scope::new(&during, None);
     let blame = |finding: Finding| members.blame(finding, hosts::VIP_SETTINGS);

@@ -6,7 +6,7 @@ use crate::facts::Survey;
 use crate::finding::{Finding, Severity};
 
 /// These would make the new node itself differ from what was asked for.
-const ON_EVERY_NODE: [&str; 9] = [
+const ON_EVERY_NODE: [&str; 8] = [
     "ansible_become_user",
     "cloud_provider",
     "containerd_default_runtime",
@@ -15,7 +15,6 @@ const ON_EVERY_NODE: [&str; 9] = [
     "ipv4_stack",
     "ipv6_stack",
     "kata_containers_enabled",
-    "kubelet_systemd_hardening",
 ];
 
 /// An error in the files that cannot be judged until the hosts have been seen.

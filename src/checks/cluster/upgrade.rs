@@ -7,7 +7,7 @@ use semver::Version;
 use crate::checks::eviction;
 use crate::facts::{Survey, version_in};
 use crate::finding::Finding;
-use crate::spec::{EtcdMode, PodNetwork, Setting, Spec, setting};
+use crate::spec::{EtcdMode, Setting, Spec, setting};
 use crate::text;
 
 /// How many minors a kubelet may be behind the API servers.
@@ -52,18 +52,14 @@ fn downgrades(survey: &Survey, scope: &BTreeSet<String>) -> Vec<Finding> {
         let members = spec.nodes().filter(|host| scope.contains(&host.name) && survey.is_member(&host.name));
         members.filter_map(|host| survey.facts.get(&host.name)?.versions.get(name)).max().cloned()
     };
-    let network = |spec: &Spec| match &spec.pod_network {
-        PodNetwork::Calico(calico) => Some(calico.version.clone()),
-        PodNetwork::Flannel { version, .. } => Some(version.clone()),
-        _ => None,
-    };
+    let network = |spec: &Spec| spec.pod_network.clone().fixed_version().cloned();
     let tag = |tag: &Option<String>| version_in(tag.as_ref()?);
     let etcd = survey.etcd_releases().into_iter().map(|(_, release)| release).max();
     let (etcd_row, etcd_wanted) = match spec.etcd.mode {
         EtcdMode::Stacked => (setting::ETCD_IMAGE_TAG, tag(&wanted.etcd.image_tag)),
         EtcdMode::Service => (setting::ETCD_VERSION, Some(wanted.etcd.version.clone())),
     };
-    let is_calico = matches!(spec.pod_network, PodNetwork::Calico(_));
+    let is_calico = spec.pod_network.calico().is_some();
     let pairs: [(&'static Setting, Option<Version>, Option<Version>); 7] = [
         (setting::KUBE_VERSION, Some(wanted.version.clone()), Some(survey.newest_release())),
         (etcd_row, etcd_wanted, etcd),

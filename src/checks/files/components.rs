@@ -2,7 +2,7 @@
 
 use super::Files;
 use crate::finding::Finding;
-use crate::spec::{PodNetwork, Setting, Supply, setting};
+use crate::spec::{Setting, Supply, setting};
 
 const API_ARGS: &Setting = setting::KUBE_KUBEADM_APISERVER_EXTRA_ARGS;
 const CONTROLLER_ARGS: &Setting = setting::KUBE_KUBEADM_CONTROLLER_EXTRA_ARGS;
@@ -64,8 +64,10 @@ fn kubelets(files: &mut Files) {
 
 fn pod_network(files: &mut Files) {
     const PLUGIN: &Setting = setting::KUBE_NETWORK_PLUGIN;
-    match &files.spec.pod_network {
-        PodNetwork::Later(name) => {
+    let network = &files.spec.pod_network;
+    match crate::addons::pod_network(files.spec) {
+        None if network.name() != "cni" => {
+            let name = network.name();
             let finding = Finding::note(
                 "pod-network-later",
                 format!("Keelwright does not install the pod network {name}"),
@@ -75,7 +77,7 @@ fn pod_network(files: &mut Files) {
                 PLUGIN,
             );
         }
-        PodNetwork::Calico(_) | PodNetwork::Flannel { .. } if !files.spec.kube_proxy.enabled => {
+        Some(_) if !files.spec.kube_proxy.enabled && network.cilium().is_none() => {
             let message =
                 "kube-proxy is left out, but the pod network does not replace it, so no Service would work";
             let finding =

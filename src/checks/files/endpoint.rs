@@ -145,7 +145,7 @@ fn announcements(files: &mut Files) {
         let finding = finding.fix(format!("set {PEER} to the router's address"));
         files.blame(finding.at(spec.place(setting::KUBE_VIP_BGP_ENABLED)), PEER);
     }
-    if kube_vip.services && matches!(spec.service_lb, ServiceLb::MetalLb { .. }) {
+    if kube_vip.services && matches!(spec.service_lb, ServiceLb::MetalLb(_)) {
         const SERVICES: &Setting = setting::KUBE_VIP_SERVICES_ENABLED;
         let message = "kube-vip and MetalLB would both announce the addresses of Services";
         files.blame(files.mend(Finding::error("settings-contradict", message), SERVICES, false), SERVICES);

@@ -1,5 +1,6 @@
 //! Checks that need nothing but the files. They run on every keystroke, so each is linear in the hosts.
 
+mod addons;
 mod authorities;
 mod components;
 mod dns;
@@ -15,6 +16,7 @@ mod ports;
 mod proxy;
 mod ranges;
 mod reserved;
+mod security;
 mod ssh_options;
 #[cfg(test)]
 mod tests;
@@ -23,6 +25,7 @@ mod versions;
 
 use std::net::IpAddr;
 
+pub use security::pulls_despite_a_bundle;
 use serde_json::Value;
 
 use crate::edit::Edit;
@@ -44,8 +47,10 @@ pub fn files(inventory: &Inventory, spec: &Spec) -> Vec<Finding> {
         pools::check,
         labels::check,
         components::check,
+        addons::check,
         flags::check,
         reserved::check,
+        security::check,
         proxy::check,
         authorities::check,
         ssh_options::check,

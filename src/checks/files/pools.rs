@@ -2,14 +2,14 @@
 
 use super::{Files, addresses, ranges};
 use crate::finding::Finding;
-use crate::spec::{AddressRange, Pool, ServiceLb, Setting, names, setting};
+use crate::spec::{AddressRange, MetalLb, Pool, ServiceLb, Setting, names, setting};
 use crate::text::list;
 
 const ADDRESSES: &Setting = setting::KUBERNETES_LOADBALANCER_ADDRESSES;
 
 pub fn check(files: &mut Files) {
     let lb = &files.spec.service_lb;
-    let metallb = matches!(lb, ServiceLb::MetalLb { .. });
+    let metallb = matches!(lb, ServiceLb::MetalLb(_));
     let listed = files.spec.is_set(ADDRESSES) && lb.pools().iter().all(|pool| pool.name == "primary");
     let setting = if metallb && files.spec.is_set(setting::METALLB_CONFIG) && !listed {
         setting::METALLB_CONFIG
@@ -45,7 +45,7 @@ pub fn check(files: &mut Files) {
                 .blame(Finding::error("pool-overlap", message).fix("give each address to one pool"), setting);
         }
     }
-    if let ServiceLb::MetalLb { pools, peers, .. } = lb
+    if let ServiceLb::MetalLb(MetalLb { pools, peers, .. }) = lb
         && peers.is_empty()
         && pools.iter().any(|pool| pool.bgp)
         && !files.refused(setting::METALLB_PEERS)

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::Files;
 use crate::finding::Finding;
-use crate::spec::{PodNetwork, setting};
+use crate::spec::setting;
 use crate::text;
 
 pub fn check(files: &mut Files) {
@@ -28,8 +28,8 @@ pub fn check(files: &mut Files) {
 
     let Some(list) = &proxy.no_proxy else { return };
     let api = spec.network.services.hosts().next().and_then(|ip| format!("https://{ip}").parse().ok());
-    // Flannel's plugin reads a file, and asks no server.
-    let asks_api = !matches!(spec.pod_network, PodNetwork::Flannel { .. });
+    let asks_api =
+        crate::addons::pod_network(spec).is_none_or(|network| network.on_hosts(spec).plugin_calls_api);
     let mut unlisted =
         proxy.additional_no_proxy.iter().filter(|entry| !list.split(',').any(|it| it == *entry));
     let message = if asks_api && api.is_some_and(|api| proxy.for_url(&api, list).is_some()) {

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 
 use super::{Files, addresses};
 use crate::finding::{Finding, Severity};
-use crate::spec::{PodNetwork, Setting, setting};
+use crate::spec::{Setting, setting};
 use crate::text::{count, list};
 
 const PODS: &Setting = setting::KUBE_PODS_SUBNET;
@@ -123,7 +123,7 @@ fn size(files: &Files, setting: &'static Setting, range: IpNet) -> Option<Findin
 
 /// Calico ignores the nodes' shares and hands out blocks of /26, so such clusters do run.
 fn calico_copes(files: &Files, pods: IpNet) -> bool {
-    matches!(files.spec.pod_network, PodNetwork::Calico(_))
+    files.spec.pod_network.calico().is_some()
         && pods.prefix_len() < files.spec.network.node_prefix.min(22)
         && files.spec.nodes().count() <= 1 << (26 - pods.prefix_len())
 }
@@ -160,7 +160,7 @@ fn node_share(files: &mut Files) {
         return files.blame(files.mend(finding, PREFIX, 24), PREFIX);
     }
     // Calico hands out blocks of its own, as many as a node needs.
-    if !matches!(files.spec.pod_network, PodNetwork::Flannel { .. }) {
+    if !crate::addons::on_hosts(files.spec).any(|(_, on_hosts)| on_hosts.keeps_to_node_range) {
         return;
     }
     let room = (1_u64 << (32 - network.node_prefix)) - 2;

@@ -9,7 +9,7 @@ use crate::finding::{Finding, Severity};
 use crate::hash::{HashMap, HashSet};
 use crate::inventory::{Definition, Inventory, mask};
 use crate::spec::foreign::{self, Unsupported};
-use crate::spec::{self, Arch, PodNetwork, ServiceLb, Setting, names, setting};
+use crate::spec::{self, Arch, ServiceLb, Setting, names, setting};
 
 const BALANCER: &str = "loadbalancer_apiserver";
 
@@ -96,13 +96,33 @@ fn is_whole_pod_range(spec: &spec::Spec, row: &Unsupported, value: &serde_json::
         && value.as_str().is_some_and(|text| text.trim().parse() == Ok(spec.network.pods))
 }
 
+/// Whether the add-on whose variables begin like this is switched on. `None` for any other beginning.
+fn addon_is_on(spec: &spec::Spec, start: &str) -> Option<bool> {
+    let addons = &spec.addons;
+    Some(match start {
+        "calico" | "flannel" | "cilium" => {
+            crate::addons::pod_network(spec).is_some() && spec.pod_network.name() == start
+        }
+        "metallb" => matches!(spec.service_lb, ServiceLb::MetalLb(_)),
+        "nodelocaldns" => addons.node_local_dns.is_some(),
+        "metrics_server" => addons.metrics_server.is_some(),
+        "cert_manager" => addons.cert_manager.is_some(),
+        "local_path_provisioner" => addons.local_path.is_some(),
+        "gateway_api" => addons.gateway_api.is_some(),
+        "ntp" => spec.time_service.is_some(),
+        "kube_oidc" => spec.security.oidc.is_some(),
+        "kube_pod_security" => spec.security.pod_security.is_some(),
+        _ => return None,
+    })
+}
+
 fn in_use(spec: &spec::Spec, addon: &str) -> bool {
-    match addon {
-        "calico" => matches!(spec.pod_network, PodNetwork::Calico(_)),
-        "flannel" => matches!(spec.pod_network, PodNetwork::Flannel { .. }),
-        "metallb" => matches!(spec.service_lb, ServiceLb::MetalLb { .. }),
-        _ => true,
-    }
+    addon_is_on(spec, addon).unwrap_or(true)
+}
+
+/// Its name begins as those of an add-on that is switched on.
+fn is_of_an_addon(spec: &spec::Spec, name: &str) -> bool {
+    name.match_indices('_').any(|(end, _)| addon_is_on(spec, &name[..end]) == Some(true))
 }
 
 /// The edit is the waiver: Kubespray may still read these files, and must go on finding its setting there.
@@ -138,7 +158,7 @@ fn unknown(files: &mut Files) {
     };
     let mut strangers: HashMap<&str, Option<&str>> = HashMap::default();
     for name in inventory.names().filter(|name| !is_known(name)) {
-        let harmless = foreign::is_harmless(name);
+        let harmless = foreign::is_harmless(name) && !is_of_an_addon(files.spec, name);
         let mistaken = MISTAKEN.iter().find(|(wrong, _)| *wrong == name).map(|(_, right)| right.name);
         // Of the harmless families, only Ansible's has members that we need.
         let meant = mistaken.or_else(|| {
@@ -160,6 +180,7 @@ fn unknown(files: &mut Files) {
             match family.map(|family| in_use(files.spec, family.trim_end_matches('_'))) {
                 Some(true) => ours.push(first),
                 Some(false) => {}
+                None if is_of_an_addon(files.spec, name) => ours.push(first),
                 None => others.push(first),
             }
         }

@@ -4,7 +4,7 @@ use semver::Version;
 
 use super::Files;
 use crate::finding::Finding;
-use crate::spec::{EndpointMode, EtcdMode, PodNetwork, ServiceLb, Setting, setting, versions};
+use crate::spec::{EndpointMode, EtcdMode, KubeVipProvider, MetalLb, ServiceLb, Setting, setting, versions};
 
 const KUBE: &Setting = setting::KUBE_VERSION;
 
@@ -42,7 +42,7 @@ fn at_least(version: &Version, major: u64, minor: u64, patch: u64) -> bool {
 fn with_kubernetes(files: &mut Files) {
     let spec = files.spec;
     let (kubernetes, minor) = (&spec.version, spec.version.minor);
-    if let PodNetwork::Calico(calico) = &spec.pod_network {
+    if let Some(calico) = spec.pod_network.calico() {
         let fitting = versions::calico_for(kubernetes);
         let tested = versions::tested_with_calico(&calico.version);
         let message = format!("Calico {} is not tested with Kubernetes 1.{minor}", calico.version);
@@ -82,7 +82,7 @@ fn with_kubernetes(files: &mut Files) {
             format!("containerd {} is not tested with Kubernetes 1.{minor}", spec.runtime.containerd);
         to_default(files, Finding::warning("version-mismatch", message), setting::CONTAINERD_VERSION);
     }
-    if let ServiceLb::MetalLb { version, .. } = &spec.service_lb
+    if let ServiceLb::MetalLb(MetalLb { version, .. }) = &spec.service_lb
         && minor >= 36
         && !at_least(version, 0, 16, 1)
     {
@@ -134,11 +134,13 @@ fn load_balancers(files: &mut Files) {
         finding.into_iter().for_each(|finding| to_default(files, finding, setting::KUBE_VIP_VERSION));
     }
     match &spec.service_lb {
-        ServiceLb::KubeVip { provider_version, .. } if *provider_version == Version::new(0, 0, 9) => {
+        ServiceLb::KubeVip(KubeVipProvider { version: provider_version, .. })
+            if *provider_version == Version::new(0, 0, 9) =>
+        {
             let message = "kube-vip's cloud provider 0.0.9 was published with an image that panics at start";
             to_default(files, bad(message.to_owned()), setting::KUBERNETES_KUBE_VIP_CLOUD_PROVIDER_VERSION);
         }
-        ServiceLb::MetalLb { version, .. } if !at_least(version, 0, 13, 0) => {
+        ServiceLb::MetalLb(MetalLb { version, .. }) if !at_least(version, 0, 13, 0) => {
             let message =
                 format!("MetalLB {version} is older than 0.13, which brought the pools that we create");
             to_default(files, Finding::error("version-unsupported", message), setting::METALLB_VERSION);

@@ -7,7 +7,7 @@ use crate::edit::{self, Edit};
 use crate::facts::is_local_server;
 use crate::finding::{Finding, Severity};
 use crate::render::kubelet;
-use crate::spec::{PodNetwork, setting};
+use crate::spec::setting;
 use crate::text;
 
 pub(super) fn check(scope: &Scope, seen: Seen) -> Vec<Finding> {
@@ -15,7 +15,7 @@ pub(super) fn check(scope: &Scope, seen: Seen) -> Vec<Finding> {
     if seen.facts.absent_commands.contains("ip") {
         return Vec::new();
     }
-    let mut findings = Vec::from_iter(own_address(seen));
+    let mut findings = Vec::from_iter(own_address(seen).or_else(|| another_machine(seen)));
     if seen.is_new_node() {
         findings.extend(overlaps(scope, seen));
         findings.extend(resolver(scope, seen));
@@ -33,6 +33,20 @@ pub(super) fn check(scope: &Scope, seen: Seen) -> Vec<Finding> {
         }
     }
     findings
+}
+
+/// Ansible would take whatever machine it runs on for the host.
+fn another_machine(Seen { host, facts, .. }: Seen) -> Option<Finding> {
+    let address: std::net::IpAddr = host.access.address.parse().ok()?;
+    (host.access.is_local && host.ip.is_none() && !address.is_loopback() && !facts.has_address(address)).then(
+        || {
+            let message =
+                format!("its connection is local, but this machine does not have its address {address}");
+            let fix = "run Keelwright on that host, or remove ansible_connection; behind NAT, set ip";
+            let row = setting::ANSIBLE_CONNECTION;
+            Finding::error("address-not-on-host", message).fix(fix).setting(row).at(host.place_of(row))
+        },
+    )
 }
 
 fn own_address(Seen { host, node, facts, .. }: Seen) -> Option<Finding> {
@@ -128,7 +142,7 @@ fn resolver(scope: &Scope, Seen { host, facts, .. }: Seen) -> Option<Finding> {
 }
 
 fn calico_mtu(scope: &Scope, seen: Seen) -> Option<Finding> {
-    let PodNetwork::Calico(calico) = &scope.spec.pod_network else { return None };
+    let calico = scope.spec.pod_network.calico()?;
     let (overhead, header) = match (calico.encapsulation.as_str(), calico.vxlan) {
         ("Never", _) => (0, ""),
         (_, true) => (50, " with VXLAN's 50 bytes"),
@@ -163,7 +177,7 @@ fn cloud_setup(Seen { facts, .. }: Seen) -> Option<Finding> {
 }
 
 fn network_interface(scope: &Scope, Seen { facts, .. }: Seen) -> Option<Finding> {
-    let PodNetwork::Flannel { interface: Some(interface), .. } = &scope.spec.pod_network else { return None };
+    let interface = scope.spec.pod_network.flannel()?.interface.as_ref()?;
     (interface.parse::<IpAddr>().is_err() && !facts.mtus.contains_key(interface)).then(|| {
         let finding = Finding::error(
             "interface-missing",

@@ -7,7 +7,7 @@ use crate::edit::{self, Edit};
 use crate::facts::{Family, HostFacts, version_in};
 use crate::finding::Finding;
 use crate::render::kernel::Module;
-use crate::spec::{PodNetwork, Setting, setting};
+use crate::spec::{Setting, setting};
 
 const IGNORED_ERRORS: &Setting = setting::KUBEADM_IGNORE_PREFLIGHT_ERRORS;
 /// kubeadm's one name for its checks of the kernel and cgroups.
@@ -85,13 +85,14 @@ fn version(scope: &Scope, facts: &HostFacts) -> Vec<Finding> {
         let message = format!("kube_proxy_mode nftables needs kernel 5.13, not {kernel}");
         findings.push(Finding::error("kernel-too-old", message).fix("upgrade the kernel, or use iptables"));
     }
-    if matches!(&spec.pod_network, PodNetwork::Calico(calico) if calico.version >= Version::new(3, 32, 0))
-        && older_than(5, 10)
-    {
-        findings.push(
-            Finding::warning("kernel-too-old", format!("Calico supports kernels from 5.10, not {kernel}"))
-                .fix("upgrade the kernel, or set an earlier calico_version"),
-        );
+    for (addon, on_hosts) in crate::addons::on_hosts(spec) {
+        if let Some((major, minor)) =
+            on_hosts.oldest_kernel.filter(|(major, minor)| older_than(*major, *minor))
+        {
+            let message = format!("{addon} supports kernels from {major}.{minor}, not {kernel}");
+            let fix = format!("upgrade the kernel, or set an earlier {}_version", addon.to_lowercase());
+            findings.push(Finding::warning("kernel-too-old", message).fix(fix));
+        }
     }
     findings
 }

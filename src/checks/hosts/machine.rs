@@ -7,7 +7,7 @@ use semver::Version;
 use super::{Scope, Seen};
 use crate::facts::Family;
 use crate::finding::Finding;
-use crate::spec::{PodNetwork, setting};
+use crate::spec::setting;
 use crate::text;
 
 /// kubeadm's own limits for a control plane.
@@ -104,9 +104,9 @@ fn instruction_set(scope: &Scope, Seen { facts, .. }: Seen) -> Option<Finding> {
     }
     let fact = format!("the CPU is below x86-64-v2 (it lacks {})", text::list(lacking));
     let fix = "give the virtual machine the CPU model `host`, or x86-64-v2 or later";
-    Some(match &scope.spec.pod_network {
+    Some(match scope.spec.pod_network.calico() {
         // On another tool's cluster, the inventory need not name the version that runs.
-        PodNetwork::Calico(calico)
+        Some(calico)
             if calico.version >= CALICO_NEEDING_V2 && scope.survey.live().is_none_or(|live| live.ours) =>
         {
             let message = format!("{fact}, so the images of Calico {} do not start", calico.version);

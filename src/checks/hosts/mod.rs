@@ -2,6 +2,7 @@
 
 pub mod certificates;
 pub mod endpoint;
+pub mod issuers;
 pub mod name_servers;
 pub mod needs;
 pub mod occupied;
@@ -12,6 +13,7 @@ pub mod values;
 
 mod addresses;
 mod firewall;
+mod hardening;
 mod identity;
 mod kernel;
 mod login;
@@ -52,6 +54,7 @@ pub fn check(scope: &Scope) -> Vec<Finding> {
         vip::check,
         reboot::check,
         certificates::check,
+        hardening::check,
     ];
     let mut findings: Vec<Finding> = Vec::new();
     for seen in scope.hosts() {

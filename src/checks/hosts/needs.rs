@@ -1,8 +1,9 @@
 //! The one table of what a topology listens on. It drives the check for free ports, the probes from
 //! host to host, and the firewall rules.
 
+use crate::addons;
 use crate::facts::probe::{Port, Protocol};
-use crate::spec::{PodNetwork, Roles, ServiceLb, Spec};
+use crate::spec::{Roles, Spec};
 
 /// Who must be able to reach a port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +37,6 @@ pub fn of(spec: &Spec, roles: Roles) -> Vec<Need> {
         callers,
     };
     let tcp = |number, purpose, process, callers| need(Protocol::Tcp, number, purpose, process, callers);
-    let tunnel = |number| need(Protocol::Udp, number, "the pod network", "", Neighbours);
     let mut needs = Vec::new();
     if roles.etcd {
         needs.push(tcp(2379, "etcd", "etcd", EtcdClients));
@@ -61,16 +61,16 @@ pub fn of(spec: &Spec, roles: Roles) -> Vec<Need> {
     if spec.kube_proxy.enabled {
         needs.push(tcp(10256, "kube-proxy", "kube-proxy", Nobody));
     }
-    match &spec.pod_network {
-        PodNetwork::Calico(calico) if calico.vxlan => needs.push(tunnel(4789)),
-        PodNetwork::Calico(_) => needs.push(tcp(179, "Calico's BGP", "bird", Neighbours)),
-        PodNetwork::Flannel { .. } => needs.push(tunnel(8472)),
-        PodNetwork::Later(name) if name == "cilium" || name == "flannel" => needs.push(tunnel(8472)),
-        PodNetwork::Later(_) | PodNetwork::Own => {}
+    let mut ports: Vec<addons::Port> =
+        addons::on_hosts(spec).flat_map(|(_, on_hosts)| on_hosts.ports).collect();
+    // One that runs, and that the inventory does not describe as ours.
+    if addons::pod_network(spec).is_none() && ["cilium", "flannel"].contains(&spec.pod_network.name()) {
+        ports.push(addons::Port::tunnel(8472));
     }
-    if matches!(spec.service_lb, ServiceLb::MetalLb { .. }) {
-        needs.push(tcp(7946, "MetalLB", "speaker", Neighbours));
-        needs.push(need(Protocol::Udp, 7946, "MetalLB", "speaker", Neighbours));
+    for port in ports {
+        let protocol = if port.is_udp { Protocol::Udp } else { Protocol::Tcp };
+        let callers = if port.is_between_nodes { Neighbours } else { Nobody };
+        needs.push(need(protocol, port.number, port.purpose, port.process, callers));
     }
     needs
 }
@@ -78,11 +78,9 @@ pub fn of(spec: &Spec, roles: Roles) -> Vec<Need> {
 /// IP protocols without ports, by number and name, which a shell cannot send.
 pub fn protocols(spec: &Spec, roles: Roles) -> Vec<(u8, &'static str)> {
     let vrrp = roles.control_plane && !spec.endpoint.keepalived_vips().is_empty();
-    let ipip = (roles.control_plane || roles.worker)
-        && matches!(&spec.pod_network, PodNetwork::Calico(calico) if !calico.vxlan && calico.encapsulation != "Never");
-    [(112, "VRRP", vrrp), (4, "IP-in-IP", ipip)]
+    let of_addons = addons::on_hosts(spec).flat_map(|(_, on_hosts)| on_hosts.protocols);
+    vrrp.then_some((112, "VRRP"))
         .into_iter()
-        .filter(|each| each.2)
-        .map(|each| (each.0, each.1))
+        .chain(of_addons.filter(|_| roles.control_plane || roles.worker))
         .collect()
 }

@@ -6,9 +6,10 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::needs::{self, Callers, Need};
 use super::{Scope, Seen, firewall, firewall_of, ports};
+use crate::addons;
 use crate::facts::probe::{Port, Protocol};
 use crate::finding::{Finding, Severity};
-use crate::spec::{PodNetwork, setting};
+use crate::spec::setting;
 use crate::text;
 
 #[derive(Clone, Copy)]
@@ -40,7 +41,7 @@ pub fn plan<'a>(scope: &Scope<'a>) -> Vec<Path<'a>> {
     let nodes = those(&|seen| seen.host.is_node());
     let control_planes = those(&|seen| seen.host.roles.control_plane);
     let members = those(&|seen| seen.host.roles.etcd);
-    let all_use_etcd = matches!(&scope.spec.pod_network, PodNetwork::Calico(calico) if calico.etcd_datastore);
+    let all_use_etcd = scope.spec.pod_network.uses_etcd();
     let clients = those(&|seen| all_use_etcd || seen.host.roles.etcd || seen.host.roles.control_plane);
 
     let (mut paths, mut place) = (Vec::new(), 0);
@@ -79,15 +80,10 @@ impl Path<'_> {
     /// The largest UDP payload that the pod network would send in one piece.
     pub fn largest_datagram(&self, scope: &Scope) -> u32 {
         const HEADERS: u32 = 28;
-        const VXLAN_OVERHEAD: u32 = 50;
         let own = self.from.mtu().unwrap_or(1280);
-        let mtu = match &scope.spec.pod_network {
-            _ if !self.need.process.is_empty() => own.min(1280),
-            PodNetwork::Calico(calico) => {
-                calico.mtu.map_or(own, |mtu| own.min(mtu.saturating_add(VXLAN_OVERHEAD)))
-            }
-            _ => own,
-        };
+        let set =
+            addons::pod_network(scope.spec).and_then(|network| network.on_hosts(scope.spec).largest_packet);
+        let mtu = own.min(if self.need.process.is_empty() { set.unwrap_or(own) } else { 1280 });
         mtu.clamp(576, 60_000) - HEADERS
     }
 }

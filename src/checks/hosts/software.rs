@@ -1,10 +1,11 @@
 //! What is installed or left over, and what `prepare` will fix.
 
 use super::{APPLY_FIXES, Scope, Seen};
+use crate::addons;
 use crate::edit::Edit;
 use crate::finding::Finding;
 use crate::render::{File, containerd, kubelet, system};
-use crate::spec::{Limits, PodNetwork, setting};
+use crate::spec::{Limits, setting};
 use crate::text;
 
 const OTHER_KUBERNETES: [&str; 7] = [
@@ -129,10 +130,9 @@ fn runtime(Seen { facts, .. }: Seen) -> Option<Finding> {
 /// containerd uses the first file in /etc/cni/net.d, whoever put it there.
 fn pod_network(scope: &Scope, Seen { facts, .. }: Seen) -> Option<Finding> {
     let first = facts.cni_configs.iter().min();
-    let ours = match &scope.spec.pod_network {
-        PodNetwork::Calico(_) => "10-calico.conflist",
-        PodNetwork::Flannel { .. } => "10-flannel.conflist",
-        PodNetwork::Own if first.is_none() && scope.is_first_install() => {
+    let ours = match addons::pod_network(scope.spec) {
+        Some(network) => network.on_hosts(scope.spec).cni_config?,
+        None if scope.spec.pod_network.name() == "cni" && first.is_none() && scope.is_first_install() => {
             let finding = Finding::warning(
                 "pod-network-missing",
                 "kube_network_plugin is cni, and /etc/cni/net.d has no configuration",
@@ -140,7 +140,7 @@ fn pod_network(scope: &Scope, Seen { facts, .. }: Seen) -> Option<Finding> {
             .fix("put yours there, or choose calico or flannel; without one the node never becomes Ready");
             return Some(scope.blame(finding, &[setting::KUBE_NETWORK_PLUGIN]));
         }
-        PodNetwork::Own | PodNetwork::Later(_) => return None,
+        None => return None,
     };
     first.filter(|first| first.as_str() < ours && scope.survey.live().is_none_or(|live| live.ours)).map(
         |first| {

@@ -7,7 +7,7 @@ use super::{APPLY_FIXES, Scope, Seen};
 use crate::facts::{Directory, Mount, Storage};
 use crate::finding::Finding;
 use crate::render::directories::{self, Content, LOST_AND_FOUND, RESTORED_MEMBER, Usage};
-use crate::spec::{EtcdMode, PodNetwork, setting};
+use crate::spec::{EtcdMode, setting};
 use crate::text;
 
 const NETWORK: [&str; 10] =
@@ -74,7 +74,7 @@ fn is_written_to(scope: &Scope, seen: Seen, place: &Located) -> bool {
     match place.usage.content {
         Content::HostPath => !place.directory.exists,
         Content::Binaries => !(has("kubelet", &spec.version) && has("containerd", &spec.runtime.containerd)),
-        Content::CniPlugins => spec.pod_network != PodNetwork::Own || facts.cni_plugins.is_empty(),
+        Content::CniPlugins => spec.pod_network.name() != "cni" || facts.cni_plugins.is_empty(),
         _ => true,
     }
 }

@@ -75,8 +75,7 @@ fn missing_interface(Seen { host, node, .. }: Seen, named: &str) -> Finding {
 
 pub(super) fn check_pools(scope: &Scope) -> Vec<Finding> {
     let spec = scope.spec;
-    let all_routed =
-        matches!(spec.service_lb, ServiceLb::KubeVip { .. }) && spec.endpoint.kube_vip.bgp.is_some();
+    let all_routed = matches!(spec.service_lb, ServiceLb::KubeVip(_)) && spec.endpoint.kube_vip.bgp.is_some();
     let mut findings = Vec::new();
     for (pool, range) in
         spec.service_lb.pools().iter().flat_map(|pool| pool.ranges.iter().map(move |range| (pool, range)))

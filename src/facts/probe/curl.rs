@@ -15,11 +15,13 @@ pub struct Curl {
     pub authorities: Option<String>,
     /// Further CAs as PEM, which the host does not have yet.
     pub trusted: Option<String>,
+    /// The host's own CAs count beside those.
+    pub trusts_system: bool,
     pub proxy: Option<String>,
 }
 
 impl Curl {
-    /// Lines of curl's configuration, and the script's own `ca`, `ca-folder` and `ca-line`.
+    /// Lines of curl's configuration, and the script's own `ca`, `ca-folder`, `ca-line` and `ca-only`.
     pub(super) fn settings(&self) -> String {
         let mirror = &self.mirror;
         let mut lines = vec![option("url", &self.url)];
@@ -27,6 +29,7 @@ impl Curl {
         lines.extend(mirror.ca.iter().map(|path| format!("ca {path}")));
         lines.extend(self.authorities.iter().map(|path| format!("ca-folder {path}")));
         lines.extend(self.trusted.iter().flat_map(|pem| pem.lines()).map(|line| format!("ca-line {line}")));
+        lines.extend((!self.trusts_system).then(|| "ca-only".to_owned()));
         lines.extend(mirror.skip_verify.then(|| "insecure".to_owned()));
         if let Some((certificate, key)) = mirror.client.first() {
             lines.push(option("cert", &certificate.replace(':', "\\:")));

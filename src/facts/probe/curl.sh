@@ -2,7 +2,7 @@
 # For ask.sh: `payload` holds curl's settings, one a line. They reach it on standard input, as they hold logins.
 
 probe_curl() {
-    local line file options=() authorities=() authority why status pem=''
+    local line file options=() authorities=() authority why status pem='' system=('')
     while IFS= read -r line; do
         case $line in
             'ca '*)
@@ -11,6 +11,7 @@ probe_curl() {
                 ;;
             'ca-folder '*) for file in "${line#* }"/*.crt; do [[ ! -r $file ]] || authorities+=("$file"); done ;;
             'ca-line '*) pem+=${line#* }$'\n' ;;
+            ca-only) system=() options+=('capath = "/nonexistent"') ;;
             *) options+=("$line") ;;
         esac
     done < <(printf '%s\n' "$payload" 2>/dev/null)
@@ -22,7 +23,7 @@ probe_curl() {
     fi
 
     # containerd trusts the given authorities and the system's; curl takes one file at a time.
-    for authority in "${authorities[@]}" ''; do
+    for authority in "${authorities[@]}" "${system[@]}"; do
         why=$(
             exec 5>&1
             printf '%s\n' "${options[@]}" |

@@ -128,8 +128,8 @@ impl Context {
             match engine.render(text, &variables).and_then(|value| convert::to_json(&value, &mut room)) {
                 Ok(value) => {
                     charge((limits::TEMPLATE_BYTES - room).saturating_sub(FREE_BYTES) as u64 / 8)?;
-                    if let (true, Some(text)) = (self.trace().secret, value.as_str()) {
-                        self.inventory.model.keyring.conceal_derived(text);
+                    if self.trace().secret {
+                        self.inventory.model.keyring.conceal_derived(&self.me.name, &value);
                     }
                     return Ok(convert::from_json(&value));
                 }

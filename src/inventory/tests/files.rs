@@ -191,7 +191,8 @@ fn of_an_encrypted_file_only_the_secrets_are_redacted() {
                   login: {user: rowan-bot, password: rowan-leaf}\nlink: 'x:rowan-bark@{{ vault_user }}'\n";
     let sealed = vault::encrypt("$ANSIBLE_VAULT;1.1;AES256", sealed, &Secret::new(PASSWORD)).unwrap();
     let plain = "ansible_user: '{{ vault_user }}'\nbot_user: '{{ login.user }}'\n\
-                 odd_user: '{{ vault_word | b64encode }}'\ndoor: 'pin={{ vault_pin }}'\n";
+                 odd_user: '{{ vault_word | b64encode }}'\ndoor: 'pin={{ vault_pin }}'\n\
+                 values: \"{{ {'namespace': 'rowan-space', 'licence': vault_word | upper} }}\"\n";
     let mut workspace =
         Workspace::from_texts(&[("hosts", "a\n"), ("group_vars/all", &sealed), ("host_vars/a", plain)]);
     workspace.add_vault_password(Secret::new(PASSWORD));
@@ -201,6 +202,8 @@ fn of_an_encrypted_file_only_the_secrets_are_redacted() {
         ["ansible_user", "bot_user", "odd_user", "door", "link"].map(shown),
         ["rowan-ops", "rowan-bot", "[redacted]", "pin=[redacted]", "[redacted]"]
     );
+    let values = redact(value(&inventory, "a", "values").to_string().as_str()).to_string();
+    assert_eq!(values, r#"{"namespace":"rowan-space","licence":"[redacted]"}"#);
     assert_eq!(redact("rowan-berry rowan-leaf"), "[redacted] [redacted]");
     let on_host = |value: &str| {
         [Edit::SetVar { scope: Scope::Host("a".into()), name: "copy".into(), value: value.into() }]

@@ -183,7 +183,7 @@ fn host_for(first: &Member, lead: &Lead) -> Option<Host> {
         node_name: lead.node_name.clone(),
         roles: lead.roles,
         ip: lead.address.parse().ok(),
-        access: Access { address, ..first.host.access.clone() },
+        access: Access { address, is_local: false, ..first.host.access.clone() },
         ..Host::default()
     })
 }

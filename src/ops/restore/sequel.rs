@@ -37,12 +37,13 @@ pub async fn carry_on(locked: Locked<'_>, recovery: &Recovery) -> Result<Arc<Run
         phases::snapshots::plan(&run, &mut plan);
     }
     phases::join::labels::plan(&run, &mut plan);
+    phases::security::plan(&run, &mut plan);
     phases::verify::plan(&run, &mut plan);
     // An add-on that differs from the inventory is left to `apply`, and cannot be held to it.
     let mut drift = Plan::default();
-    let load_balancer = phases::addons::plan(&phases::addons::survey(&run).await, &mut drift);
+    let unverified = phases::addons::plan(&phases::addons::survey(&run).await, &mut drift);
     let is_current = drift.graph.changes().next().is_none();
-    phases::verify::load_balancer::plan(&run, &mut plan, load_balancer.filter(|_| is_current));
+    phases::verify::addons::plan(&run, &mut plan, if is_current { unverified } else { Vec::new() });
     carry_out(locked, &run, plan).await?;
     Ok(run)
 }

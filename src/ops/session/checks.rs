@@ -14,6 +14,11 @@ use crate::spec::setting;
 use crate::ssh::{Output, Script};
 
 impl Session {
+    /// For an operation that writes the control planes from the inventory, and probes nothing else.
+    pub async fn probe_issuers(&self, survey: &Survey, inputs: &Inputs) -> Vec<Finding> {
+        probes::issuers(&Scope::new(survey, Some(&inputs.scope)), &self.connections.pool, &inputs.sites).await
+    }
+
     /// Reports findings as they come, beginning with those of the `guards`, and returns them all.
     pub async fn check_hosts(
         &self,
@@ -35,8 +40,12 @@ impl Session {
         findings.extend(for_new_cluster.filter(|_| survey.live().is_none()).cloned());
         findings.extend(checks::cluster::weigh_unsupported(survey, scope, in_files));
         let hosts = Scope::new(survey, Some(scope));
-        let mut drift =
-            [checks::cluster::drift(survey), checks::cluster::edited_static_pods(survey)].concat();
+        let mut drift = [
+            checks::cluster::drift(survey),
+            checks::cluster::edited_static_pods(survey),
+            checks::cluster::honoured(survey),
+        ]
+        .concat();
         if survey.endpoint_move().is_some() {
             drift.retain(|finding| !checks::cluster::endpoint_move::is_settled_by_move(finding));
         }
@@ -54,6 +63,11 @@ impl Session {
             self.report(&waived(result.findings));
         };
         let pulls_images = inputs.bundle.is_none() || survey.live().is_some_and(|live| !live.ours);
+        if !pulls_images {
+            let warned = waived(Vec::from_iter(checks::pulls_despite_a_bundle(hosts.spec)));
+            self.report(&warned);
+            findings.extend(warned);
+        }
         let registries = match (pulls_images, will_run) {
             (false, _) => Registries::Skip,
             (true, false) => Registries::Ask,

@@ -33,6 +33,7 @@ pub struct Options {
     pub limit: Option<String>,
     /// Test pods run on every node, not only on those that are new or changed.
     pub verify_all: bool,
+    pub installs_addons: bool,
     /// Static pods that were edited by hand are rewritten from the inventory, without a further question.
     pub overwrite_edits: bool,
     /// Errors in settings that say nothing of the hosts, or of the way to them, stop nothing.
@@ -89,6 +90,7 @@ impl Session {
             bundle: inputs.bundle.clone(),
             verify_all: self.options.verify_all,
             overwrite_edits: self.options.overwrite_edits,
+            installs_addons: self.options.installs_addons,
             is_restored: false,
             state_dir: journal::state_dir(self.workspace.dir()),
             // A check reports a site that is away; a run that holds the lock waits for it.

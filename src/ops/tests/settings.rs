@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::{APPLY, EXTERNAL_ETCD, HAPROXY, KUBE_VIP, RESET, errors, remove};
+use crate::addons::Key;
 use crate::checks::cluster::drift;
 use crate::engine::Impact;
 use crate::facts::Record;
 use crate::finding::{Finding, Severity};
-use crate::render::addons::{Key, Part};
 use crate::spec::setting::*;
 use crate::spec::{Change, Kind, Setting, Spec, fixture, fixture_yaml, settings};
 use crate::testing::{World, addon_objects};
@@ -44,7 +44,10 @@ const CLUSTERS: &[(&[&Setting], &[&str])] = &[
     ),
     (&[FLANNEL_VERSION, FLANNEL_INTERFACE, GITHUB_IMAGE_REPO], &["kube_network_plugin: flannel"]),
     (&[DOCKER_IMAGE_REPO], &["calico_version: 3.29.7"]),
-    (&[CILIUM_KUBE_PROXY_REPLACEMENT], &["kube_network_plugin: cilium"]),
+    (&[AUDIT_LOG_PATH], &["kubernetes_audit: true"]),
+    (&[KUBE_OIDC_AUTH], &[ISSUER]),
+    (&[KUBELET_SECURE_ADDRESSES], &["kubelet_systemd_hardening: true"]),
+    (&[NTP_SERVERS], &["ntp_enabled: true\nntp_manage_config: true"]),
     (&[KUBE_PROXY_STRICT_ARP], &["kube_proxy_mode: ipvs"]),
     (&[NO_PROXY, ADDITIONAL_NO_PROXY], &["http_proxy: http://proxy.example.com"]),
     (
@@ -99,6 +102,26 @@ const CLUSTERS: &[(&[&Setting], &[&str])] = &[
     (&[METALLB_PEERS], &[METALLB, POOL, "metallb_protocol: bgp"]),
 ];
 
+/// The same for the other rows whose names begin so, but for the one that is switched on here.
+const FAMILIES: &[(&str, &[&str])] = &[
+    ("cilium_", &["kube_network_plugin: cilium"]),
+    ("metrics_server_", &["metrics_server_enabled: true"]),
+    ("nodelocaldns_", &["enable_nodelocaldns: true"]),
+    ("cert_manager_", &["cert_manager_enabled: true"]),
+    ("local_path_provisioner_", &["local_path_provisioner_enabled: true"]),
+    ("gateway_api_", &["gateway_api_enabled: true"]),
+    ("ntp_", &["ntp_enabled: true"]),
+    ("kube_oidc_", &["kube_oidc_auth: true", ISSUER]),
+    ("kube_apiserver_authentication_", &["kube_apiserver_use_authentication_config_file: true"]),
+    ("kube_pod_security_", &["kube_pod_security_use_default: true"]),
+    (
+        "kube_apiserver_admission_control",
+        &["kube_apiserver_admission_event_rate_limits: {a: {type: User, qps: 1, burst: 1}}"],
+    ),
+    ("kube_apiserver_admission_", &["kube_apiserver_admission_control_config_file: true"]),
+];
+const ISSUER: &str = "kube_oidc_url: https://id.example.com\nkube_oidc_client_id: k8s";
+
 /// As YAML, where the row's kind does not give a value that would do.
 const NEW_VALUES: &[(&Setting, &str)] = &[
     (KUBE_VERSION, "1.34.4"),
@@ -117,6 +140,26 @@ const NEW_VALUES: &[(&Setting, &str)] = &[
     (KEELWRIGHT_UNMANAGED_ADDONS, "[load-balancer]"),
     (AUDIT_POLICY_CUSTOM_RULES, "[{level: Metadata}]"),
     (KUBE_FEATURE_GATES, "[A=true]"),
+    (KUBELET_FEATURE_GATES, "[A=true]"),
+    (KUBE_PROXY_FEATURE_GATES, "[A=true]"),
+    (CILIUM_VERSION, "1.19.6"),
+    (CILIUM_OPERATOR_REPLICAS, "3"),
+    (HELM_VERSION, "3.19.0"),
+    (METRICS_SERVER_VERSION, "0.8.1"),
+    (METRICS_SERVER_KUBELET_INSECURE_TLS, "false"),
+    (KEELWRIGHT_HELM_RELEASES, "[{name: a, namespace: b, chart: 'oci://r.example/a', version: 1.0.0}]"),
+    (KEELWRIGHT_MANIFESTS, concat!("[", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/manifests]")),
+    (KUBE_OIDC_URL, "https://other.example.com"),
+    (
+        KUBE_APISERVER_AUTHENTICATION_CONFIG_JWT,
+        "[{issuer: {url: 'https://id.example.com', audiences: [a]}, claimMappings: {username: {expression: claims.sub}}}]",
+    ),
+    (KUBE_APISERVER_ADMISSION_EVENT_RATE_LIMITS, "{a: {type: User, qps: 1, burst: 1}}"),
+    (KUBE_POD_SECURITY_DEFAULT_ENFORCE_VERSION, "v1.33"),
+    (KUBE_POD_SECURITY_DEFAULT_AUDIT_VERSION, "v1.33"),
+    (KUBE_POD_SECURITY_DEFAULT_WARN_VERSION, "v1.33"),
+    (KUBELET_SECURE_ADDRESSES, "198.51.100.0/24"),
+    (ADDITIONAL_SYSCTL, "[{name: vm.max_map_count, value: 262144}]"),
     (UPSTREAM_DNS_SERVERS, "[192.0.2.53]"),
     (CILIUM_KUBE_PROXY_REPLACEMENT, "strict"),
     (KEELWRIGHT_ENDPOINT_MODE, "kube-vip"),
@@ -155,6 +198,7 @@ fn new_value(row: &Setting) -> String {
         }
         Kind::Version if !row.default.is_empty() => format!("{}1", row.default),
         Kind::Text | Kind::Word | Kind::DnsName | Kind::Interface => "changed".to_owned(),
+        Kind::Lines => json!(include_str!("../../../tests/fixtures/ca.crt")).to_string(),
         Kind::Address => "192.0.2.101".to_owned(),
         Kind::Cidr => "10.99.0.0/18".to_owned(),
         Kind::Path | Kind::LocalFile => "/srv/changed".to_owned(),
@@ -178,7 +222,9 @@ impl Vars {
 
     fn for_row(row: &Setting) -> Self {
         let case = CLUSTERS.iter().find(|(rows, _)| rows.contains(&row));
-        Self::of(case.map(|(_, texts)| *texts).unwrap_or_default())
+        let family = FAMILIES.iter().find(|(start, _)| row.name.starts_with(start)).map(|(_, texts)| *texts);
+        let family = family.filter(|texts| !texts[0].starts_with(&format!("{row}:")));
+        Self::of(case.map(|(_, texts)| *texts).or(family).unwrap_or_default())
     }
 
     fn with(mut self, yaml: &str) -> Self {
@@ -221,14 +267,17 @@ impl Outcome {
         let (survey, plan) = (world.survey(), world.plan(&APPLY));
         let mut changes: Vec<_> =
             plan.graph.changes().map(|(_, change)| (change.summary.clone(), change.impact)).collect();
-        for part in [Part::PodNetwork, Part::ServiceLb] {
-            let before = addon_objects(&installed.spec, part);
-            for object in addon_objects(&survey.spec, part).iter().filter(|object| !before.contains(object)) {
-                let key = Key::of(object);
-                let restarts = key.is_workload() && before.iter().any(|old| Key::of(old) == key);
-                changes.push((key.to_string(), if restarts { Impact::Restart } else { Impact::Safe }));
-            }
+        let before = addon_objects(&installed.spec);
+        for object in addon_objects(&survey.spec).iter().filter(|object| !before.contains(object)) {
+            let key = Key::of(object);
+            let restarts = key.is_workload() && before.iter().any(|old| Key::of(old) == key);
+            changes.push((key.to_string(), if restarts { Impact::Restart } else { Impact::Safe }));
         }
+        // Only a cluster can tell how these differ.
+        let own = |spec: &Spec| (spec.helm.releases.len(), spec.manifests.len());
+        changes.extend(
+            (own(&survey.spec) != own(&installed.spec)).then(|| ("their own".to_owned(), Impact::Safe)),
+        );
         let mut findings = [drift(&survey), plan.findings].concat();
         // It describes the cluster, whatever the inventory says.
         findings.retain(|finding| finding.id != "endpoint-single-host");
@@ -420,7 +469,7 @@ fn to_write_down_kubeadms_own_tags_changes_nothing() {
 #[test]
 fn a_pod_network_that_is_not_installed_yet_can_be_corrected() {
     let mut world = World::installed(Vars::of(&[]).spec());
-    world.live.pod_network.clear();
+    world.live.addons.clear();
     world.spec = Vars::of(&[]).changing(CALICO_VERSION).spec();
     let survey = world.survey();
     assert_eq!((survey.mismatches, survey.spec.pod_network), (Vec::new(), world.spec.pod_network));
@@ -431,4 +480,31 @@ fn a_member_of_external_etcd_keeps_the_address_that_its_peers_know() {
     let vars = Vars::of(&[EXTERNAL_ETCD]);
     let outcome = Outcome::of(&World::installed(vars.spec()), vars.changing(ACCESS_IP).spec());
     assert!(outcome.has("setting-install-only", ACCESS_IP) && outcome.changes.is_empty(), "{outcome}");
+}
+
+#[test]
+fn a_newly_honoured_variable_is_named_and_no_waiver_takes_it_away_again() {
+    let said = |installed: &[&str], wanted: &[&str]| {
+        let mut world = World::installed(Vars::of(installed).spec());
+        world.spec = Vars::of(wanted).spec();
+        let findings = crate::checks::cluster::honoured(&world.survey());
+        Vec::from_iter(findings.iter().map(|it| format!("{} {}", it.id, it.setting.unwrap())))
+    };
+    for row in [
+        KUBE_POD_SECURITY_USE_DEFAULT,
+        KUBELET_SYSTEMD_HARDENING,
+        KUBELET_ROTATE_SERVER_CERTIFICATES,
+        KUBE_OIDC_AUTH,
+        ENABLE_NODELOCALDNS,
+    ] {
+        let (on, waiver) = (format!("{row}: true\n{ISSUER}"), "keelwright_waive: [setting-unsupported]");
+        assert_eq!(said(&[], &[&on]), [format!("setting-takes-effect {row}")]);
+        assert_eq!(said(&[&on], &[&on, waiver]), [format!("waiver-undoes-setting {row}")]);
+        assert_eq!([said(&[&on], &[&on]), said(&[], &[&on, waiver])].concat(), [""; 0]);
+    }
+    let cache = "enable_nodelocaldns: true";
+    assert_eq!(
+        said(&[cache], &[cache, "nodelocaldns_ip: 169.254.20.10"]),
+        ["dns-cache-in-use nodelocaldns_ip"]
+    );
 }

@@ -7,12 +7,12 @@ use serde_json::Value;
 
 use super::standing::Standing;
 use super::watch::{Expected, Watch};
-use crate::artifacts::{self, Cache, Manifest};
+use crate::addons::{self, Addon, Check, DIGEST_ANNOTATION, Key, Objects, Rendered, Source};
+use crate::artifacts::{self, Cache};
 use crate::engine::{Change, Done, Failure, Impact, Progress, Step};
 use crate::finding::Finding;
 use crate::phases::{ADDONS, step};
-use crate::render::addons::{self, Addon, DIGEST_ANNOTATION, Key, Objects, Part};
-use crate::spec::Spec;
+use crate::spec::{Part, Spec};
 use crate::steps::wait;
 use crate::steps::{Plan, Run};
 use crate::{kube, text};
@@ -20,40 +20,82 @@ use crate::{kube, text};
 /// An add-on as the spec has it, and as the cluster has it.
 pub struct Surveyed {
     part: Part,
-    addon: Addon,
+    addon: Rendered,
+    checks: Vec<Check>,
     standing: Standing,
     /// Every pod that should run on the members does.
     healthy: bool,
 }
 
-/// What `verify` needs in order to tell whether this very add-on has passed before.
+/// An add-on that has yet to pass its test as it now is.
 #[derive(Clone)]
 pub struct Unverified {
-    pub deployment: Key,
+    pub part: Part,
+    pub name: String,
+    pub checks: Vec<Check>,
+    /// The object on which `verify` notes `digest`, once the test has passed.
+    pub mark: Key,
     pub digest: String,
 }
 
-/// Upstream's manifest, fitted to the spec. `None` if we install none for that part.
-pub async fn load(spec: &Spec, part: Part, cache: &Cache) -> Result<Option<Addon>, Finding> {
-    let artifact = match part {
-        Part::PodNetwork => Manifest::of_pod_network(spec),
-        Part::ServiceLb => Manifest::of_service_lb(spec),
-    };
-    let Some(artifact) = artifact else { return Ok(None) };
+/// Upstream's manifest, fitted to the spec. A chart gives no objects.
+pub async fn load(spec: &Spec, addon: &dyn Addon, cache: &Cache) -> Result<Rendered, Finding> {
     let unusable = |why: String| {
-        Finding::error("addon-unsupported", format!("{} cannot be used: {why}", artifact.name))
-            .fix("choose other settings for it, or set kube_network_plugin to cni and install it yourself")
+        let fix = match addon.part() {
+            Part::PodNetwork => "set kube_network_plugin to cni".to_owned(),
+            part => format!("add `{}` to keelwright_unmanaged_addons", part.name()),
+        };
+        Finding::error("addon-unsupported", format!("{} cannot be used: {why}", addon.title()))
+            .fix(format!("choose other settings for it, or {fix} and install it yourself"))
     };
-    let upstream =
-        cache.fetch(&artifact, |_, _| {}).await?.text().map_err(|error| unusable(error.to_string()))?;
-    addons::render(spec, part, &upstream).map_err(|error| unusable(error.to_string()))
+    let upstream = match addon.source(spec) {
+        Source::Manifest(artifact) => {
+            cache.fetch(&artifact, |_, _| {}).await?.text().map_err(|error| unusable(error.to_string()))?
+        }
+        Source::Generated | Source::Chart(_) => String::new(),
+    };
+    addons::render(spec, addon, &upstream).map_err(|error| unusable(error.to_string()))
 }
 
-pub async fn survey(watch: &Watch, part: Part) -> Result<Option<Surveyed>, Finding> {
+pub fn step_name(part: Part) -> &'static str {
+    if part == Part::ServiceLb { step::SERVICE_LB } else { part.name() }
+}
+
+/// Makes the add-on's step wait for what its pods need.
+pub fn after_its_ground(run: &Run, part: Part, step: Step) -> Step {
+    match part {
+        // kubelets are told of the cache once it runs.
+        Part::NodeLocalDns | Part::GatewayApi => after_the_api(run, step),
+        // Cilium looks for those CRDs as it starts.
+        Part::PodNetwork => {
+            after_the_api(run, step).needs_all(step::RECONFIGURE).needs(Part::GatewayApi.name())
+        }
+        // Its pods need a network, and that step knows when the operator has yet to bring one.
+        Part::ServiceLb => after_the_api(run, step)
+            .needs_all(step::RECONFIGURE)
+            .needs(step::NODE_READY)
+            .needs(step::POD_NETWORK),
+        Part::MetricsServer | Part::CertManager | Part::LocalPath => after_a_working_cluster(run, step),
+    }
+}
+
+fn after_the_api(run: &Run, step: Step) -> Step {
+    let step = step.needs(step::INIT).needs(step::HAND_OVER).needs(step::PLACEMENT);
+    run.our_members().fold(step, |step, member| step.needs_on(member.name, step::IMAGES))
+}
+
+/// A worker that fails its test holds nothing up.
+pub fn after_a_working_cluster(run: &Run, step: Step) -> Step {
+    let step = after_the_api(run, step).needs_all(step::RECONFIGURE);
+    step.needs(step::NODE_READY).needs(step::NETWORK).after_all(step::NETWORK)
+}
+
+pub async fn survey(watch: &Watch, described: &dyn Addon) -> Result<Surveyed, Finding> {
     let (run, began) = (&watch.run, Instant::now());
-    let Some(addon) = load(run.spec(), part, &run.cache).await? else { return Ok(None) };
+    let (part, checks) = (described.part(), described.test(run.spec()));
+    let addon = load(run.spec(), described, &run.cache).await?;
     if run.survey.live().is_none() {
-        return Ok(Some(Surveyed { part, addon, standing: Standing::default(), healthy: false }));
+        return Ok(Surveyed { part, addon, checks, standing: Standing::default(), healthy: false });
     }
     let unseen = |why: String| {
         Finding::error("api-unavailable", format!("the state of {} cannot be read: {why}", addon.name))
@@ -62,7 +104,7 @@ pub async fn survey(watch: &Watch, part: Part) -> Result<Option<Surveyed>, Findi
     let (standing, pods) = tokio::join!(Standing::read(&run.kube, part, &addon), watch.pods(began));
     let (standing, pods) = (standing.map_err(|e| unseen(e.to_string()))?, pods.map_err(|e| unseen(e.cause))?);
     let healthy = Expected::of(&addon.objects, &awake_nodes(run)).iter().all(|each| each.is_met(&pods));
-    Ok(Some(Surveyed { part, addon, standing, healthy }))
+    Ok(Surveyed { part, addon, checks, standing, healthy })
 }
 
 /// The nodes whose pods the add-on's own step waits for. One that is down could hold it up for ever,
@@ -82,15 +124,17 @@ fn awake_nodes(run: &Run) -> Vec<String> {
 }
 
 impl Surveyed {
-    fn step_names(&self) -> (&'static str, &'static str) {
+    /// On a node that joins.
+    fn node_step_name(&self) -> &'static str {
         match self.part {
-            Part::PodNetwork => (step::POD_NETWORK, step::NETWORK_POD),
-            Part::ServiceLb => (step::SERVICE_LB, step::SERVICE_LB_POD),
+            Part::PodNetwork => step::NETWORK_POD,
+            Part::NodeLocalDns => step::NODE_LOCAL_DNS_POD,
+            _ => step::SERVICE_LB_POD,
         }
     }
 
     fn is_left_alone(&self, run: &Run) -> bool {
-        run.is_scale_out() && (self.standing.is_installed() || self.part == Part::ServiceLb)
+        run.is_scale_out() && (self.standing.is_installed() || self.part != Part::PodNetwork)
     }
 
     /// None where a join leaves the cluster with another add-on than the inventory describes.
@@ -105,16 +149,18 @@ impl Surveyed {
         let objects = || self.addon.objects.0.iter().chain(&self.addon.configuration.0);
         let digests: String =
             objects().map(|each| each["metadata"]["annotations"][DIGEST_ANNOTATION].to_string()).collect();
-        let kube_vip = crate::render::kube_vip::image(run.spec());
-        let digest = artifacts::sha256_hex((digests + &kube_vip).as_bytes());
-        let deployment = objects().map(Key::of).find(|key| key.kind == "Deployment")?;
+        let announcer = (self.part == Part::ServiceLb).then(|| crate::render::kube_vip::image(run.spec()));
+        let digest = artifacts::sha256_hex((digests + &announcer.unwrap_or_default()).as_bytes());
+        let keys = || objects().map(Key::of);
+        let mark = keys().find(|key| key.kind == "Deployment").or_else(|| keys().next())?;
         let due = !self.standing.is_verified(&digest) || !self.healthy || run.scope.verify_all;
-        (due && !self.is_left_alone(run)).then_some(Unverified { deployment, digest })
+        let (part, name, checks) = (self.part, self.addon.name.clone(), self.checks.clone());
+        (due && !self.is_left_alone(run)).then_some(Unverified { part, name, checks, mark, digest })
     }
 
     pub fn plan(&self, watch: &Arc<Watch>, plan: &mut Plan) {
         let run = &watch.run;
-        let (name, node_step) = self.step_names();
+        let (name, node_step) = (step_name(self.part), self.node_step_name());
         if self.standing.is_installed() || !self.is_left_alone(run) {
             self.plan_new_nodes(watch, name, node_step, plan);
         }
@@ -132,12 +178,7 @@ impl Surveyed {
         if step.changes.is_empty() && self.healthy {
             return plan.add(step);
         }
-        step = step.needs(step::INIT).needs(step::HAND_OVER).needs_all(step::RECONFIGURE);
-        step = run.our_members().fold(step, |step, member| step.needs_on(member.name, step::IMAGES));
-        if self.part == Part::ServiceLb {
-            // Its pods need a network, and that step knows when the operator has yet to bring one.
-            step = step.needs(step::NODE_READY).needs(step::POD_NETWORK);
-        }
+        step = after_its_ground(run, self.part, step);
         let watch = watch.clone();
         plan.add(step.run(|progress| async move { work.carry_out(&watch, &progress).await }));
     }
@@ -174,7 +215,7 @@ struct Work {
 
 impl Work {
     fn changes(&self, standing: &Standing) -> Vec<Change> {
-        if !standing.is_installed() {
+        if !standing.is_installed() && (!self.expected.is_empty() || standing.is_empty()) {
             return vec![Change::new(format!("install {}", self.name))];
         }
         let applied =
@@ -196,6 +237,11 @@ impl Work {
         let kube = &watch.run.kube;
         let replaced =
             if watch.run.survey.live().is_some() { watch.replace_stuck(&self.expected).await? } else { 0 };
+        // A class cannot be changed, and its volumes outlive it.
+        for class in self.objects.iter().map(Key::of).filter(|key| key.kind == "StorageClass") {
+            let ours = ["-l", addons::PART_LABEL, &format!("--field-selector=metadata.name={}", class.name)];
+            kube.kubectl(&[&["delete", "storageclasses"], &ours[..]].concat()).await?;
+        }
         if !self.objects.is_empty() {
             progress.doing(format!("applying {}", text::count(self.objects.len(), "object")));
             kube.apply(&self.objects).await?;
@@ -204,9 +250,10 @@ impl Work {
         if !self.configuration.is_empty() || !self.surplus.is_empty() {
             self.configure(&watch.run, progress).await?;
         }
+        let state = if self.expected.is_empty() { "is installed" } else { "runs" };
         Ok(match self.objects.len() + self.configuration.len() + self.surplus.len() + replaced {
-            0 => Done::Already(format!("{} runs", self.name)),
-            _ => Done::Changed(format!("{} runs", self.name)),
+            0 => Done::Already(format!("{} {state}", self.name)),
+            _ => Done::Changed(format!("{} {state}", self.name)),
         })
     }
 

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
+use crate::addons::{DIGEST_ANNOTATION, Key, Objects, PART_LABEL, Rendered};
 use crate::kube::{self, Kube, VERIFIED};
-use crate::render::addons::{Addon, DIGEST_ANNOTATION, Key, Objects, PART_LABEL, Part};
+use crate::spec::Part;
 
-/// Everything that `Addon::configuration` can hold.
+/// Everything that `Rendered::configuration` can hold.
 const CONFIGURATION_KINDS: [&str; 5] = [
     "ipaddresspools.metallb.io",
     "l2advertisements.metallb.io",
@@ -27,7 +28,7 @@ struct Seen {
 pub struct Standing(HashMap<Key, Seen>);
 
 impl Standing {
-    pub async fn read(kube: &Kube, part: Part, addon: &Addon) -> Result<Self, kube::Error> {
+    pub async fn read(kube: &Kube, part: Part, addon: &Rendered) -> Result<Self, kube::Error> {
         let columns = format!(
             "custom-columns=KIND:.kind,NAMESPACE:.metadata.namespace,NAME:.metadata.name,\
              DIGEST:.metadata.annotations.{DIGEST_ANNOTATION},VERIFIED:.metadata.annotations.{VERIFIED}"
@@ -60,6 +61,10 @@ impl Standing {
         self.0.contains_key(key)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn is_installed(&self) -> bool {
         self.0.keys().any(Key::is_workload)
     }
@@ -74,7 +79,7 @@ impl Standing {
     }
 
     /// Pools and peers of ours that the inventory no longer has, each before what it refers to.
-    pub fn surplus(&self, addon: &Addon) -> Vec<Key> {
+    pub fn surplus(&self, addon: &Rendered) -> Vec<Key> {
         let wanted: Vec<Key> = addon.objects.0.iter().chain(&addon.configuration.0).map(Key::of).collect();
         let mut surplus: Vec<Key> = self.0.keys().filter(|key| !wanted.contains(key)).cloned().collect();
         surplus

@@ -2,8 +2,8 @@ use serde_json::{Value, json};
 
 use super::standing::Standing;
 use super::watch::Expected;
+use crate::addons::{Key, Objects, Rendered};
 use crate::kube::Pod;
-use crate::render::addons::{Addon, Key, Objects};
 
 fn object(kind: &str, name: &str, digest: &str) -> Value {
     let metadata = json!({"name": name, "namespace": "net", "annotations": {"keelwright/digest": digest}});
@@ -35,7 +35,7 @@ fn only_what_differs_is_applied_and_a_pool_goes_after_what_refers_to_it() {
     let outdated: Vec<_> = standing.outdated(&objects).iter().map(|object| Key::of(object).name).collect();
     assert_eq!(outdated, ["edited", "theirs", "new"]);
 
-    let addon = Addon { name: String::new(), objects, configuration: Objects::default() };
+    let addon = Rendered { name: String::new(), objects, configuration: Objects::default() };
     let surplus: Vec<_> = standing.surplus(&addon).iter().map(Key::to_string).collect();
     assert_eq!(surplus, ["L2Advertisement old", "IPAddressPool old"]);
 }

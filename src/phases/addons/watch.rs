@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
 
+use crate::addons::{DIGEST_ANNOTATION, Objects, WORKLOAD_LABEL};
 use crate::engine::{Failure, Progress};
 use crate::kube::Pod;
-use crate::render::addons::{DIGEST_ANNOTATION, Objects, WORKLOAD_LABEL};
 use crate::steps::wait::{self, Stall, pause};
 use crate::steps::{Run, pods};
 use crate::text;

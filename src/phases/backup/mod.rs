@@ -19,6 +19,7 @@ use crate::finding::Finding;
 use crate::kube::etcd::with_snapshots;
 use crate::render::etcd::{ENVIRONMENT_PATH, UNIT_PATH};
 use crate::spec::EtcdMode;
+use crate::spec::Part;
 use crate::ssh::{Script, Streamed, script};
 use crate::steps::run::succeeded;
 use crate::steps::scratch::SNAPSHOT;
@@ -187,7 +188,8 @@ fn describe(run: &Run, live: &Live) -> Index {
         nodes: live.nodes.iter().map(|node| node.name().to_owned()).collect(),
         configuration: live.config.clone(),
         config_maps,
-        pod_network: live.pod_network.clone(),
+        pod_network: live.workloads_of(Part::PodNetwork).cloned().collect(),
+        other_addons: Part::ALL[1..].iter().flat_map(|part| live.workloads_of(*part)).cloned().collect(),
         keys: BTreeMap::new(),
         mounted: Vec::new(),
     }

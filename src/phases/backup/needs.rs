@@ -13,7 +13,7 @@ const KUBEADMS_OWN: [&str; 13] = [
     "tls-cert-file",
     "tls-private-key-file",
     "etcd-",
-    "kubelet-client-",
+    "kubelet-",
     "proxy-client-",
     "requestheader-client-ca-file",
     "service-account-",

@@ -7,7 +7,7 @@ use crate::engine::Change;
 use crate::facts::{HostFacts, Survey};
 use crate::finding::Finding;
 use crate::pki::{self, Flaw, Role, Wanted};
-use crate::spec::{Host, PodNetwork};
+use crate::spec::Host;
 use crate::text;
 
 /// The certificates and keys that one host needs.
@@ -108,8 +108,7 @@ pub fn needed(
 pub fn copies(survey: &Survey, host: &Host) -> Vec<(String, &'static str)> {
     // kubeadm's join brings the files that another's configuration names.
     let api_server = host.roles.control_plane && survey.live().is_none_or(|live| live.ours);
-    let calico =
-        host.is_node() && matches!(&survey.spec.pod_network, PodNetwork::Calico(c) if c.etcd_datastore);
+    let calico = host.is_node() && survey.spec.pod_network.uses_etcd();
     let sets = [
         (api_server, [pki::API_SERVER_CA, pki::API_SERVER_KEY, pki::API_SERVER_CERT]),
         (

@@ -64,6 +64,10 @@ async fn join(run: &Run, progress: &Progress) -> Result<Done, Failure> {
         // Its ports, files and etcd data are those of this very join.
         lenient.ignore_preflight_errors = vec!["all".to_owned()];
     }
+    // What the API servers run with may be stricter than the inventory.
+    lenient.security.restricts_anonymous |= run.survey.live().is_some_and(|live| {
+        live.api_flag("authentication-config").is_some() || live.api_flag("anonymous-auth") == Some("false")
+    });
     lenient.ignore_preflight_errors =
         super::etcd_directory::ignored_checks(run, &lenient, &target, false).await?;
     let mut files = Vec::new();

@@ -30,7 +30,7 @@ pub enum Install {
 impl Install {
     pub fn of(component: Component) -> Self {
         match component {
-            Component::Containerd | Component::Etcd => Self::Unpack("/usr/local/bin"),
+            Component::Containerd | Component::Etcd | Component::Helm => Self::Unpack("/usr/local/bin"),
             Component::Runc => Self::Program("/usr/local/sbin/runc"),
             Component::CniPlugins => Self::Complete("/opt/cni/bin"),
             Component::Kubeadm => Self::Program("/usr/local/bin/kubeadm"),

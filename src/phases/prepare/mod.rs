@@ -2,14 +2,17 @@
 
 pub mod binaries;
 pub mod firewall;
+mod helm;
 pub mod images;
 pub mod import;
+pub mod kubelet;
 pub mod packages;
 mod pull;
 pub mod runtime;
 pub mod system;
 #[cfg(test)]
 mod tests;
+mod time;
 
 use std::sync::Arc;
 
@@ -30,6 +33,8 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
         plan.add_for_member(run, rollout.next(system::step(run, &target)));
     }
     firewall::plan(run, plan);
+    time::plan(run, plan);
+    helm::plan(run, plan);
     // A host that only runs etcd needs no more than a way to unpack it.
     for target in run.targets().filter(|target| run.is_ours() && !target.host.is_node()) {
         packages::plan(run, &target, plan);

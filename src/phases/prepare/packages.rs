@@ -119,18 +119,34 @@ pub fn plan_balancer(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
     }
 }
 
+/// A step of its own for the package that brings one command. The caller adds it.
+pub fn one(
+    run: &Arc<Run>,
+    target: &Target,
+    name: &str,
+    (command, package): (&str, &str),
+    plan: &mut Plan,
+) -> Step {
+    let missing = vec![Missing { proof: command.to_owned(), package: package.to_owned() }];
+    refuse_with_bundle(run, target, &missing, plan);
+    step(run, Step::new(target.name, PREPARE, name), missing)
+}
+
 fn plan_missing(run: &Arc<Run>, target: &Target, missing: Vec<Missing>, plan: &mut Plan) {
+    refuse_with_bundle(run, target, &missing, plan);
+    plan.add(step(run, Step::new(target.name, PREPARE, step::PACKAGES), missing));
+}
+
+fn refuse_with_bundle(run: &Run, target: &Target, missing: &[Missing], plan: &mut Plan) {
     if run.scope.bundle.is_some() && !missing.is_empty() {
-        let names = packages(&missing).join(" ");
+        let names = packages(missing).join(" ");
         let message = format!("a bundle holds no OS packages, and these are not installed: {names}");
         let fix = "install them; or, if the hosts reach a package source, add --waive bundle-needs-packages";
         plan.findings.push(Finding::error("bundle-needs-packages", message).fix(fix).host(target.name));
     }
-    plan.add(step(run, target, missing));
 }
 
-fn step(run: &Arc<Run>, target: &Target, missing: Vec<Missing>) -> Step {
-    let step = Step::new(target.name, PREPARE, step::PACKAGES);
+fn step(run: &Arc<Run>, step: Step, missing: Vec<Missing>) -> Step {
     if missing.is_empty() {
         return step;
     }

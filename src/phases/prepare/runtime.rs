@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::engine::{Done, Step};
 use crate::phases::{PREPARE, step};
-use crate::render::{File, containerd, kubelet};
+use crate::render::{File, containerd};
 use crate::spec::Spec;
 use crate::ssh::script;
 use crate::steps::files::Delta;
@@ -28,7 +28,7 @@ pub fn step(run: &Arc<Run>, target: &Target) -> Step {
     ];
     let runtime = crate::phases::foreign::runtime_files(&run.survey, target.host, ours.concat());
     let files = Delta::exactly(facts, runtime, containerd::REGISTRIES)
-        .and(Delta::of(facts, kubelet::files(spec, target.host, target.node, facts.resolv_conf())));
+        .and(super::kubelet::delta(target, super::kubelet::files(spec, run, target)));
     let step = Step::new(target.name, PREPARE, step::RUNTIME).needs(step::BINARIES).needs(step::SYSTEM);
     let current = facts.versions.get("containerd") == Some(&spec.runtime.containerd);
     if files.is_empty()

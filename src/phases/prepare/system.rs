@@ -54,7 +54,8 @@ pub fn step(run: &Arc<Run>, target: &Target) -> Step {
     let (facts, mut work) = (target.facts, Work::default());
     modules(run, facts, &mut work);
     sysctls(run, target, &mut work);
-    inotify(facts, &mut work);
+    inotify(target, &mut work);
+    additional_sysctls(target, &mut work);
     swap(run, target, &mut work);
     // An operator who has made a working node enforcing again knows better than we do.
     if (facts.selinux_enforcing || facts.selinux_at_boot) && run.newcomers.contains(target.name) {
@@ -112,6 +113,21 @@ fn sysctls(run: &Run, target: &Target, work: &mut Work) {
     }
 }
 
+/// One that is taken out of the inventory keeps its value until a reboot.
+fn additional_sysctls(target: &Target, work: &mut Work) {
+    let (facts, wanted) = (target.facts, &target.host.sysctls);
+    let file = (!wanted.is_empty()).then(|| system::sysctls(system::INVENTORY_SYSCTLS, wanted));
+    let delta = Delta::exactly(facts, Vec::from_iter(file), system::INVENTORY_SYSCTLS);
+    work.files = std::mem::take(&mut work.files).and(delta);
+    if wanted.iter().any(|(name, value)| facts.sysctl_texts.get(name) != Some(value)) {
+        work.task(
+            "sysctl-file",
+            "set the sysctls of additional_sysctl",
+            vec![system::INVENTORY_SYSCTLS.to_owned()],
+        );
+    }
+}
+
 /// A running cluster hands its own kubelet configuration to every node that joins.
 fn protects_kernel_defaults(run: &Run, target: &Target) -> bool {
     let shared = run.survey.live().and_then(|live| live.config_maps.get("kubelet-config")?.get("kubelet"));
@@ -120,13 +136,14 @@ fn protects_kernel_defaults(run: &Run, target: &Target) -> bool {
 }
 
 /// Only limits that are too low are touched. A host that is a container cannot change them, and works without.
-fn inotify(facts: &HostFacts, work: &mut Work) {
+fn inotify(Target { facts, host, .. }: &Target, work: &mut Work) {
     let is_low = |(key, least): &Sysctl| {
         facts.sysctls.get(*key).is_some_and(|now| now < least) && !facts.read_only_sysctls.contains(*key)
     };
     let raised_before = facts.texts.get(system::INOTIFY_SYSCTLS).map_or("", String::as_str);
     let ours: Vec<Sysctl> = kernel::INOTIFY
         .into_iter()
+        .filter(|limit| host.sysctls.iter().all(|(name, _)| name != limit.0))
         .filter(|limit| is_low(limit) || raised_before.contains(limit.0))
         .collect();
     if !ours.is_empty() {

@@ -16,6 +16,13 @@ set_sysctls() {
     done
 }
 
+set_sysctls_of() {
+    local key value
+    while read -r key _ value; do
+        if [[ $key != \#* ]]; then set_sysctls "$key=$value"; fi
+    done <"$1"
+}
+
 turn_swap_off() {
     local unit
     make_state_dir
@@ -44,6 +51,7 @@ while (($#)); do
     case $1 in
     modules) load_modules "${operands[@]}" ;;
     sysctls) set_sysctls "${operands[@]}" ;;
+    sysctl-file) set_sysctls_of "$2" ;;
     swap) turn_swap_off ;;
     selinux) relax_selinux ;;
     # Rereading the configuration drops no connection, as a restart could.

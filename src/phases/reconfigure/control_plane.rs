@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::engine::{Change, Failure, Impact, Progress};
 use crate::facts::{HostFacts, StaticPod};
-use crate::render::{api_server, kube_vip, kubeadm};
+use crate::render::{api_server, kube_vip, kubeadm, security};
 use crate::spec::{EtcdMode, Spec};
 use crate::steps::files::Delta;
 use crate::steps::rollout::{ChangeKind, HostChange};
@@ -35,7 +35,9 @@ pub fn change(run: &Run, target: &Target, restarts: &[&'static str]) -> HostChan
         tasks = reading_changed_parts(old, &wanted.content, is_stacked);
     }
     tasks.extend(restarts);
-    tasks.extend(files.touches(api_server::AUDIT_DIR).then_some(API_SERVER));
+    tasks.extend(
+        [api_server::AUDIT_DIR, security::DIRECTORY].iter().any(|it| files.touches(it)).then_some(API_SERVER),
+    );
     tasks.extend((files.touches(kubeadm::KUBE_PROXY) && spec.kube_proxy.enabled).then_some(KUBE_PROXY));
     for name in PODS.into_iter().filter(|name| is_stacked || *name != ETCD) {
         let has_drifted = facts.static_pods.get(name).is_some_and(|pod| has_drifted(run, name, pod));

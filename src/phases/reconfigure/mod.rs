@@ -11,9 +11,8 @@ use super::{JOIN, PREPARE, step};
 use crate::engine::{Change, Done, Progress, Step};
 use crate::render::api_server;
 use crate::ssh::Script;
-use crate::steps::files::Delta;
 use crate::steps::rollout::{ChangeKind, HostChange, Rollout};
-use crate::steps::{Plan, Run, Target};
+use crate::steps::{Plan, Run, Target, timer};
 
 const RENEWAL: &str = "renewal";
 
@@ -87,27 +86,8 @@ fn start_services(run: &Arc<Run>, target: &Target) -> Step {
 }
 
 fn renewal(run: &Arc<Run>, target: &Target) -> Step {
-    let step = Step::new(target.name, JOIN, RENEWAL);
-    let calendar = run.spec().control_plane.renew_certificates.as_deref();
-    let files = Delta::of(target.facts, calendar.map(api_server::renewal).unwrap_or_default());
-    if files.is_empty() && target.facts.runs(api_server::RENEWAL_TIMER) == calendar.is_some() {
-        return step;
-    }
-    let verb = if calendar.is_some() { "enable" } else { "disable" };
-    let run = run.clone();
-    step.changes(files.changes(target.facts)).change(format!("{verb} certificate renewal")).run(
-        move |progress| async move {
-            let target = run.target(&progress.id.host)?;
-            files.apply(&target).await?;
-            target
-                .act(
-                    &progress,
-                    Script::command(["systemctl", verb, "--now", "--quiet", api_server::RENEWAL_TIMER]),
-                )
-                .await?;
-            Ok(Done::Changed(format!("{verb}d certificate renewal")))
-        },
-    )
+    let files = run.spec().control_plane.renew_certificates.as_deref().map(api_server::renewal);
+    timer::step(run, target, (JOIN, RENEWAL), (api_server::RENEWAL_TIMER, "certificate renewal"), files)
 }
 
 /// The changes are made and proved in turn, so that no static pod restarts on a runtime that starts none.
@@ -124,6 +104,9 @@ fn reconfigure(run: &Arc<Run>, target: &Target, mut changes: Vec<HostChange>) ->
     for other in [step::SYSTEM, step::FIREWALL, step::ENDPOINT, step::ETCD_CLIENT] {
         step = if run.newcomers.is_empty() { step.needs_all(other) } else { step.needs(other) };
     }
+    // A kubelet that is told to use these must find them there.
+    step = step.needs_all(step::NODE_LOCAL_DNS).needs_all(step::KUBELET_REQUESTS);
+    step = step.needs_all(step::PLACEMENT);
     for change in &changes {
         if change.kind.unfinished(target.facts).is_some() {
             step = step.change("finish the change that an earlier run began");

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::artifacts::ImageName;
 use crate::engine::{Change, Failure, Impact};
 use crate::phases::prepare;
-use crate::render::{containerd, kubeadm, kubelet};
+use crate::render::{containerd, kubeadm};
 use crate::spec::Spec;
 use crate::steps::files::Delta;
 use crate::steps::rollout::{ChangeKind, HostChange};
@@ -30,11 +30,15 @@ pub fn change(spec: &Spec, run: &Run, target: &Target) -> HostChange {
     let (mut files, mut tasks) = (Delta::default(), Vec::new());
     let units = [
         ("containerd", prepare::runtime::member_files(spec, target)),
-        ("kubelet", kubelet::files(spec, target.host, target.node, facts.resolv_conf())),
+        ("kubelet", prepare::kubelet::files(spec, run, target)),
     ];
     for (unit, wanted) in units {
         let is_stale = wanted.iter().any(|file| facts.started_before(unit, &file.path));
-        let delta = Delta::of(facts, wanted);
+        let delta = if unit == "kubelet" {
+            prepare::kubelet::delta(target, wanted)
+        } else {
+            Delta::of(facts, wanted)
+        };
         tasks.extend((is_stale || !delta.is_empty()).then_some(unit));
         files = files.and(delta);
     }

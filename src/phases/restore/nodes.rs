@@ -12,9 +12,11 @@ use crate::engine::{Change, Done, Failure, Impact, Progress, Step};
 use crate::finding::Finding;
 use crate::kube;
 use crate::phases::endpoint::{haproxy, hosts_file};
+use crate::phases::prepare;
 use crate::phases::{bootstrap, step};
 use crate::spec::{EndpointMode, EtcdMode, Node};
 use crate::ssh::{Script, script};
+use crate::steps::files::Delta;
 use crate::steps::test_pod::Proof;
 use crate::steps::wait::{self, Poll};
 use crate::steps::{Plan, Run, SERVICES_SHELL, Target, drain, kubeadm};
@@ -154,7 +156,10 @@ fn reconnect(recovery: &Recovery, target: &Target) -> Step {
         .kubelet_server
         .clone()
         .filter(|old| *old != new && may_have_new_endpoint(recovery, target));
+    // The control planes may have new addresses.
+    let filter = Delta::of(target.facts, Vec::from_iter(prepare::kubelet::address_filter(&run, target)));
     let step = Step::new(target.name, RESTORE, RECONNECT)
+        .changes(filter.changes(target.facts))
         .changes(old.iter().map(|_| Change::new(format!("point kubelet at {new}"))))
         .changes([Change::new("restart kubelet, which ends the pods that the restored data lacks")
             .impact(Impact::Restart)]);
@@ -163,6 +168,7 @@ fn reconnect(recovery: &Recovery, target: &Target) -> Step {
         .args(old.into_iter().flat_map(|old| [old, new.clone()]));
     step.needs_all(OBJECTS).needs(step::HOSTS_FILE).needs(step::ENDPOINT).run(|progress| async move {
         let target = run.target(&progress.id.host)?;
+        filter.apply(&target).await?;
         let restarted: i64 = target.ask(script.deadline(150)).await?.trim().parse().unwrap_or_default();
         let reported = wait::until(&run, &progress, "kubelet to report", 180, || async {
             let renewed = drain::lease_renewed(&run, "kube-node-lease", &target.node.name).await?;

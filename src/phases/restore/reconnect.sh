@@ -6,6 +6,7 @@ if (($#)); then
     flush /etc/kubernetes/kubelet.conf.part
     mv /etc/kubernetes/kubelet.conf{.part,}
 fi
+systemctl daemon-reload
 systemctl stop kubelet
 date +%s
 restart_kubelet >&2

@@ -1,4 +1,4 @@
-//! The pod network, the service load balancer and kube-vip: once in an upgrade, by the steps of `apply`.
+//! The add-ons and kube-vip: once in an upgrade, by the steps of `apply`.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::artifacts::ImageName;
 use crate::facts::{Survey, image_version};
 use crate::phases::addons::{self, Addons, Unverified};
 use crate::phases::endpoint;
-use crate::spec::{PodNetwork, ServiceLb, Spec, setting, versions};
+use crate::spec::{ServiceLb, Spec, setting, versions};
 use crate::steps::{Plan, Run};
 
 pub struct AddonPass {
@@ -22,18 +22,12 @@ pub struct AddonPass {
 /// The cluster's spec with the inventory's release of its pod network, unless that is older.
 fn wanted_addons(survey: &Survey, kubernetes: &Version) -> Spec {
     let (mut spec, wanted) = (survey.spec.clone(), &survey.wanted);
-    let (running, goal) = match (&mut spec.pod_network, &wanted.pod_network) {
-        (PodNetwork::Calico(running), PodNetwork::Calico(goal)) if wanted.is_set(setting::CALICO_VERSION) => {
-            (&mut running.version, goal.version.clone())
-        }
-        (PodNetwork::Calico(running), PodNetwork::Calico(_)) => {
-            (&mut running.version, versions::calico_for(kubernetes))
-        }
-        (PodNetwork::Flannel { version, .. }, PodNetwork::Flannel { version: goal, .. }) => {
-            (version, goal.clone())
-        }
-        _ => return spec,
+    let goal = match wanted.pod_network.calico() {
+        Some(_) if !wanted.is_set(setting::CALICO_VERSION) => Some(versions::calico_for(kubernetes)),
+        _ => wanted.pod_network.clone().fixed_version().cloned(),
     };
+    let goal = goal.filter(|_| spec.pod_network.name() == wanted.pod_network.name());
+    let Some((running, goal)) = spec.pod_network.fixed_version().zip(goal) else { return spec };
     if goal > *running {
         *running = goal;
         spec.supply.manifest_digests.clone_from(&wanted.supply.manifest_digests);
@@ -63,11 +57,10 @@ impl AddonPass {
 }
 
 pub(super) fn first_unsupported(running: &Spec, metallb: Option<&Version>, legs: &[Leg]) -> Option<usize> {
-    let newest_for_calico = match &running.pod_network {
-        PodNetwork::Calico(calico) => *versions::tested_with_calico(&calico.version).end(),
-        _ => u64::MAX,
-    };
-    let is_old = matches!(running.service_lb, ServiceLb::MetalLb { .. })
+    let calico = running.pod_network.calico();
+    let newest_for_calico =
+        calico.map_or(u64::MAX, |calico| *versions::tested_with_calico(&calico.version).end());
+    let is_old = matches!(running.service_lb, ServiceLb::MetalLb(_))
         && metallb.is_some_and(|it| *it < Version::new(0, 16, 1));
     // Kubernetes 1.36 refuses the schema of its BGPPeer.
     let newest = newest_for_calico.min(if is_old { 35 } else { u64::MAX });
@@ -75,11 +68,11 @@ pub(super) fn first_unsupported(running: &Spec, metallb: Option<&Version>, legs:
 }
 
 impl Planner<'_> {
-    pub(super) fn addons(&mut self) -> Option<Unverified> {
+    pub(super) fn addons(&mut self) -> Vec<Unverified> {
         let mut part = Plan::default();
-        let load_balancer = addons::plan(&self.course.addons.addons, &mut part);
+        let unverified = addons::plan(&self.course.addons.addons, &mut part);
         self.rollout.together(part, &mut self.plan);
-        load_balancer
+        unverified
     }
 
     pub(super) fn kube_vip(&mut self) {

@@ -164,7 +164,11 @@ async fn upgrade(
     progress.doing("storing the cluster's configuration");
     crate::phases::reconfigure::node::name_runtime(run, &target).await?;
     let kube_proxy = settings.iter().flat_map(|files| &files.write).map(|file| &file.content);
-    let script = script!("cluster.sh").using(steps::kubeadm::SHELL).arg(version).args(kube_proxy);
+    let script = script!("cluster.sh")
+        .using(steps::kubeadm::SHELL)
+        .using(crate::kube::SHELL)
+        .arg(version)
+        .args(kube_proxy);
     target.job(progress, JobKind::Kubeadm, &script.words()).await?;
     if let Some(files) = &settings {
         for plane in run.our_members().filter(|target| target.node.roles.control_plane) {

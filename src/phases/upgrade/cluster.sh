@@ -6,7 +6,11 @@ kubeadm init phase upload-config kubeadm --config "$(whole_config)"
 if [[ $1 != 1.31.* ]]; then
     # This host's kubelet gets its new files only in its turn.
     skipped=preflight,control-plane,kubeconfig,kubelet-config,addon,post-upgrade
+    binding=(-n kube-public rolebinding/kubeadm:bootstrap-signer-clusterinfo --ignore-not-found)
+    had_binding=$(kc get "${binding[@]}" -o name)
     kubeadm upgrade apply "v$1" --yes --skip-phases="$skipped" --patches /etc/keelwright/patches
+    # kubeadm has let anybody read cluster-info again.
+    [[ $had_binding ]] || kc delete "${binding[@]}"
 fi
 if (($# > 1)); then
     { cat /etc/keelwright/{node,cluster}.yaml && printf %s "$2"; } >/run/keelwright/kubeadm.yaml

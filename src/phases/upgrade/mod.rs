@@ -72,10 +72,10 @@ pub fn plan(run: &Arc<Run>, course: &Course, pace: Pace) -> (Plan, Vec<Vec<Strin
         etcd_release: None,
     };
     planner.begin_with_snapshot();
-    let mut load_balancer = None;
+    let mut unverified = Vec::new();
     for (index, leg) in course.legs.iter().enumerate() {
         if course.addons.before_leg == Some(index) {
-            load_balancer = planner.addons();
+            unverified = planner.addons();
         }
         let is_last = index + 1 == course.legs.len();
         planner.survey.spec = leg.spec.clone();
@@ -86,10 +86,10 @@ pub fn plan(run: &Arc<Run>, course: &Course, pace: Pace) -> (Plan, Vec<Vec<Strin
         }
     }
     if course.addons.before_leg.is_none() {
-        load_balancer = planner.addons();
+        unverified = planner.addons();
     }
     planner.kube_vip();
-    planner.finish(load_balancer)
+    planner.finish(unverified)
 }
 
 impl Planner<'_> {
@@ -165,7 +165,7 @@ impl Planner<'_> {
         self.plan.add(self.rollout.next(step));
     }
 
-    fn finish(mut self, load_balancer: Option<super::addons::Unverified>) -> (Plan, Vec<Vec<String>>) {
+    fn finish(mut self, unverified: Vec<super::addons::Unverified>) -> (Plan, Vec<Vec<String>>) {
         if self.plan.graph.changes().count() == 1 {
             // Only the snapshot, which nothing then calls for.
             self.plan.graph.steps[0] = Step::new(&self.origin.first, ETCD, "snapshot");
@@ -177,7 +177,7 @@ impl Planner<'_> {
             .continued(self.survey.clone(), Scope { verify_all: true, ..self.origin.scope.clone() });
         let mut tests = Plan::default();
         verify::plan(&run, &mut tests);
-        verify::load_balancer::plan(&run, &mut tests, load_balancer);
+        verify::addons::plan(&run, &mut tests, unverified);
         self.rollout.together(tests, &mut self.plan);
         (self.plan, self.drained)
     }

@@ -1,13 +1,14 @@
-//! The administrator's kubeconfig, as it is usable from the jump host.
+//! The administrator's kubeconfig, or one person's, as it is usable from the jump host.
 
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::engine::{Done, Failure, Step};
 use crate::phases::{VERIFY, step};
+use crate::ssh::Script;
 use crate::steps::Run;
 
 pub fn path(run: &Run) -> PathBuf {
@@ -48,6 +49,34 @@ fn save(run: &Run, text: &str) -> Result<Done, Failure> {
     };
     save().map_err(|error| Failure::new(format!("cannot save {}: {error}", path.display())))?;
     Ok(Done::Already(format!("saved {}", path.display())))
+}
+
+pub struct Person {
+    pub name: String,
+    pub groups: Vec<String>,
+    pub seconds: u64,
+}
+
+/// The key is made on a control plane, and kept nowhere.
+pub async fn issue(run: &Run, Person { name, groups, seconds }: &Person) -> Result<String, Failure> {
+    let live = run.survey.live().map(|live| &live.config).unwrap_or(&Value::Null);
+    let configuration = crate::render::kubeadm::for_renewal(&run.spec().version, false, live);
+    // kubeadm reads each as a line of CSV.
+    let groups = groups.iter().map(|group| format!("--org=\"{}\"", group.replace('"', "\"\"")));
+    let flags = [format!("--client-name={name}"), format!("--validity-period={seconds}s")];
+    let kubeadm = ["kubeadm", "kubeconfig", "user", "--config=/dev/stdin"].map(str::to_owned);
+    let script = Script::command(kubeadm.into_iter().chain(flags).chain(groups)).stdin(configuration);
+    let issued = run.target(&run.first)?.ask_for_secret(script).await?;
+    let parse = |text: &str| {
+        serde_yaml::from_str::<Value>(text).map_err(|_| Failure::new("kubeadm printed no kubeconfig"))
+    };
+    let (issued, mut config) = (parse(&issued)?, parse(&fetch(run).await?)?);
+    let cluster = config["clusters"][0]["name"].clone();
+    let context = format!("{name}@{}", cluster.as_str().unwrap_or_default());
+    config["users"] = json!([{"name": name, "user": issued["users"][0]["user"]}]);
+    config["contexts"] = json!([{"name": context, "context": {"cluster": cluster, "user": name}}]);
+    config["current-context"] = context.into();
+    serde_yaml::to_string(&config).map_err(|error| Failure::new(error.to_string()))
 }
 
 pub async fn fetch(run: &Run) -> Result<String, Failure> {

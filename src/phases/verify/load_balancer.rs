@@ -1,55 +1,28 @@
 //! A LoadBalancer Service gets an address from the pool, and answers there.
 
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use semver::Version;
 use serde_json::{Value, json};
 
-use crate::engine::{Done, Failure, Progress, Step};
+use crate::addons::WORKLOAD_LABEL;
+use crate::engine::{Done, Failure, Progress};
 use crate::finding::Finding;
-use crate::kube::VERIFIED;
-use crate::phases::addons::Unverified;
-use crate::phases::{VERIFY, step};
-use crate::render::addons::WORKLOAD_LABEL;
-use crate::spec::{Pool, ServiceLb};
+use crate::spec::{MetalLb, Pool, ServiceLb};
 use crate::ssh::script;
 use crate::steps::test_pod::{self, TEST_LABEL};
 use crate::steps::wait::{self, Poll};
-use crate::steps::{Plan, Run, Target, pods};
+use crate::steps::{Run, Target, pods};
 
 const NAME: &str = "keelwright-load-balancer-test";
 
-pub fn plan(run: &Arc<Run>, plan: &mut Plan, addon: Option<Unverified>) {
-    let Some(addon) = addon.filter(|_| !run.spec().service_lb.pools().is_empty()) else { return };
-    let step = Step::new(&run.first, VERIFY, "load-balancer")
-        .needs(step::SERVICE_LB)
-        .needs(step::ENDPOINT_AFTER_JOIN)
-        .after_all(step::ENDPOINT_AFTER_JOIN)
-        .after_all(step::SERVICE_LB_POD);
-    let run = run.clone();
-    plan.add(step.run(|progress| async move {
-        remove(&run).await?;
-        let outcome = test(&run, &progress).await;
-        let removed = remove(&run).await;
-        let done = outcome?;
-        removed?;
-        let mark = format!("{VERIFIED}={}", addon.digest);
-        let deployment = &addon.deployment;
-        run.kube
-            .kubectl(&[
-                "annotate",
-                "--overwrite",
-                "-n",
-                &deployment.namespace,
-                "deployment",
-                &deployment.name,
-                &mark,
-            ])
-            .await?;
-        Ok(done)
-    }));
+pub async fn check(run: &Run, progress: &Progress) -> Result<Done, Failure> {
+    remove(run).await?;
+    let outcome = test(run, progress).await;
+    let removed = remove(run).await;
+    let done = outcome?;
+    removed.map(|()| done)
 }
 
 /// By label and in any namespace, so that what a killed run left goes too.
@@ -65,7 +38,7 @@ async fn remove(run: &Run) -> Result<(), Failure> {
 fn pool(run: &Run) -> Option<&Pool> {
     let pools = run.spec().service_lb.pools();
     let is_default = |pool: &&Pool| match run.spec().service_lb {
-        ServiceLb::KubeVip { .. } => pool.name == "global",
+        ServiceLb::KubeVip(_) => pool.name == "global",
         _ => pool.auto_assign,
     };
     pools.iter().find(is_default).or(pools.first())
@@ -75,7 +48,7 @@ fn pool(run: &Run) -> Option<&Pool> {
 fn objects(run: &Run, node: &str) -> (String, Vec<Value>) {
     let (service_lb, pool) = (&run.spec().service_lb, pool(run).map_or("", |pool| &pool.name));
     // kube-vip gives a namespace's addresses to no Service outside it.
-    let borrowed = matches!(service_lb, ServiceLb::KubeVip { .. }) && pool != "global";
+    let borrowed = matches!(service_lb, ServiceLb::KubeVip(_)) && pool != "global";
     let namespace = if borrowed { pool.to_owned() } else { test_pod::namespace(run) };
     let [mut space, mut account, mut service, mut pod] = test_pod::objects(run, &namespace, NAME, node);
     if borrowed {
@@ -85,7 +58,7 @@ fn objects(run: &Run, node: &str) -> (String, Vec<Value>) {
     account["metadata"] = pod["metadata"].clone();
     pod["spec"]["serviceAccountName"] = NAME.into();
     service["spec"]["type"] = "LoadBalancer".into();
-    if let ServiceLb::MetalLb { version, .. } = service_lb {
+    if let ServiceLb::MetalLb(MetalLb { version, .. }) = service_lb {
         let domain = if *version < Version::new(0, 14, 9) { "metallb.universe.tf" } else { "metallb.io" };
         service["metadata"]["annotations"] = json!({ format!("{domain}/address-pool"): pool });
     }
@@ -134,7 +107,7 @@ async fn look(run: &Run, target: &Target<'_>, namespace: &str) -> Result<Poll<Ip
         return Ok(Poll::Not("it has no address".to_owned()));
     };
     // kube-vip publishes an address once it has raised it; MetalLB does so whether or not anybody announces it.
-    if matches!(run.spec().service_lb, ServiceLb::MetalLb { .. }) {
+    if matches!(run.spec().service_lb, ServiceLb::MetalLb(_)) {
         let fields = format!("--field-selector=reason=nodeAssigned,involvedObject.name={NAME}");
         if run.kube.list::<Value>(&["events", "-n", namespace, &fields]).await?.is_empty() {
             return Ok(Poll::Not(format!("no speaker announces {address}")));

@@ -1,8 +1,9 @@
 //! Shows that the cluster works. Nodes can be Ready while no pod has a network.
 
+pub mod addons;
 mod control_plane;
 pub mod kubeconfig;
-pub mod load_balancer;
+mod load_balancer;
 pub mod network;
 mod node;
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use crate::addons;
 use crate::engine::{Done, Failure, Progress, Step};
-use crate::phases::{VERIFY, step};
-use crate::spec::PodNetwork;
+use crate::phases::{VERIFY, security, step};
+use crate::spec::Part;
 use crate::steps::wait::{self, Poll};
 use crate::steps::{Run, Target, kubeadm, pods};
 
@@ -21,12 +22,15 @@ pub fn step(run: &Arc<Run>, target: &Target) -> Step {
         .needs(step::RECONFIGURE)
         .after_all(step::RECONFIGURE)
         .needs(step::NETWORK_POD)
+        .needs_all(step::KUBELET_REQUESTS)
+        .needs_all(step::PLACEMENT)
         .needs_all(step::POD_NETWORK);
     let run = run.clone();
     step.run(|progress| async move {
         let target = run.target(&progress.id.host)?;
         let result = async {
             ready(&run, &target, &progress).await?;
+            security::await_certificate(&run, &target, &progress).await?;
             let endpoint = (run.layout().endpoint_host.as_str(), run.layout().endpoint_port);
             super::await_api(&run, &target, &progress, endpoint).await
         };
@@ -64,19 +68,20 @@ async fn ready(run: &Run, target: &Target<'_>, progress: &Progress) -> Result<()
 
 /// Waiting is pointless where the pod network is the operator's to bring, and there is no sign of it.
 async fn awaits_operator(run: &Run, target: &Target<'_>) -> Result<Option<Failure>, Failure> {
-    let install = match &run.spec().pod_network {
-        PodNetwork::Own => "put its configuration in /etc/cni/net.d on every node".to_owned(),
-        PodNetwork::Later(name) if name == "cilium" => {
-            "run `cilium install --set ipam.mode=kubernetes`".to_owned()
-        }
-        PodNetwork::Later(name) => format!("install {name} with the pod range {}", run.spec().network.pods),
-        _ => return Ok(None),
+    let spec = run.spec();
+    let install = match spec.pod_network.name() {
+        _ if addons::managed(spec).iter().any(|addon| addon.part() == Part::PodNetwork) => return Ok(None),
+        "cni" => "put its configuration in /etc/cni/net.d on every node".to_owned(),
+        "cilium" => "run `cilium install --set ipam.mode=kubernetes`".to_owned(),
+        name => format!("install {name} with the pod range {}", spec.network.pods),
     };
     if !target.facts.cni_configs.is_empty() || !run.is_ours() {
         return Ok(None);
     }
     let sets = run.kube.kubectl(&["get", "daemonsets", "--all-namespaces", "-o=name"]).await?;
-    let is_ours = |name: &str| ["kube-proxy", "speaker", "kube-vip"].iter().any(|ours| name.contains(ours));
+    let is_ours = |name: &str| {
+        ["kube-proxy", "speaker", "kube-vip", "node-local-dns"].iter().any(|ours| name.contains(ours))
+    };
     if !sets.lines().all(is_ours) {
         return Ok(None);
     }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 
+use crate::addons;
 use crate::engine::{Change, Done, Failure, Impact, Step};
 use crate::finding::Finding;
-use crate::spec::{PodNetwork, Spec};
+use crate::spec::Spec;
 use crate::ssh::{JobKind, Script, script};
 use crate::steps::{Run, TEARDOWN_SHELL, Target};
 
@@ -24,15 +25,13 @@ pub fn step(run: &Arc<Run>, target: &Target, phase: &str) -> Step {
     let spec = run.spec();
     // An etcd on a host with no such role is somebody else's.
     let etcd_data = facts.kube.etcd_data.clone().filter(|_| target.host.roles.etcd).unwrap_or_default();
-    let pod_cidr = match spec.pod_network {
-        PodNetwork::Calico(_) | PodNetwork::Flannel { .. } => spec.network.pods.to_string(),
-        PodNetwork::Own | PodNetwork::Later(_) => String::new(),
-    };
+    let pod_cidr = addons::pod_network(spec).map(|_| spec.network.pods.to_string()).unwrap_or_default();
     let script = script!("wipe.sh")
         .using(TEARDOWN_SHELL)
         .using(include_str!("network.sh"))
         .using(super::prepare::firewall::SHELL)
-        .args([etcd_data, pod_cidr]);
+        .args([etcd_data, pod_cidr])
+        .args(leftovers(spec));
     let run = run.clone();
     step.changes([Change::new("remove Kubernetes and Keelwright's files").impact(Impact::Cleanup)]).run(
         |progress| async move {
@@ -49,6 +48,24 @@ pub fn step(run: &Arc<Run>, target: &Target, phase: &str) -> Step {
             Ok(Done::Changed("wiped".to_owned()))
         },
     )
+}
+
+/// As `network.sh` takes them.
+fn leftovers(spec: &Spec) -> Vec<String> {
+    let mut words = Vec::new();
+    for (_, on_hosts) in addons::on_hosts(spec) {
+        let left = on_hosts.leftovers;
+        let kinds = [
+            ("device", left.devices),
+            ("file", left.files),
+            ("directory", left.directories),
+            ("rule", left.rules),
+        ];
+        words.extend(kinds.iter().flat_map(|(kind, all)| all.iter().map(move |it| format!("{kind}:{it}"))));
+        words.extend(on_hosts.cni_config.map(|name| format!("file:/etc/cni/net.d/{name}")));
+        words.extend(left.kept.map(|(path, why)| format!("kept:{path} ({why})")));
+    }
+    words
 }
 
 /// Looks afresh: as their holders are wiped, the VIP and Services' addresses move to the hosts that are left.

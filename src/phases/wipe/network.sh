@@ -9,8 +9,9 @@ tool() {
     if have "$1"; then "$@"; elif mountpoint -q "$calico_root"; then chroot "$calico_root" "$@"; else return 1; fi
 }
 
+# remove_rules FURTHER_PATTERNS: each begins with a bar.
 remove_rules() {
-    local family rules name chains='(^:|^-A |-[jg] )(KUBE-|CNI-|FLANNEL-|cali-)|--comment "cali:'
+    local family rules name chains='(^:|^-A |-[jg] )(KUBE-|CNI-|FLANNEL-|cali-)|--comment "cali:'$1
     if others_use_cni; then
         chains=${chains/CNI-|/}
         echo 'left /var/lib/cni and the CNI- chains (nerdctl or podman uses them)'
@@ -27,25 +28,29 @@ remove_rules() {
     done < <(tool ipset list -name 2>/dev/null)
 }
 
-# remove_network POD_CIDR: with an empty one, the pod network is somebody else's.
+# remove_network POD_CIDR KIND:LEFTOVER...: with an empty CIDR, the pod network is somebody else's.
 remove_network() {
-    local device protocol directory image
+    local item protocol image rules=''
     ip link delete kube-ipvs0 2>/dev/null || true
+    for item in "${@:2}"; do
+        case ${item%%:*} in
+        device) ip link delete "${item#*:}" 2>/dev/null || true ;;
+        file) rm -f "${item#*:}" ;;
+        directory) unmount_below "${item#*:}" && empty "${item#*:}" ;;
+        rule) rules+="|${item#*:}" ;;
+        kept) item=${item#*:} && if [[ -e ${item%% *} ]]; then echo "left $item"; fi ;;
+        esac
+    done
     if [[ -n $1 ]]; then
-        for device in cni0 flannel.1 vxlan.calico; do ip link delete "$device" 2>/dev/null || true; done
         ip address flush dev tunl0 to "$1" 2>/dev/null || true
         # The operator's own BIRD marks its routes alike.
         for protocol in bird 80; do ip route flush root "$1" proto "$protocol" 2>/dev/null || true; done
-        rm -f /etc/cni/net.d/{10-calico.conflist,calico-kubeconfig,10-flannel.conflist} /run/flannel/subnet.env
-        rm -f /opt/cni/bin/{calico,calico-ipam,flannel}
-        unmount_below /run/calico
-        for directory in /run/calico /var/lib/calico /var/log/calico; do empty "$directory"; done
         image=$(ctr -n k8s.io images ls -q 2>/dev/null | grep -m 1 'calico/node:' || true)
     fi
     if [[ -n ${image:-} ]]; then
         mkdir -p "$calico_root"
         ctr -n k8s.io images mount "$image" "$calico_root" >/dev/null || echo "left Calico's IP sets and nftables, until a reboot"
     fi
-    remove_rules
+    remove_rules "$rules"
     if mountpoint -q "$calico_root"; then ctr -n k8s.io images unmount --rm "$calico_root" >/dev/null; fi
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# wipe.sh ETCD_DATA_DIR POD_CIDR: the second is empty unless the pod network is one that we install.
+# wipe.sh ETCD_DATA_DIR POD_CIDR LEFTOVER...: the second is empty unless the pod network is one that we install.
 # Every part can be done again, and the record of what is ours goes last. Prints `left PATH` for what stays.
 etcd_data=$1 pod_cidr=$2
 owned=()
@@ -7,7 +7,7 @@ if [[ -s $state_dir/owned ]]; then mapfile -t owned <"$state_dir/owned"; fi
 
 stop_pods
 forget_pods
-remove_network "$pod_cidr"
+remove_network "$pod_cidr" "${@:3}"
 for path in "${owned[@]}"; do
     if [[ $path =~ ^/etc/systemd/system/([^/]+\.(service|timer))$ ]]; then
         systemctl disable --now --quiet "${BASH_REMATCH[1]}" 2>/dev/null || true
@@ -44,7 +44,7 @@ for path in "${owned[@]}"; do
         rm -f -- "$path"
     fi
 done
-rm -rf /usr/local/lib/keelwright/{staged,etcd}
+rm -rf /usr/local/lib/keelwright/{staged,etcd,helm}
 for folder in /usr/local/lib/keelwright /etc/kubernetes /etc/keelwright /etc/containerd /etc/ssl/etcd /opt/cni /opt/containerd; do
     find "$folder" -xdev -depth -type d -empty -delete 2>/dev/null || true
 done

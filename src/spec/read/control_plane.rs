@@ -23,19 +23,16 @@ const PATCH_TARGETS: &[&str] = &[
 
 pub fn read(r: &mut Reader) -> ControlPlane {
     let shared = flags::shared_flags(r);
-    let mut args = |feed: Option<Feed>, setting| {
+    let mut args = |feed: Feed, setting| {
         let mut args = shared.clone();
-        args.extend(feed.map(|feed| flags::fed_flags(r, feed)).unwrap_or_default());
+        args.extend(flags::fed_flags(r, feed));
         args.extend(flags::from_map(r, setting));
         args
     };
     ControlPlane {
-        apiserver_args: args(Some(Feed::ApiServer), setting::KUBE_KUBEADM_APISERVER_EXTRA_ARGS),
-        controller_manager_args: args(
-            Some(Feed::ControllerManager),
-            setting::KUBE_KUBEADM_CONTROLLER_EXTRA_ARGS,
-        ),
-        scheduler_args: args(None, setting::KUBE_KUBEADM_SCHEDULER_EXTRA_ARGS),
+        apiserver_args: args(Feed::ApiServer, setting::KUBE_KUBEADM_APISERVER_EXTRA_ARGS),
+        controller_manager_args: args(Feed::ControllerManager, setting::KUBE_KUBEADM_CONTROLLER_EXTRA_ARGS),
+        scheduler_args: args(Feed::Scheduler, setting::KUBE_KUBEADM_SCHEDULER_EXTRA_ARGS),
         api_port: r.value(setting::KUBE_APISERVER_PORT),
         extra_sans: extra_sans(r),
         apiserver_volumes: volumes(r, setting::APISERVER_EXTRA_VOLUMES),
@@ -67,10 +64,6 @@ fn extra_sans(r: &mut Reader) -> Vec<String> {
 }
 
 fn volumes(r: &mut Reader, setting: &'static Setting) -> Vec<Volume> {
-    // Whoever has waived it has asked for it to be ignored.
-    if r.list(setting::KEELWRIGHT_WAIVE).contains(&format!("setting-unsupported:{setting}")) {
-        return Vec::new();
-    }
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Item {
@@ -153,6 +146,12 @@ fn patch(r: &mut Reader, target: &str, kind: Option<&str>, body: Value) -> Optio
 fn audit(r: &mut Reader) -> Audit {
     Audit {
         log_dir: r.text(setting::AUDIT_LOG_HOSTPATH),
+        log_file: r
+            .text(setting::AUDIT_LOG_PATH)
+            .rsplit('/')
+            .find(|part| !part.is_empty())
+            .unwrap_or("-")
+            .to_owned(),
         max_age_days: r.value(setting::AUDIT_LOG_MAXAGE),
         max_backups: r.value(setting::AUDIT_LOG_MAXBACKUPS),
         max_size_mb: r.value(setting::AUDIT_LOG_MAXSIZE),
@@ -188,13 +187,13 @@ pub fn etcd(r: &mut Reader, members: &Membership, kubernetes: &Version) -> Etcd 
 }
 
 pub fn kube_proxy(r: &mut Reader, pod_network: &PodNetwork, announces_with_arp: bool) -> KubeProxy {
-    let replaced = matches!(pod_network, PodNetwork::Later(name) if name == "cilium") && {
+    let replaced = pod_network.name() == "cilium" && {
         let word = r.text(setting::CILIUM_KUBE_PROXY_REPLACEMENT);
         word == "strict" || truth(&word) == Some(true)
     };
     let mode = r.text(setting::KUBE_PROXY_MODE);
     let mut extra = flags::fed_fields(r, Feed::KubeProxy);
-    let gates = flags::feature_gates(r);
+    let gates = flags::own_feature_gates(r, setting::KUBE_PROXY_FEATURE_GATES);
     if !gates.is_empty() {
         extra.insert("featureGates".to_owned(), gates.into());
     }

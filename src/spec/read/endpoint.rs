@@ -115,7 +115,7 @@ fn balancer_address(r: &mut Reader) -> Option<IpAddr> {
 }
 
 fn kube_vip(r: &mut Reader, mode: EndpointMode, service_lb: &ServiceLb) -> KubeVip {
-    let allocates = matches!(service_lb, ServiceLb::KubeVip { .. });
+    let allocates = matches!(service_lb, ServiceLb::KubeVip(_));
     let holds_vip = mode == EndpointMode::KubeVip;
     let services = allocates
         || ((holds_vip || r.flag(setting::KUBE_VIP_ENABLED)) && r.flag(setting::KUBE_VIP_SERVICES_ENABLED));

@@ -105,18 +105,20 @@ fn flag_value(value: &Value) -> Option<String> {
     }
 }
 
-pub fn feature_gates(r: &mut Reader) -> Map<String, Value> {
+/// A component's own, which replace those of all.
+pub fn own_feature_gates(r: &mut Reader, own: &'static Setting) -> Map<String, Value> {
+    let row = if r.has(own) { own } else { setting::KUBE_FEATURE_GATES };
+    feature_gates(r, row)
+}
+
+fn feature_gates(r: &mut Reader, row: &'static Setting) -> Map<String, Value> {
     let mut gates = Map::new();
-    for item in r.list(setting::KUBE_FEATURE_GATES) {
+    for item in r.list(row) {
         match item.split_once('=').and_then(|(name, on)| Some((name, truth(on)?))) {
             Some((name, on)) => {
                 gates.insert(name.to_owned(), on.into());
             }
-            None => r.invalid(
-                setting::KUBE_FEATURE_GATES,
-                format!("has {item:?}"),
-                "write `Name=true` or `Name=false`",
-            ),
+            None => r.invalid(row, format!("has {item:?}"), "write `Name=true` or `Name=false`"),
         }
     }
     gates
@@ -124,7 +126,10 @@ pub fn feature_gates(r: &mut Reader) -> Map<String, Value> {
 
 /// What the API server, the controller manager and the scheduler all get.
 pub fn shared_flags(r: &mut Reader) -> Flags {
-    let gates: Vec<String> = feature_gates(r).iter().map(|(name, on)| format!("{name}={on}")).collect();
+    let gates: Vec<String> = feature_gates(r, setting::KUBE_FEATURE_GATES)
+        .iter()
+        .map(|(name, on)| format!("{name}={on}"))
+        .collect();
     [
         ("feature-gates", gates.join(",")),
         ("profiling", r.text(setting::KUBE_PROFILING)),
@@ -138,7 +143,7 @@ pub fn shared_flags(r: &mut Reader) -> Flags {
 }
 
 pub fn shared_kubelet_config(r: &mut Reader) -> Map<String, Value> {
-    let gates = feature_gates(r);
+    let gates = feature_gates(r, setting::KUBE_FEATURE_GATES);
     [
         ("featureGates", (!gates.is_empty()).then(|| gates.into())),
         ("tlsMinVersion", r.get(setting::TLS_MIN_VERSION)),

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Reader;
 use super::flags::{self, merge};
-use super::labels;
+use super::{labels, security, system};
 use crate::secret::Secret;
 use crate::spec::groups::{self, Membership};
 use crate::spec::{Access, EtcdMode, Feed, Host, Roles, local_file, setting};
@@ -19,6 +19,8 @@ pub struct Overrides {
     pub private_key: Option<PathBuf>,
     pub password: Option<Secret>,
     pub become_password: Option<Secret>,
+    /// `--waive`.
+    pub waived: Vec<String>,
 }
 
 pub fn read<'a>(
@@ -61,6 +63,7 @@ pub fn read<'a>(
             labels::read(r, &mut host, &mut patterns);
             host.kubelet_config = shared_kubelet.clone();
             kubelet(r, &mut host);
+            host.sysctls = system::sysctls(r);
             host.containerd_config = r.map(setting::KEELWRIGHT_CONTAINERD_CONFIG);
         }
         host.places = r.leave();
@@ -70,7 +73,6 @@ pub fn read<'a>(
 }
 
 fn access(r: &mut Reader, name: &str, given: &Overrides) -> Access {
-    r.get(setting::ANSIBLE_CONNECTION);
     r.get(setting::ANSIBLE_BECOME_METHOD);
     let mut ssh_args = Vec::new();
     for setting in [setting::ANSIBLE_SSH_COMMON_ARGS, setting::ANSIBLE_SSH_EXTRA_ARGS] {
@@ -90,6 +92,7 @@ fn access(r: &mut Reader, name: &str, given: &Overrides) -> Access {
     let key = key.map(|path| local_file::locate(&path, "".as_ref()));
     Access {
         address: r.opt(setting::ANSIBLE_HOST).unwrap_or_else(|| name.to_owned()),
+        is_local: r.opt::<String>(setting::ANSIBLE_CONNECTION).is_some_and(|way| way.ends_with("local")),
         port: r.opt(setting::ANSIBLE_PORT),
         user: r.opt(setting::ANSIBLE_USER).or_else(|| given.user.clone()),
         private_key: key.or_else(|| given.private_key.clone()),
@@ -118,6 +121,17 @@ fn node_name(r: &mut Reader, name: &str) -> Option<String> {
 }
 
 fn kubelet(r: &mut Reader, host: &mut Host) {
+    if r.has(setting::KUBELET_FEATURE_GATES) {
+        let gates = flags::own_feature_gates(r, setting::KUBELET_FEATURE_GATES);
+        host.kubelet_config.insert("featureGates".to_owned(), gates.into());
+    }
+    if let Some(path) =
+        r.opt::<String>(setting::KUBELET_STATIC_POD_PATH).filter(|_| !host.roles.control_plane)
+    {
+        host.kubelet_config
+            .insert("staticPodPath".to_owned(), if path == "none" { "" } else { &path }.into());
+    }
+    host.kubelet_allowed = security::kubelet_allowed(r);
     merge(&mut host.kubelet_config, flags::fed_fields(r, Feed::Kubelet));
     merge(&mut host.kubelet_config, r.map(setting::KUBELET_CONFIG_EXTRA_ARGS));
     host.kubelet_on_node_ip = r.flag(setting::KEELWRIGHT_KUBELET_ON_NODE_IP);

@@ -16,7 +16,7 @@ pub struct Found {
     /// In normal form; `None` where it was refused.
     pub value: Option<Value>,
     pub place: Option<Place>,
-    located: Option<Located>,
+    pub located: Option<Located>,
 }
 
 /// The hosts whose variables decide a cluster-wide setting.
@@ -212,6 +212,10 @@ fn judge(
         located.value = map;
         located = located.get(key)?;
     }
+    // The one variable for which empty text is a choice.
+    if row == setting::KUBELET_STATIC_POD_PATH && located.value == "" {
+        located.value = "none".into();
+    }
     if is_blank(&located.value) {
         return None;
     }
@@ -265,6 +269,10 @@ impl Found {
                 };
                 let finding = Finding::error(id, format!("{name} is {shown}, but only {only} is supported"));
                 finding.fix(format!("set it to {only}")).edit(set(only))
+            }
+            _ if row == setting::ANSIBLE_CONNECTION => {
+                let message = format!("{name} is {shown}, but only ssh and local are supported");
+                Finding::error("access-unsupported", message).fix("set it to ssh").edit(set("ssh"))
             }
             _ => {
                 let finding = Finding::error(fault.id, format!("{name} is {shown}, which {}", fault.why));

@@ -1,16 +1,21 @@
 //! From the inventory to the typed cluster.
 
+mod addons;
 mod control_plane;
 mod endpoint;
 mod flags;
 mod hosts;
+mod items;
 mod labels;
 mod lookup;
 mod network;
 mod pools;
 mod reader;
+mod releases;
+mod security;
 mod sources;
 mod supply;
+mod system;
 #[cfg(test)]
 mod tests;
 
@@ -20,7 +25,7 @@ pub(super) use lookup::split;
 use reader::Reader;
 
 use super::groups::{Membership, Role};
-use super::{EtcdMode, FirewallPolicy, KubeProxy, Spec, Timeouts};
+use super::{Component, EtcdMode, FirewallPolicy, KubeProxy, Spec, Timeouts};
 use crate::finding::{self, Finding};
 use crate::inventory::Inventory;
 use crate::spec::setting;
@@ -31,20 +36,30 @@ pub fn read(inventory: &Inventory, overrides: &Overrides) -> (Spec, Vec<Finding>
     let members = Membership::of(inventory);
     let r = &mut Reader::new(inventory, &members);
     let version = r.kubernetes();
+    let ignored = r.ignore_waived(&overrides.waived);
     let name = r.text(setting::CLUSTER_NAME);
     let etcd = control_plane::etcd(r, &members, &version);
     let mut control_plane = control_plane::read(r);
     let service_lb = pools::read(r);
     let control_planes = members.with(Role::ControlPlane).count();
+    let (pod_network, helm) = (network::pod_network(r, &version), releases::helm(r));
+    // With stacked etcd, only a drill may download it.
+    let mut unneeded = Vec::from_iter((etcd.mode == EtcdMode::Stacked).then_some(Component::Etcd));
+    let uses_helm = helm.is_installed || !helm.releases.is_empty() || pod_network.cilium().is_some();
+    unneeded.extend((!uses_helm).then_some(Component::Helm));
     let mut spec = Spec {
         hosts: hosts::read(r, &members, etcd.mode, overrides),
         network: network::read(r, &name),
         endpoint: endpoint::read(r, control_planes, &mut control_plane, &service_lb),
-        pod_network: network::pod_network(r, &version),
-        unmanaged: network::unmanaged(r),
+        addons: addons::read(r, &version),
+        unmanaged: addons::unmanaged(r),
+        manifests: releases::manifests(r),
+        security: security::read(r),
+        time_service: system::time_service(r),
+        sysctl_names: Default::default(),
         kube_proxy: KubeProxy::default(),
         runtime: supply::runtime(r),
-        supply: supply::read(r, etcd.mode == EtcdMode::Service),
+        supply: supply::read(r, &unneeded),
         firewall: match r.text(setting::KEELWRIGHT_FIREWALL).as_str() {
             "configure" => FirewallPolicy::Configure,
             "disable" => FirewallPolicy::Disable,
@@ -61,13 +76,17 @@ pub fn read(inventory: &Inventory, overrides: &Overrides) -> (Spec, Vec<Finding>
         viya: r.viya,
         set: Default::default(),
         refused: Default::default(),
+        ignored,
         name,
         version,
         etcd,
         control_plane,
         service_lb,
+        pod_network,
+        helm,
     };
     spec.kube_proxy = control_plane::kube_proxy(r, &spec.pod_network, spec.announces_with_arp());
+    spec.sysctl_names = spec.nodes().flat_map(|host| &host.sysctls).map(|(name, _)| name.clone()).collect();
     spec.set = r.set();
     spec.refused = std::mem::take(&mut r.refused);
     (spec, finding::group(std::mem::take(&mut r.findings)))

@@ -3,10 +3,11 @@
 use std::net::{IpAddr, SocketAddr};
 
 use semver::Version;
+use serde_json::{Map, Value, json};
 
-use super::Reader;
+use super::{Reader, flags};
 use crate::edit::{Edit, Scope};
-use crate::spec::{Calico, Kind, Network, PodNetwork, Setting, Unmanaged, names, setting, versions};
+use crate::spec::{Calico, Cilium, Feed, Flannel, Network, PodNetwork, Values, names, setting, versions};
 
 const DEFAULT_DOMAIN: &str = "cluster.local";
 
@@ -44,21 +45,41 @@ fn domain_from_name(r: &mut Reader, name: &str) -> String {
 pub fn pod_network(r: &mut Reader, kubernetes: &Version) -> PodNetwork {
     match r.text(setting::KUBE_NETWORK_PLUGIN).as_str() {
         "calico" => PodNetwork::Calico(calico(r, kubernetes)),
-        "flannel" => PodNetwork::Flannel {
+        "flannel" => PodNetwork::Flannel(Flannel {
             version: r.version(setting::FLANNEL_VERSION),
             interface: r.opt(setting::FLANNEL_INTERFACE),
-        },
+        }),
+        // The charts of earlier releases cannot label their DaemonSet as ours.
+        "cilium" if r.opt(setting::CILIUM_VERSION).is_none_or(|it: Version| it >= Version::new(1, 17, 0)) => {
+            PodNetwork::Cilium(cilium(r, kubernetes))
+        }
         "cni" => PodNetwork::Own,
         other => PodNetwork::Later(other.to_owned()),
     }
 }
 
-pub fn unmanaged(r: &mut Reader) -> Unmanaged {
-    const SETTING: &Setting = setting::KEELWRIGHT_UNMANAGED_ADDONS;
-    let kind = Kind::Choice(&[Unmanaged::POD_NETWORK, Unmanaged::SERVICE_LB]);
-    let listed: Vec<String> = r.list(SETTING).iter().filter_map(|item| r.part(SETTING, kind, item)).collect();
-    let has = |name: &str| listed.iter().any(|item| item == name);
-    Unmanaged { pod_network: has(Unmanaged::POD_NETWORK), service_lb: has(Unmanaged::SERVICE_LB) }
+fn cilium(r: &mut Reader, kubernetes: &Version) -> Cilium {
+    let mut map = Map::new();
+    let mut set = |values: Value| flags::merge(&mut map, serde_json::from_value(values).unwrap_or_default());
+    let hubble = r.flag(setting::CILIUM_ENABLE_HUBBLE);
+    set(json!({"hubble": {"enabled": hubble, "relay": {"enabled": hubble}, "ui": {"enabled": hubble}}}));
+    set(match r.text(setting::CILIUM_TUNNEL_MODE).as_str() {
+        "disabled" => json!({"routingMode": "native"}),
+        protocol => json!({"tunnelProtocol": protocol}),
+    });
+    if r.flag(setting::CILIUM_ENABLE_PORTMAP) {
+        set(json!({"cni": {"chainingMode": "portmap"}}));
+    }
+    set(flags::fed_fields(r, Feed::Cilium).into());
+    set(r.map(setting::CILIUM_EXTRA_VALUES).into());
+    let free_form = [setting::CILIUM_EXTRA_VALUES, setting::CILIUM_CONFIG_EXTRA_VARS];
+    Cilium {
+        version: r.opt(setting::CILIUM_VERSION).unwrap_or_else(|| versions::cilium_for(kubernetes)),
+        values: Values {
+            map,
+            has_secrets: free_form.iter().any(|row| r.located(row).is_some_and(|it| it.secret)),
+        },
+    }
 }
 
 fn calico(r: &mut Reader, kubernetes: &Version) -> Calico {

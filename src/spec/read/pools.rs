@@ -8,7 +8,9 @@ use super::Reader;
 use crate::edit::Edit;
 use crate::secret::Secret;
 use crate::spec::kind::{self, Fault};
-use crate::spec::{AddressRange, BgpPeer, Kind, MetalLbPeer, Pool, ServiceLb, Setting, setting};
+use crate::spec::{
+    AddressRange, BgpPeer, Kind, KubeVipProvider, MetalLb, MetalLbPeer, Pool, ServiceLb, Setting, setting,
+};
 
 const ADDRESSES: &Setting = setting::KUBERNETES_LOADBALANCER_ADDRESSES;
 const CONFIG: &Setting = setting::METALLB_CONFIG;
@@ -82,14 +84,14 @@ pub fn read(r: &mut Reader) -> ServiceLb {
     };
     if kube_vip {
         let provider_version = r.version(setting::KUBERNETES_KUBE_VIP_CLOUD_PROVIDER_VERSION);
-        return ServiceLb::KubeVip { provider_version, pools: kube_vip_pools(r) };
+        return ServiceLb::KubeVip(KubeVipProvider { version: provider_version, pools: kube_vip_pools(r) });
     }
     let config = r.shaped::<Config>(CONFIG).filter(|config| !config.address_pools.is_empty());
     let (pools, peers) = match config {
         Some(config) => from_config(r, config),
         None => from_list(r),
     };
-    ServiceLb::MetalLb { version: r.version(setting::METALLB_VERSION), pools, peers }
+    ServiceLb::MetalLb(MetalLb { version: r.version(setting::METALLB_VERSION), pools, peers })
 }
 
 fn pool(name: &str, ranges: Vec<AddressRange>) -> Pool {

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::lookup::{self, Found};
 use crate::finding::{Finding, Place};
 use crate::hash::{HashMap, HashSet};
-use crate::inventory::{Inventory, mask_quoted};
+use crate::inventory::{Inventory, Located, mask_quoted};
 use crate::secret::Secret;
 use crate::spec::groups::{self, Membership};
 use crate::spec::kind::scalar;
@@ -72,6 +72,30 @@ impl<'a> Reader<'a> {
             self.kubernetes = version;
         }
         self.kubernetes.clone()
+    }
+
+    /// Whoever has waived a variable as unsupported has asked for it to be ignored, and it stays so.
+    pub fn ignore_waived(&mut self, on_command_line: &[String]) -> Vec<&'static Setting> {
+        let mut ignored = Vec::new();
+        const ID: &str = "setting-unsupported";
+        let waived = [&self.list(setting::KEELWRIGHT_WAIVE), on_command_line].concat();
+        let by_name = waived.iter().filter_map(|id| setting::named(id.strip_prefix(ID)?.strip_prefix(':')?));
+        let at_once = settings().filter(|row| row.was_unsupported && waived.iter().any(|id| id == ID));
+        for row in by_name.chain(at_once) {
+            let (value, place) =
+                self.without_trace(|r| (r.get(row), r.find(row).and_then(|it| it.place.clone())));
+            let is_default = value == row.accept(&row.default.into()).ok();
+            let asks = (value.is_some() && !is_default) || (value.is_none() && place.is_some());
+            if self.defined.remove(row) && asks {
+                let message =
+                    format!("{row} is supported, but stays ignored while it is waived as unsupported");
+                let note =
+                    Finding::note("setting-waived", message).fix("to have it honoured, remove the waiver");
+                self.report(note.at(place).setting(row));
+                ignored.push(row);
+            }
+        }
+        ignored
     }
 
     pub fn enter(&mut self, host: &'a str) {
@@ -144,6 +168,14 @@ impl<'a> Reader<'a> {
     /// What the inventory sets, in normal form; `None` also where that was refused.
     pub fn get(&mut self, row: &'static Setting) -> Option<Value> {
         self.find(row)?.value.clone()
+    }
+
+    /// For a list or a map whose parts are to be blamed each at its own line.
+    pub fn located(&mut self, row: &'static Setting) -> Option<Located> {
+        let found = self.find(row)?;
+        let mut located = found.located.clone()?;
+        located.value = found.value.clone()?;
+        Some(located)
     }
 
     /// Whether it is set, to anything.

@@ -16,7 +16,7 @@ use crate::spec::{
 const MIRRORS: &Setting = setting::CONTAINERD_REGISTRIES_MIRRORS;
 const LOGINS: &Setting = setting::CONTAINERD_REGISTRY_AUTH;
 
-const DOWNLOADS: [(Component, &Setting, &Setting); 7] = [
+const DOWNLOADS: [(Component, &Setting, &Setting); 8] = [
     (Component::Kubeadm, setting::KUBEADM_DOWNLOAD_URL, setting::KUBEADM_BINARY_CHECKSUM),
     (Component::Kubelet, setting::KUBELET_DOWNLOAD_URL, setting::KUBELET_BINARY_CHECKSUM),
     (Component::Kubectl, setting::KUBECTL_DOWNLOAD_URL, setting::KUBECTL_BINARY_CHECKSUM),
@@ -24,10 +24,11 @@ const DOWNLOADS: [(Component, &Setting, &Setting); 7] = [
     (Component::Runc, setting::RUNC_DOWNLOAD_URL, setting::RUNC_BINARY_CHECKSUM),
     (Component::CniPlugins, setting::CNI_DOWNLOAD_URL, setting::CNI_BINARY_CHECKSUM),
     (Component::Etcd, setting::ETCD_DOWNLOAD_URL, setting::ETCD_BINARY_CHECKSUM),
+    (Component::Helm, setting::HELM_DOWNLOAD_URL, setting::HELM_ARCHIVE_CHECKSUM),
 ];
 
 /// Kubespray's, each with the name that its release has among our pins.
-const DIGEST_TABLES: [(&str, &Setting); 8] = [
+const DIGEST_TABLES: [(&str, &Setting); 9] = [
     ("kubeadm", setting::KUBEADM_CHECKSUMS),
     ("kubelet", setting::KUBELET_CHECKSUMS),
     ("kubectl", setting::KUBECTL_CHECKSUMS),
@@ -36,18 +37,32 @@ const DIGEST_TABLES: [(&str, &Setting); 8] = [
     ("runc", setting::RUNC_CHECKSUMS),
     ("cni-plugins", setting::CNI_BINARY_CHECKSUMS),
     ("etcd", setting::ETCD_BINARY_CHECKSUMS),
+    ("helm", setting::HELM_ARCHIVE_CHECKSUMS),
 ];
 
 const MANIFESTS: &Setting = setting::KEELWRIGHT_MANIFEST_CHECKSUMS;
-const ADDONS: Kind = Kind::Choice(&["calico", "flannel", "metallb", "kube-vip-cloud-provider"]);
+const ADDONS: Kind = Kind::Choice(&[
+    "calico",
+    "flannel",
+    "cilium",
+    "metallb",
+    "kube-vip-cloud-provider",
+    "metrics-server",
+    "cert-manager",
+    "local-path-provisioner",
+    "gateway-api",
+]);
 
-pub fn read(r: &mut Reader, etcd_is_downloaded: bool) -> Supply {
+/// A fault in the source of what is `unneeded` stops nothing.
+pub fn read(r: &mut Reader, unneeded: &[Component]) -> Supply {
     let kube_image_repo = r.text(setting::KUBE_IMAGE_REPO);
     let no_proxy = r.list(setting::NO_PROXY);
     let mut supply = Supply {
         dl_k8s_io_url: sources::file_site(r, setting::DL_K8S_IO_URL),
         github_url: sources::file_site(r, setting::GITHUB_URL),
         github_raw_url: sources::file_site(r, setting::KEELWRIGHT_GITHUB_RAW_URL),
+        helm_url: sources::file_site(r, setting::GET_HELM_URL),
+        cilium_charts_url: sources::file_site(r, setting::KEELWRIGHT_CILIUM_CHARTS_URL),
         authorities: sources::authorities(r),
         bundle: sources::local_path(r, setting::KEELWRIGHT_BUNDLE),
         verify_image: r
@@ -72,8 +87,7 @@ pub fn read(r: &mut Reader, etcd_is_downloaded: bool) -> Supply {
         let (keyed, before) = (|(arch, text): (Arch, String)| ((component, arch), text), r.findings.len());
         supply.urls.extend(r.per_arch(url).into_iter().map(keyed));
         supply.digests.extend(r.per_arch(digest).into_iter().map(keyed));
-        // With stacked etcd only a drill may download it, so a fault here must stop nothing else.
-        if component == Component::Etcd && !etcd_is_downloaded {
+        if unneeded.contains(&component) {
             r.findings.truncate(before);
         }
     }

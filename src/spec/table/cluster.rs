@@ -26,25 +26,6 @@ section!(
         .viya("kubernetes_cluster_name")
         .or("cluster.local")
         .form(Network, "Cluster name"),
-        KUBE_ENCRYPT_SECRET_DATA = install(
-            "kube_encrypt_secret_data",
-            Bool,
-            fixed::ENCRYPTION,
-            "Encrypt Secrets in etcd, so that its disk and snapshots do not give them away."
-        )
-        .or("false")
-        .form(Network, "Encrypt Secrets"),
-        KUBERNETES_AUDIT =
-            rolling("kubernetes_audit", Bool, "Write an audit log of API requests on each control plane.")
-                .or("false")
-                .form(Network, "Audit log"),
-        AUTO_RENEW_CERTIFICATES = live(
-            "auto_renew_certificates",
-            Bool,
-            "Renew the control plane's certificates on a timer. Otherwise they expire after a year."
-        )
-        .or("false")
-        .form(Network, "Renew certs"),
         KEELWRIGHT_WAIVE =
             next_run("keelwright_waive", List, "Ids of findings that are accepted and no longer stop a run."),
         KEELWRIGHT_TIMEOUT_SCALE = next_run(
@@ -85,6 +66,13 @@ section!(
         .or("secretbox"),
         AUDIT_LOG_HOSTPATH = rolling("audit_log_hostpath", Path, "The folder of the audit log.")
             .or("/var/log/kubernetes/audit"),
+        AUDIT_LOG_PATH = rolling(
+            "audit_log_path",
+            Text,
+            "Its last part names the file there. `-` is the API server's own output."
+        )
+        .or("kube-apiserver-audit.log")
+        .was_unsupported(),
         AUDIT_LOG_MAXAGE =
             rolling("audit_log_maxage", Number(0, 36500), "Days for which old audit logs are kept.").or("30"),
         AUDIT_LOG_MAXBACKUPS =
@@ -130,6 +118,15 @@ section!(
         .feeds(Feed::ControllerManager, "terminated-pod-gc-threshold"),
         KUBE_FEATURE_GATES =
             rolling("kube_feature_gates", List, "`Name=true` or `Name=false`, for every component."),
+        KUBE_APISERVER_FEATURE_GATES =
+            rolling("kube_apiserver_feature_gates", List, "Replaces them for the API server.")
+                .feeds(Feed::ApiServer, "feature-gates"),
+        KUBE_CONTROLLER_FEATURE_GATES =
+            rolling("kube_controller_feature_gates", List, "The same, for the controller manager.")
+                .feeds(Feed::ControllerManager, "feature-gates"),
+        KUBE_SCHEDULER_FEATURE_GATES =
+            rolling("kube_scheduler_feature_gates", List, "The same, for the scheduler.")
+                .feeds(Feed::Scheduler, "feature-gates"),
         KUBE_PROFILING =
             rolling("kube_profiling", Bool, "Off closes the control plane's profiling endpoints."),
         TLS_MIN_VERSION =

@@ -46,6 +46,21 @@ section!(
         KUBELET_SECCOMP_DEFAULT =
             node("kubelet_seccomp_default", Bool, "Give every pod the runtime's seccomp profile.")
                 .feeds(Kubelet, "seccompDefault"),
+        KUBELET_FEATURE_GATES =
+            node("kubelet_feature_gates", List, "Replaces `kube_feature_gates` for kubelet."),
+        KUBELET_EVENT_RECORD_QPS = node("kubelet_event_record_qps", COUNT, "The most Events a second.")
+            .feeds(Kubelet, "eventRecordQPS"),
+        KUBELET_STREAMING_CONNECTION_IDLE_TIMEOUT =
+            node("kubelet_streaming_connection_idle_timeout", Word, "When an idle `kubectl exec` is ended.")
+                .feeds(Kubelet, "streamingConnectionIdleTimeout"),
+        KUBELET_MAKE_IPTABLES_UTIL_CHAINS =
+            node("kubelet_make_iptables_util_chains", Bool, "kubelet keeps its own iptables chains.")
+                .feeds(Kubelet, "makeIPTablesUtilChains"),
+        KUBELET_STATIC_POD_PATH = node(
+            "kubelet_static_pod_path",
+            Word,
+            "Where a worker's static pods are. Empty or `none` turns them off. Control planes keep kubeadm's."
+        ),
         KUBE_READ_ONLY_PORT =
             node("kube_read_only_port", Number(0, 65535), "The kubelet's port without authentication.")
                 .feeds(Kubelet, "readOnlyPort"),
@@ -86,12 +101,8 @@ section!(
             "Install no kube-proxy, for a pod network that replaces it."
         )
         .or("false"),
-        CILIUM_KUBE_PROXY_REPLACEMENT = install(
-            "cilium_kube_proxy_replacement",
-            Word,
-            fixed::CILIUM_REPLACES_KUBE_PROXY,
-            "With Cilium, `true` or `strict` does the same."
-        ),
+        KUBE_PROXY_FEATURE_GATES =
+            rolling("kube_proxy_feature_gates", List, "Replaces `kube_feature_gates` for kube-proxy."),
         KUBE_PROXY_CONNTRACK_MAX_PER_CORE = rolling(
             "kube_proxy_conntrack_max_per_core",
             COUNT,

@@ -21,7 +21,7 @@ fn bgp(spec: &Spec) -> bool {
 }
 
 fn metallb_config(spec: &Spec) -> bool {
-    matches!(spec.service_lb, ServiceLb::MetalLb { .. }) && spec.is_set(METALLB_CONFIG)
+    matches!(spec.service_lb, ServiceLb::MetalLb(_)) && spec.is_set(METALLB_CONFIG)
 }
 
 section!(
@@ -231,7 +231,7 @@ section!(
             rolling("kube_vip_services_interface", Interface, "The interface for those addresses.")
                 .derived("the VIP's")
                 .form(LoadBalancers, "Interface")
-                .when(|spec| matches!(spec.service_lb, ServiceLb::KubeVip { .. })),
+                .when(|spec| matches!(spec.service_lb, ServiceLb::KubeVip(_))),
         KUBERNETES_KUBE_VIP_CLOUD_PROVIDER_VERSION = rolling(
             "kubernetes_kube_vip_cloud_provider_version",
             Version,

@@ -132,7 +132,7 @@ pub(super) const POD_NETWORK: Fixed = Fixed::Stored(
 );
 
 fn calico(spec: &Spec) -> Option<&Calico> {
-    if let PodNetwork::Calico(calico) = &spec.pod_network { Some(calico) } else { None }
+    spec.pod_network.calico()
 }
 
 pub(super) const CALICO_RELEASE: Fixed = Fixed::Stored(
@@ -141,17 +141,13 @@ pub(super) const CALICO_RELEASE: Fixed = Fixed::Stored(
 );
 
 pub(super) const FLANNEL_RELEASE: Fixed = Fixed::Stored(
-    |spec| match &spec.pod_network {
-        PodNetwork::Flannel { version, .. } => Some(json!(version)),
-        _ => None,
-    },
+    |spec| spec.pod_network.flannel().map(|flannel| json!(flannel.version)),
     |spec, value| set_network_version(spec, setting::FLANNEL_VERSION, "flannel", value),
 );
 
 fn set_network_version(spec: &mut Spec, row: &Setting, network: &str, value: &Value) {
     let (is_in_use, is_set) = (spec.pod_network.name() == network, spec.is_set(row));
-    if let PodNetwork::Calico(Calico { version, .. }) | PodNetwork::Flannel { version, .. } =
-        &mut spec.pod_network
+    if let Some(version) = spec.pod_network.fixed_version()
         && is_in_use
         && json!(version) != *value
     {

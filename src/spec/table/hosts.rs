@@ -109,10 +109,10 @@ section!(
                 .per_host(),
         ANSIBLE_CONNECTION = next_run(
             "ansible_connection",
-            Choice(&["ssh"]),
-            "How the host is reached. Only SSH is supported."
+            Choice(&["ssh", "local"]),
+            "How the host is reached. `local` is the machine that Keelwright runs on."
         )
-        .also(&["smart", "paramiko", "paramiko_ssh", "ansible.builtin.ssh"])
+        .also(&["smart", "paramiko", "paramiko_ssh", "ansible.builtin.ssh", "ansible.builtin.local"])
         .or("ssh")
         .per_host(),
         ANSIBLE_BECOME_METHOD = next_run(
@@ -136,5 +136,22 @@ section!(
         ])
         .or("leave")
         .form(Access, "Firewall"),
+    ]
+);
+
+section!(
+    SYSTEM = [
+        ADDITIONAL_SYSCTL =
+            live("additional_sysctl", Data, "Kernel settings of a node: a list of `name` and `value`.")
+                .was_unsupported()
+                .per_host(),
+        NTP_ENABLED = live("ntp_enabled", Bool, "Install chrony on hosts that run no time service.")
+            .or("false")
+            .was_unsupported(),
+        NTP_MANAGE_CONFIG =
+            live("ntp_manage_config", Bool, "Every host runs chrony, with `ntp_servers`.").or("false"),
+        NTP_SERVERS =
+            live("ntp_servers", List, "Each a name or address, and perhaps options such as `iburst`.")
+                .derived("0.pool.ntp.org to 3.pool.ntp.org"),
     ]
 );

@@ -8,6 +8,8 @@ macro_rules! section {
     };
 }
 
+mod addons;
+mod cilium;
 mod cluster;
 mod components;
 mod endpoint;
@@ -16,6 +18,7 @@ mod hosts;
 mod network;
 #[cfg(test)]
 mod page;
+mod security;
 mod supply;
 
 use std::fmt;
@@ -31,7 +34,8 @@ pub mod setting {
     use std::sync::LazyLock;
 
     use super::{Setting, settings};
-    pub use super::{cluster::*, components::*, endpoint::*, hosts::*, network::*, supply::*};
+    pub use super::{addons::*, cilium::*, cluster::*, components::*, endpoint::*};
+    pub use super::{hosts::*, network::*, security::*, supply::*};
     use crate::hash::HashMap;
 
     /// The row for a variable that the user wrote, in any of its spellings.
@@ -49,8 +53,13 @@ pub const SECTIONS: &[(&str, &[&Setting])] = &[
     ("Access", hosts::ACCESS),
     ("Cluster", cluster::CLUSTER),
     ("Network", network::NETWORK),
+    ("Cilium", cilium::CILIUM),
     ("API endpoint", endpoint::ENDPOINT),
     ("Service load balancers", endpoint::SERVICES),
+    ("Add-ons", addons::ADDONS),
+    ("Sign-in", security::SIGN_IN),
+    ("Hardening", security::HARDENING),
+    ("Operating system", hosts::SYSTEM),
     ("Control plane", cluster::CONTROL_PLANE),
     ("etcd", cluster::ETCD),
     ("kubelet", components::KUBELET),
@@ -77,6 +86,8 @@ pub enum Step {
     Network,
     Endpoint,
     LoadBalancers,
+    Addons,
+    Security,
 }
 
 /// What it takes to change a setting on a running cluster.
@@ -99,9 +110,12 @@ pub enum Change {
 pub enum Feed {
     ApiServer,
     ControllerManager,
+    Scheduler,
     Etcd,
     Kubelet,
     KubeProxy,
+    /// A value of its chart.
+    Cilium,
 }
 
 #[derive(Clone, Copy)]
@@ -135,6 +149,8 @@ pub struct Setting {
     /// How the value is held to the running cluster's. Every row of the endpoint, and every install-only one, has this.
     pub fixed: Option<Fixed>,
     pub feeds: Option<(Feed, &'static str)>,
+    /// An earlier release reported it as `setting-unsupported`, so whoever has waived that id has it ignored.
+    pub was_unsupported: bool,
 }
 
 const fn row(name: &'static str, kind: Kind, change: Change, help: &'static str) -> Setting {
@@ -157,6 +173,7 @@ const fn row(name: &'static str, kind: Kind, change: Change, help: &'static str)
         by_upgrade: false,
         fixed: None,
         feeds: None,
+        was_unsupported: false,
     }
 }
 
@@ -228,6 +245,10 @@ impl Setting {
 
     const fn upgraded(self) -> Self {
         Self { by_upgrade: true, ..self }
+    }
+
+    const fn was_unsupported(self) -> Self {
+        Self { was_unsupported: true, ..self }
     }
 
     const fn per_host(self) -> Self {

@@ -2,18 +2,18 @@
 
 use super::Step::Network;
 use super::fixed::{self, field};
-use super::{Setting, install, live, next_run, rolling};
+use super::{Setting, install, live, rolling};
 use crate::spec::Kind::*;
-use crate::spec::{PodNetwork, Spec};
+use crate::spec::Spec;
 
 const ENCAPSULATION: &[&str] = &["Always", "CrossSubnet", "Never"];
 
 fn calico(spec: &Spec) -> bool {
-    matches!(spec.pod_network, PodNetwork::Calico(_))
+    spec.pod_network.calico().is_some()
 }
 
 fn flannel(spec: &Spec) -> bool {
-    matches!(spec.pod_network, PodNetwork::Flannel { .. })
+    spec.pod_network.flannel().is_some()
 }
 
 section!(
@@ -22,7 +22,7 @@ section!(
             "kube_network_plugin",
             Choice(&["calico", "flannel", "cilium", "cni"]),
             fixed::POD_NETWORK,
-            "The pod network. `cni` is one that is already on the hosts; you install `cilium` afterwards.",
+            "The pod network. `cni` is one that is already on the hosts.",
         )
         .viya("kubernetes_cni")
         .also(&[
@@ -39,7 +39,7 @@ section!(
         .explained(&[
             ("calico", "Calico is installed. It enforces NetworkPolicy."),
             ("flannel", "Flannel is installed. It is simple, and does not enforce NetworkPolicy."),
-            ("cilium", "The cluster is made ready for Cilium, which you install afterwards."),
+            ("cilium", "Cilium is installed. It enforces NetworkPolicy, and can replace kube-proxy."),
             ("cni", "None is installed: the hosts have a CNI configuration already."),
         ])
         .or("calico")
@@ -87,11 +87,6 @@ section!(
         )
         .upgraded()
         .derived("kubeadm's"),
-        KEELWRIGHT_UNMANAGED_ADDONS = next_run(
-            "keelwright_unmanaged_addons",
-            List,
-            "`pod-network`, `load-balancer` or both. Hosts are prepared for them, and their objects are left to you."
-        ),
         CALICO_VERSION = install("calico_version", Version, fixed::CALICO_RELEASE, "The Calico release.")
             .upgraded()
             .viya("kubernetes_cni_version")

@@ -124,7 +124,7 @@ section!(
         KEELWRIGHT_FILE_MIRROR = next_run(
             "keelwright_file_mirror",
             Url,
-            "A server with `/dl.k8s.io`, `/github.com` and `/raw.githubusercontent.com` under this URL.",
+            "A server with a directory for each site under this URL, such as `/dl.k8s.io` and `/github.com`.",
         )
         .form(Sources, "File server"),
         KEELWRIGHT_REGISTRY_MIRROR = live(
@@ -171,6 +171,9 @@ section!(
         KEELWRIGHT_GITHUB_RAW_URL =
             next_run("keelwright_github_raw_url", Url, "The site with the add-ons' manifests.")
                 .or("https://raw.githubusercontent.com"),
+        GET_HELM_URL = next_run("get_helm_url", Url, "The site with Helm.").or("https://get.helm.sh"),
+        KEELWRIGHT_CILIUM_CHARTS_URL =
+            next_run("keelwright_cilium_charts_url", Url, "The site with Cilium's chart.").or("https://helm.cilium.io"),
         KUBEADM_DOWNLOAD_URL = url("kubeadm_download_url"),
         KUBEADM_BINARY_CHECKSUM = digest("kubeadm_binary_checksum"),
         KUBEADM_CHECKSUMS = digests("kubeadm_checksums"),
@@ -193,11 +196,14 @@ section!(
         ETCD_DOWNLOAD_URL = url("etcd_download_url"),
         ETCD_BINARY_CHECKSUM = digest("etcd_binary_checksum"),
         ETCD_BINARY_CHECKSUMS = digests("etcd_binary_checksums"),
+        HELM_DOWNLOAD_URL = url("helm_download_url"),
+        HELM_ARCHIVE_CHECKSUM = digest("helm_archive_checksum"),
+        HELM_ARCHIVE_CHECKSUMS = digests("helm_archive_checksums"),
         KEELWRIGHT_MANIFEST_CHECKSUMS = next_run(
             "keelwright_manifest_checksums",
             Map,
-            "SHA-256 digests of manifests that we have no pin for, by `calico`, `flannel`, `metallb` or \
-             `kube-vip-cloud-provider`.",
+            "SHA-256 digests of add-ons that we have no pin for, by `calico`, `flannel`, `cilium`, `metallb`, \
+             `kube-vip-cloud-provider`, `metrics-server`, `cert-manager`, `local-path-provisioner` or `gateway-api`.",
         ),
     ]
 );

@@ -34,6 +34,7 @@ pub async fn ready(
         }
         let mut stages = Vec::new();
         for pod in pods.iter().filter(|pod| !pod.is_ready()) {
+            super::test_pod::fail_if_refused(pod)?;
             stages.push(examine(run, pod).await?);
         }
         stages.dedup();

@@ -269,7 +269,8 @@ impl App {
             {
                 "Press c to connect, and a free address is proposed as the VIP."
             }
-            Step::LoadBalancers if guided => "This step is optional. Press n to review the plan.",
+            Step::LoadBalancers | Step::Addons if guided => "This step is optional. Press n for the next.",
+            Step::Security if guided => "This step is optional. Press n to review the plan.",
             Step::Review if !self.blockers().is_empty() => SEE_FINDINGS,
             Step::Review if !self.is_checked() => "Press c to connect and plan. That changes nothing.",
             Step::Review if guided => "Press r to run, or w for a request to your network team.",

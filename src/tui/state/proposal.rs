@@ -9,7 +9,7 @@ use super::{Document, Live};
 use crate::edit::{Edit, Scope};
 use crate::facts::{Standing, Survey};
 use crate::spec::groups::Membership;
-use crate::spec::{Role, Roles, Setting, foreign, names, setting};
+use crate::spec::{Role, Roles, Setting, names, setting};
 
 /// Pod and Service ranges: Kubespray's first, then others for sites that use those.
 const RANGES: [(&str, &str); 5] = [
@@ -155,8 +155,8 @@ impl Proposal {
             setting::LOADBALANCER_ADDRESS,
             &vip.map(|vip| vip.to_string()).unwrap_or_default(),
         ));
-        if !document.inventory().is_defined(foreign::NODE_LOCAL_DNS.name) {
-            edits.push(Edit::set(&foreign::NODE_LOCAL_DNS, false));
+        if !document.inventory().is_defined(setting::ENABLE_NODELOCALDNS.name) {
+            edits.push(Edit::set(setting::ENABLE_NODELOCALDNS, false));
         }
         edits
     }

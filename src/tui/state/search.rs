@@ -96,7 +96,11 @@ fn everything(app: &App, contexts: &[Context]) -> Vec<Hit> {
                 .map(|it| Hit::Key(it, step)),
         );
     }
-    all.extend(spec::settings().map(Hit::Setting));
+    // Cilium's many settings must not crowd out those that apply.
+    let has_cilium = app.document.spec().pod_network.cilium().is_some();
+    let mut settings = Vec::from_iter(spec::settings());
+    settings.sort_by_key(|row| row.name.starts_with("cilium_") && !has_cilium);
+    all.extend(settings.into_iter().map(Hit::Setting));
     all
 }
 

@@ -13,12 +13,14 @@ pub enum Step {
     Network,
     Endpoint,
     LoadBalancers,
+    Addons,
+    Security,
     Review,
     Run,
 }
 
 impl Step {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::Cluster,
         Self::Hosts,
         Self::Access,
@@ -26,19 +28,32 @@ impl Step {
         Self::Network,
         Self::Endpoint,
         Self::LoadBalancers,
+        Self::Addons,
+        Self::Security,
         Self::Review,
         Self::Run,
     ];
     /// In the order of [`Self::ALL`].
-    pub const KEYS: [&str; 9] = ["0", "1", "2", "S", "3", "4", "5", "6", "7"];
+    pub const KEYS: [&str; 11] = ["0", "1", "2", "S", "3", "4", "5", "A", "H", "6", "7"];
 
     pub fn key(self) -> &'static str {
         Self::KEYS[self as usize]
     }
 
     pub fn title(self) -> &'static str {
-        ["Cluster", "Hosts", "Access", "Sources", "Network", "Endpoint", "Load balancers", "Review", "Run"]
-            [self as usize]
+        [
+            "Cluster",
+            "Hosts",
+            "Access",
+            "Sources",
+            "Network",
+            "Endpoint",
+            "Load balancers",
+            "Add-ons",
+            "Security",
+            "Review",
+            "Run",
+        ][self as usize]
     }
 
     pub fn form(self) -> Option<spec::Step> {
@@ -49,6 +64,8 @@ impl Step {
             Self::Network => Some(spec::Step::Network),
             Self::Endpoint => Some(spec::Step::Endpoint),
             Self::LoadBalancers => Some(spec::Step::LoadBalancers),
+            Self::Addons => Some(spec::Step::Addons),
+            Self::Security => Some(spec::Step::Security),
             Self::Cluster | Self::Review | Self::Run => None,
         }
     }
@@ -62,6 +79,8 @@ impl Step {
             Some(step) => step,
             None if begins(&["download-", "registry-", "image-", "mirror-", "bundle-"]) => Self::Sources,
             None if begins(&["endpoint-", "vip-"]) => Self::Endpoint,
+            None if begins(&["addon-", "release-", "chart-", "manifest-"]) => Self::Addons,
+            None if begins(&["issuer-", "hardening-"]) => Self::Security,
             None if begins(&["pool-"]) => Self::LoadBalancers,
             None if !finding.hosts.is_empty() || begins(&["etcd-", "control-plane-", "group-"]) => {
                 Self::Hosts

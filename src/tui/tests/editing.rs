@@ -203,10 +203,10 @@ fn keys_that_overtake_the_reading_lose_nothing() {
 
 #[test]
 fn a_fix_says_what_it_writes_and_leaves_kubesprays_setting_alone() {
-    let mut wizard = Wizard::with("enable_nodelocaldns: true\n");
-    wizard.press("6").shows(r#"f writes keelwright_waive: ["setting-unsupported:enable_nodelocaldns"]"#);
+    let mut wizard = Wizard::with("argocd_enabled: true\n");
+    wizard.press("6").shows(r#"f writes keelwright_waive: ["setting-unsupported:argocd_enabled"]"#);
     wizard.press("f").shows("Changed group_vars/all.yml").hides("not supported");
-    assert!(wizard.file(VARS_FILE).contains("enable_nodelocaldns: true"));
+    assert!(wizard.file(VARS_FILE).contains("argocd_enabled: true"));
 }
 
 #[test]

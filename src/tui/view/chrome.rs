@@ -46,23 +46,26 @@ pub fn header(app: &App, canvas: &mut Canvas, area: Rect) {
     canvas.put_right(area, right);
 }
 
+/// Short of room, the steps that are furthest from the current one show only their keys.
 pub fn steps(app: &App, canvas: &mut Canvas, area: Rect) {
     let theme = canvas.theme;
     let (mut rest, steps) = (area, app.steps());
-    let is_tight = usize::from(area.width) < steps.len() * 14;
+    let is_tight = usize::from(area.width) < steps.iter().map(|step| step.title().len() + 6).sum();
+    let title = |step: Step| if is_tight && step == Step::LoadBalancers { "Pools" } else { step.title() };
+    let (mut named, mut needed) = (steps.clone(), 3 * steps.len());
+    named.sort_by_key(|step| (*step as usize).abs_diff(app.step as usize));
+    named.retain(|step| {
+        needed += title(*step).len() + 1;
+        *step == app.step || needed <= area.width.into()
+    });
     for &step in &steps {
-        let current = step == app.step;
-        let title = match step {
-            _ if is_tight && usize::from(area.width) < steps.len() * 10 && !current => "",
-            Step::LoadBalancers if is_tight => "Pools",
-            _ => step.title(),
-        };
+        let (before, title) = if named.contains(&step) { (" ", title(step)) } else { ("", "") };
         let gap = if is_tight { "" } else { " " };
         let mark =
             app.step_tone(step).map_or(" ".into(), |tone| span(canvas.glyph(tone), canvas.style(tone)));
         let tab = Line::from(vec![
-            span(format!(" {} ", step.key()), theme.muted),
-            span(title, if current { theme.accent.underlined() } else { Style::new() }),
+            span(format!(" {}{before}", step.key()), theme.muted),
+            span(title, if step == app.step { theme.accent.underlined() } else { Style::new() }),
             gap.into(),
             mark,
             gap.into(),

@@ -190,7 +190,7 @@ fn controls(app: &App, canvas: &Canvas, dialog: &Dialog, room: u16) -> (Lines, L
                 .map(|(name, _)| width(name))
                 .max()
                 .unwrap_or(0)
-                .clamp(12, usize::from(room) / 2);
+                .clamp(12, (usize::from(room) / 2).max(12));
             let hit = |(name, meaning): &(String, String)| {
                 let meaning = cut(meaning, usize::from(room).saturating_sub(column + 2));
                 Line::from(vec![span(pad(name, column) + "  ", theme.title), span(meaning, theme.muted)])
@@ -257,7 +257,12 @@ fn help(canvas: &Canvas, contexts: &[Context], room: u16) -> Lines {
         for binding in keys::bindings(std::slice::from_ref(context)) {
             let names = match binding.keys {
                 [first, _, _, _, .., last] => {
-                    format!("{first}-{last} {}", crate::tui::state::Step::Sources.key())
+                    let letters = binding
+                        .keys
+                        .iter()
+                        .copied()
+                        .filter(|key| !key.starts_with(|c: char| c.is_ascii_digit()));
+                    format!("{first}-{last} {}", Vec::from_iter(letters).join(" "))
                 }
                 all => all.join(" "),
             };

@@ -23,6 +23,8 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
         Step::Sources => "Where binaries and images come from",
         Step::Network => "Cluster and network",
         Step::Endpoint => "API endpoint",
+        Step::Addons => "Add-ons",
+        Step::Security => "Sign-in and hardening",
         _ => "Service load balancers",
     };
     let focused = app.focus == Focus::Step;
@@ -36,6 +38,8 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
         Step::Access => return connections(app, canvas, right),
         Step::Sources => return sources::draw(app, canvas, right),
         Step::LoadBalancers => return address_map::draw(app, canvas, right),
+        Step::Addons => return super::summary::addons(app, canvas, right),
+        Step::Security => return super::summary::security(app, canvas, right),
         Step::Network => ranges::draw(app, canvas, upper),
         _ => topology::draw(app, canvas, upper),
     }

@@ -67,7 +67,7 @@ pub fn table(app: &App, canvas: &mut Canvas, area: Rect, rows: &[HostRow]) {
     let (theme, focused) = (canvas.theme, app.focus == Focus::Step);
     let inside = canvas.pane(area, if app.step == Step::Cluster { "Nodes" } else { "Hosts" }, focused);
     let room = usize::from(inside.width);
-    let name = rows.iter().map(|row| width(row.name)).max().unwrap_or(0).clamp(6, room / 4) + 2;
+    let name = rows.iter().map(|row| width(row.name)).max().unwrap_or(0).clamp(6, (room / 4).max(6)) + 2;
     let address = |row: &HostRow| row.host.map(|host| app.address_text(host)).unwrap_or_default();
     let addresses =
         rows.iter().map(|row| width(&address(row))).max().unwrap_or(0).clamp(9, (room / 5).max(15)) + 2;

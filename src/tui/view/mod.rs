@@ -16,6 +16,7 @@ mod ranges;
 mod review;
 mod run;
 mod sources;
+mod summary;
 mod text;
 mod timeline;
 mod topology;

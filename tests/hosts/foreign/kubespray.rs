@@ -11,7 +11,7 @@ fn a_worker_gets_the_proxy_the_folder_and_an_etcd_certificate_but_a_control_plan
     lab.set_variable("kube_network_plugin", "calico");
     lab.set_variable("etcd_deployment_type", "host");
     lab.set_variable("calico_datastore", "etcd");
-    for unsupported in ["kube_network_plugin_multus", "cert_manager_enabled"] {
+    for unsupported in ["kube_network_plugin_multus", "argocd_enabled"] {
         lab.set_variable(unsupported, true);
     }
     let before = ["cp1", "w1"].map(|host| lab.cluster_processes(host));

@@ -6,9 +6,8 @@ use serde_json::json;
 use super::{assert_second_apply_changes_nothing, only_failure, serve_on_load_balancer};
 use crate::support::{Lab, wait_until};
 
-pub(super) const METALLB_CONFIGURATION: &str = include_str!(
-    "../../../src/render/addons/snapshots/keelwright__render__addons__tests__metallb_pools_and_peers.snap"
-);
+pub(super) const METALLB_CONFIGURATION: &str =
+    include_str!("../../../src/addons/snapshots/keelwright__addons__tests__metallb_pools_and_peers.snap");
 const KUBE_VIP_WITH_BGP: &str =
     include_str!("../../../src/render/snapshots/keelwright__render__kube_vip__tests__in_bgp_mode.snap");
 

@@ -73,6 +73,7 @@ write_lab_variables() {
   echo "# The jump host serves what the internet would. Its builds are not upstream's, so neither are their digests."
   echo "dl_k8s_io_url: http://$MIRROR/dl.k8s.io"
   echo "github_url: http://$MIRROR/github.com"
+  echo "get_helm_url: http://$MIRROR/get.helm.sh"
   echo "keelwright_github_raw_url: http://$MIRROR/raw.githubusercontent.com"
   if [[ -n $UPGRADE_TO ]]; then
     release_variables "${RELEASES[@]}" | grep -v _checksum:

@@ -35,6 +35,7 @@ gather_parts() {
   add_kubernetes RELEASES "$kube_version"
   add_containerd RELEASES "$containerd_series"
   add_components RELEASES "$components"
+  RELEASES+=("$(cached release-helm build_helm_release "$HELM_VERSION")")
 
   [[ -n $upgrade_to ]] || return 0
   for version in "${KUBERNETES_ON_THE_WAY[@]}"; do

@@ -5,6 +5,7 @@
 NODE_PROGRAMS=(kubeadm kubelet kubectl)
 IMAGE_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kube-proxy)
 COREDNS_VERSION=1.8.4
+HELM_VERSION=4.2.0
 
 architecture() { dpkg --print-architecture; }
 
@@ -108,6 +109,21 @@ build_other_releases() {
   variable "$folder" etcd_binary_checksum "sha256:$(sha256 "$file.tar.gz")"
   # With its default tag, kubeadm would pass this etcd the flags of a newer one.
   variable "$folder" etcd_image_tag "$version-0"
+}
+
+build_helm_release() {
+  local folder=$1 version=$2 platform archive
+  platform=linux-$(architecture)
+  archive=$folder/mirror/get.helm.sh/helm-v$version-$platform.tar.gz
+  mkdir -p "${archive%/*}" "$WORK/$platform"
+  if command -v micromamba >/dev/null; then
+    from_conda "$WORK/$platform" helm "kubernetes-helm=$version"
+    pack "$archive" "$WORK" "$platform"
+  else
+    curl -fsSL --retry 3 -o "$archive" "https://get.helm.sh/${archive##*/}"
+  fi
+  variable "$folder" helm_version "$version"
+  variable "$folder" helm_archive_checksum "sha256:$(sha256 "$archive")"
 }
 
 # Upstream's manifests are other people's files, so they are served from the test data where it is present.

@@ -109,7 +109,7 @@ fn each_host_has_a_usable_address_of_its_own() {
 
 #[test]
 fn only_ssh_and_sudo_are_supported() {
-    in_hosts("access-unsupported", Edits, "w3 ansible_connection=«local|smart»");
+    in_hosts("access-unsupported", Edits, "w3 ansible_connection=«winrm|smart»");
     assert_eq!(in_vars("access-unsupported", Edits, "ansible_become_method: «su|sudo»").hosts.len(), 5);
 }
 

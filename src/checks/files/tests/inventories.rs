@@ -27,6 +27,11 @@ fn samples() -> Vec<PathBuf> {
     samples
 }
 
+fn public_inventories() -> PathBuf {
+    let data = std::env::var("KEELWRIGHT_TEST_DATA").unwrap_or(format!("{ROOT}/../shared/data"));
+    Path::new(&data).join("inventories")
+}
+
 #[test]
 fn the_samples_have_no_finding() {
     for sample in samples() {
@@ -54,8 +59,7 @@ fn ansible_reads_the_samples() {
 #[test]
 #[ignore = "needs the public inventories: run tests/run"]
 fn real_inventories_get_the_errors_that_they_deserve_and_few_warnings() {
-    let data = std::env::var("KEELWRIGHT_TEST_DATA").unwrap_or(format!("{ROOT}/../shared/data"));
-    let folder = Path::new(&data).join("inventories");
+    let folder = public_inventories();
     for (name, errors) in [
         ("report-c-etcd-on-workers", &[][..]),
         ("kube-vip-metallb-host-vars", &[]),
@@ -63,7 +67,7 @@ fn real_inventories_get_the_errors_that_they_deserve_and_few_warnings() {
         ("report-d-viya4", &["version-unsupported"]),
         ("ip-is-a-hostname", &["address-expected"]),
         ("group-name-as-host", &["group-listed-as-host"]),
-        ("json-in-group-vars", &["access-unsupported"]),
+        ("json-in-group-vars", &[]),
         ("ip-range-kubeadm-ansible", &["group-unknown"]),
         ("k3s-ansible-yaml/inventory-sample.yml", &["group-unknown"]),
     ] {
@@ -77,6 +81,26 @@ fn real_inventories_get_the_errors_that_they_deserve_and_few_warnings() {
             "{name}: {found:#?}"
         );
     }
+}
+
+#[test]
+#[ignore = "needs the public inventories: run tests/run"]
+fn real_inventories_get_their_add_ons_and_their_hardening() {
+    let named = "cilium|metrics_server|nodelocaldns|cert_manager|local_path|gateway_api|helm|oidc|sysctl|ntp|pod_security|anonymous";
+    let (named, mut addons) = (regex::Regex::new(named).unwrap(), 0);
+    for path in entries(public_inventories()) {
+        let sources = Sources { inventories: Vec::from_iter(discover(&path)), ..Sources::default() };
+        // Some are there for not parsing.
+        let Ok(workspace) = Workspace::open(&sources) else { continue };
+        let Ok(inventory) = workspace.inventory() else { continue };
+        addons +=
+            crate::addons::wanted(&spec::read(&inventory, &Overrides::default()).0).len().saturating_sub(1);
+        for finding in findings(&workspace).iter().filter(|finding| finding.id == "setting-unsupported") {
+            let is_named = named.is_match(&finding.message) && !finding.message.contains("ingress_nginx");
+            assert!(!is_named, "{}: {finding:?}", path.display());
+        }
+    }
+    assert!(addons >= 5, "{addons}");
 }
 
 #[test]

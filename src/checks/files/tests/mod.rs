@@ -1,5 +1,6 @@
 //! Each fault gives exactly one finding, which is gone without the fault and after its own edits.
 
+mod addons;
 mod groups;
 mod inventories;
 mod networks;

@@ -159,7 +159,7 @@ fn pools_hold_free_addresses() {
 
 #[test]
 fn the_pod_network_fits_the_rest() {
-    in_vars("pod-network-later", Words, "kube_network_plugin: «cilium|flannel»");
+    in_vars("pod-network-later", Words, "kube_network_plugin: «kube-ovn|cilium»");
     in_vars("settings-contradict", Edits, "kube_proxy_remove: «true|false»");
     in_vars("settings-contradict", Edits, "calico_vxlan_mode: «Always|Never»\ncalico_ipip_mode: Always");
     in_vars(

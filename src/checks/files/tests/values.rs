@@ -95,17 +95,16 @@ fn a_refused_secret_is_not_shown() {
 
 #[test]
 fn what_is_switched_on_but_unsupported_is_reported() {
-    assert!(in_vars("setting-unsupported", Edits, "kube_oidc_auth: «true|false»").is_error());
+    assert!(in_vars("setting-unsupported", Edits, "kube_token_auth: «true|false»").is_error());
     assert!(in_vars("setting-unsupported", Edits, "ipv6_stack: «true|false»").is_error());
     assert!(in_vars("setting-unsupported", Edits, "cloud_provider: «external|»").is_error());
-    assert!(!in_vars("setting-unsupported", Edits, "metrics_server_enabled: «true|false»").is_error());
+    assert!(!in_vars("setting-unsupported", Edits, "argocd_enabled: «true|false»").is_error());
     in_vars("setting-unsupported", Edits, "calico_wireguard_enabled: true\n«|kube_network_plugin: flannel»");
 }
 
 #[test]
 fn one_unsupported_variable_can_be_waived_alone() {
-    let vars =
-        "kube_oidc_auth: true\nkeelwright_waive: ['setting-unsupported:kube_oidc_auth']\n«ipv6_stack: true|»";
+    let vars = "kube_token_auth: true\nkeelwright_waive: ['setting-unsupported:kube_token_auth']\n«ipv6_stack: true|»";
     assert!(in_vars("setting-unsupported", Edits, vars).message.contains("ipv6_stack"));
 }
 

@@ -66,6 +66,7 @@ impl Source {
                 mirror: self.origin.options.clone(),
                 authorities: self.authorities.clone(),
                 trusted: self.trusted.clone(),
+                trusts_system: true,
                 proxy: proxy.map(str::to_owned),
             })));
         }

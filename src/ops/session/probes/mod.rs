@@ -1,6 +1,7 @@
 //! Runs the live probes on all hosts at once, and hands over each subject's result as it comes.
 
 mod endpoint_move;
+mod issuers;
 mod name_servers;
 mod packages;
 mod paths;
@@ -34,6 +35,7 @@ pub enum Subject {
     Mirrors,
     PackageSources,
     NameServers,
+    Issuers,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,6 +68,7 @@ impl Subject {
             Self::Mirrors => "the mirrors' certificates",
             Self::PackageSources => "package sources",
             Self::NameServers => "name servers",
+            Self::Issuers => "OIDC issuers",
         }
     }
 }
@@ -86,7 +89,7 @@ pub async fn run(
     progress: &(dyn Fn(Progress) + Sync),
 ) -> Vec<Finding> {
     let prober = Prober { scope, pool, sites, progress };
-    let found: [Vec<Finding>; 8] = tokio::join!(
+    let found: [Vec<Finding>; 9] = tokio::join!(
         prober.endpoint(),
         prober.vip(),
         prober.pools(),
@@ -95,9 +98,14 @@ pub async fn run(
         prober.mirror_certificates(mode),
         prober.package_sources(mode),
         prober.name_servers(),
+        prober.issuers(),
     )
     .into();
     finding::group(found.concat())
+}
+
+pub async fn issuers(scope: &Scope<'_>, pool: &Pool, sites: &SiteLog) -> Vec<Finding> {
+    Prober { scope, pool, sites, progress: &|_| {} }.issuers().await
 }
 
 impl<'a> Prober<'a> {

@@ -3,11 +3,10 @@
 //! Objects stay untyped, as a typed round trip would drop any field newer than our types.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::Part;
 use crate::artifacts::sha256_hex;
-use crate::spec::Supply;
+use crate::spec::{Part, Supply};
 
 /// Marks an object as part of an add-on that we installed.
 pub const PART_LABEL: &str = "keelwright/addon";
@@ -162,6 +161,18 @@ impl<'a> PodTemplate<'a> {
         self
     }
 
+    /// Every worker may be tainted, or have yet to join.
+    pub fn tolerate_control_planes(self) -> Self {
+        self.tolerate(Some("node-role.kubernetes.io/control-plane"))
+    }
+
+    pub fn select_nodes(self, labels: &Map<String, Value>) -> Self {
+        for (key, value) in labels {
+            self.0["spec"]["nodeSelector"][key] = value.clone();
+        }
+        self
+    }
+
     /// Restarts the pods when `configuration` changes, as they read it only when they start.
     pub fn restart_with(self, configuration: &Value) -> Self {
         let digest = sha256_hex(configuration.to_string().as_bytes());
@@ -179,6 +190,15 @@ impl Container<'_> {
 
     pub fn add_arg(&mut self, arg: impl Into<String>) {
         append(&mut self.0["args"], arg.into().into());
+    }
+
+    /// In the place of any earlier `--name=`.
+    pub fn set_flag(&mut self, name: &str, value: &str) {
+        let start = format!("--{name}=");
+        if let Some(args) = self.0["args"].as_array_mut() {
+            args.retain(|arg| !arg.as_str().is_some_and(|arg| arg.starts_with(&start)));
+        }
+        self.add_arg(start + &literal(value));
     }
 
     pub fn set_env(&mut self, name: &str, value: &str) {

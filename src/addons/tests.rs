@@ -3,8 +3,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::artifacts::{Digest, Manifest, sha256_hex};
-use crate::spec::fixture_with;
+use crate::artifacts::{Digest, sha256_hex};
+use crate::spec::{MetalLb, fixture_with};
 
 const CALICO: &str = "calico/v3.32.1/calico-vxlan.yaml";
 const FLANNEL: &str = "flannel/v0.28.9/kube-flannel.yml";
@@ -23,22 +23,20 @@ metallb_config:
       router: {peer_address: 192.0.2.1, peer_asn: 64512, my_asn: 4200000000, peer_port: 1179, multihop: true, password: not-a-real-one}";
 
 /// Renders upstream's file, having made sure that it is the one that the spec would download.
-fn rendered(file: &str, part: Part, workers: u8, vars: &str) -> Addon {
+fn rendered(file: &str, part: Part, workers: u8, vars: &str) -> Rendered {
     let default = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data");
     let path =
         std::env::var_os("KEELWRIGHT_TEST_DATA").map_or(default, PathBuf::from).join("manifests").join(file);
     let upstream =
         std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
     let spec = fixture_with(1, workers, vars);
-    let artifact = match part {
-        Part::PodNetwork => Manifest::of_pod_network(&spec),
-        Part::ServiceLb => Manifest::of_service_lb(&spec),
-    };
-    assert_eq!(artifact.unwrap().digest, Digest::Pinned(sha256_hex(upstream.as_bytes())));
-    render(&spec, part, &upstream).unwrap().unwrap()
+    let addon = wanted(&spec).into_iter().find(|addon| addon.part() == part).unwrap();
+    let Source::Manifest(artifact) = addon.source(&spec) else { panic!("{file} is no manifest") };
+    assert_eq!(artifact.digest, Digest::Pinned(sha256_hex(upstream.as_bytes())));
+    render(&spec, addon, &upstream).unwrap()
 }
 
-fn container(addon: &mut Addon, kind: &str, name: &str) -> Value {
+fn container(addon: &mut Rendered, kind: &str, name: &str) -> Value {
     addon.objects.find(kind, name).unwrap()["spec"]["template"]["spec"]["containers"][0].clone()
 }
 
@@ -138,7 +136,8 @@ fn metallb_announces_from_control_planes_only_where_there_is_no_other_node() {
 /// A scenario on lab hosts gives this snapshot to a real API server.
 #[test]
 fn metallb_pools_and_peers() {
-    let ServiceLb::MetalLb { pools, peers, .. } = fixture_with(1, 1, METALLB_BOTH_WAYS).service_lb else {
+    let ServiceLb::MetalLb(MetalLb { pools, peers, .. }) = fixture_with(1, 1, METALLB_BOTH_WAYS).service_lb
+    else {
         panic!()
     };
     let objects = metallb::configuration(&pools, &peers).unwrap().0;
@@ -151,7 +150,9 @@ fn a_metallb_pool_goes_to_the_peers_that_list_it_and_may_be_in_layer_2_as_well()
     let vars = format!(
         "{METALLB_BOTH_WAYS}\n      edge: {{peer_address: 192.0.2.2, peer_asn: 1, my_asn: 2, address_pool: [near]}}"
     );
-    let ServiceLb::MetalLb { pools, peers, .. } = fixture_with(1, 1, &vars).service_lb else { panic!() };
+    let ServiceLb::MetalLb(MetalLb { pools, peers, .. }) = fixture_with(1, 1, &vars).service_lb else {
+        panic!()
+    };
     let objects = serde_json::json!(metallb::configuration(&pools, &peers).unwrap().0);
     let announced = objects.as_array().unwrap().iter().filter_map(|object| {
         let way = object["kind"].as_str()?.strip_suffix("Advertisement")?;
@@ -170,11 +171,26 @@ fn a_metallb_pool_goes_to_the_peers_that_list_it_and_may_be_in_layer_2_as_well()
 #[test]
 fn a_manifest_of_another_shape_is_refused_with_what_it_lacks() {
     let spec = fixture_with(1, 1, "kube_network_plugin: flannel");
-    let error = |text| render(&spec, Part::PodNetwork, text).err().unwrap().to_string();
+    let error = |text| render(&spec, pod_network(&spec).unwrap(), text).err().unwrap().to_string();
     assert_eq!(
         error("kind: ConfigMap\nmetadata: {name: other}"),
         "its manifest has no ConfigMap kube-flannel-cfg"
     );
     assert_eq!(error("<html>"), "its manifest is not valid: document 1 is not an object");
     assert!(error("a: [").starts_with("its manifest is not valid"));
+}
+
+#[test]
+fn ciliums_extra_values_outrank_what_follows_from_the_inventory() {
+    let vars = "kube_network_plugin: cilium\ncilium_kube_proxy_replacement: strict\ncilium_tunnel_mode: disabled\n\
+        kube_pods_subnet: 10.8.0.0/16\nquay_image_repo: registry.example.com/quay\n\
+        cilium_extra_values: {operator: {replicas: 5}, encryption: {enabled: true, type: wireguard}}";
+    let spec = fixture_with(1, 1, vars);
+    let values = Value::Object(releases(&spec).remove(0).values.map);
+    assert!(!spec.kube_proxy.enabled && values["kubeProxyReplacement"] == true);
+    assert_eq!([&values["routingMode"], &values["ipv4NativeRoutingCIDR"]], ["native", "10.8.0.0/16"]);
+    let image = json!({"repository": "registry.example.com/quay/cilium/operator"});
+    assert_eq!(values["operator"], json!({"rollOutPods": true, "replicas": 5, "image": image}));
+    let ports = pod_network(&spec).unwrap().on_hosts(&spec).ports;
+    assert_eq!(Vec::from_iter(ports.iter().map(|port| port.number)), [51871, 4240]);
 }

@@ -3,16 +3,58 @@
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use semver::Version;
 use serde_json::{Value, json};
 
-use super::{Error, Objects};
-use crate::spec::{MetalLbPeer, Pool, Spec};
+use super::{Addon, Check, Error, Objects, OnHosts, Port, Source};
+use crate::artifacts::Upstream;
+use crate::spec::{MetalLb, MetalLbPeer, Part, Pool, Spec};
 
 const NAMESPACE: &str = "metallb-system";
 
-pub fn fit(objects: &mut Objects, spec: &Spec) -> Result<(), Error> {
-    // Every worker may be tainted, or have yet to join.
-    objects.pod("Deployment", "controller")?.tolerate(Some("node-role.kubernetes.io/control-plane"));
+impl Addon for MetalLb {
+    fn name(&self) -> &'static str {
+        "MetalLB"
+    }
+
+    fn version(&self) -> &Version {
+        &self.version
+    }
+
+    fn part(&self) -> Part {
+        Part::ServiceLb
+    }
+
+    fn source(&self, spec: &Spec) -> Source {
+        let upstream =
+            Upstream::in_tree("metallb", "metallb/metallb", "config/manifests/metallb-native.yaml");
+        Source::Manifest(upstream.at(spec, &self.version))
+    }
+
+    fn fit(&self, objects: &mut Objects, spec: &Spec) -> Result<(), Error> {
+        fit(objects, spec)
+    }
+
+    fn configuration(&self) -> Result<Objects, Error> {
+        configuration(&self.pools, &self.peers)
+    }
+
+    fn main_image(&self) -> Option<String> {
+        Some(format!("quay.io/metallb/speaker:v{}", self.version))
+    }
+
+    fn on_hosts(&self, _: &Spec) -> OnHosts {
+        let members = Port::tcp(7946, "MetalLB", "speaker");
+        OnHosts { ports: vec![members, Port { is_udp: true, ..members }], ..OnHosts::default() }
+    }
+
+    fn test(&self, _: &Spec) -> Vec<Check> {
+        Vec::from_iter((!self.pools.is_empty()).then_some(Check::BalancesLoad))
+    }
+}
+
+fn fit(objects: &mut Objects, spec: &Spec) -> Result<(), Error> {
+    objects.pod("Deployment", "controller")?.tolerate_control_planes();
     let mut speaker = objects.pod("DaemonSet", "speaker")?.tolerate(None).container("speaker")?;
     // kubeadm labels control planes so that no speaker announces from them, even where pods run there.
     if spec.control_planes().any(|host| host.roles.worker) || !spec.hosts.iter().any(|host| host.roles.worker)
@@ -22,7 +64,7 @@ pub fn fit(objects: &mut Objects, spec: &Spec) -> Result<(), Error> {
     Ok(())
 }
 
-pub fn configuration(pools: &[Pool], peers: &[MetalLbPeer]) -> Result<Objects, Error> {
+pub(super) fn configuration(pools: &[Pool], peers: &[MetalLbPeer]) -> Result<Objects, Error> {
     let mut objects = Objects::default();
     for pool in pools {
         let addresses: Vec<String> = pool.ranges.iter().map(ToString::to_string).collect();
