@@ -111,7 +111,12 @@ impl Addon for Cilium {
     }
 
     fn main_image(&self) -> Option<String> {
-        Some(format!("quay.io/cilium/cilium:v{}", self.version))
+        let text = |key: &str| {
+            self.value(&format!("image/{key}")).as_str().filter(|it| !it.is_empty()).map(str::to_owned)
+        };
+        let repository = text("repository").unwrap_or("quay.io/cilium/cilium".to_owned());
+        text("override")
+            .or_else(|| Some(format!("{repository}:{}", text("tag").unwrap_or(format!("v{}", self.version)))))
     }
 
     fn landmarks(&self) -> &'static [&'static str] {

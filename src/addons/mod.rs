@@ -60,7 +60,7 @@ pub trait Addon: Send + Sync {
     /// One of its images, which is enough to know its registry where the manifest cannot be read.
     fn main_image(&self) -> Option<String>;
 
-    /// An image that it starts later, and that no pod's template names.
+    /// An image that it may start later, and that no pod's template names. Only a bundle has to have it.
     fn helper_image(&self) -> Option<String> {
         None
     }

@@ -12,11 +12,8 @@ const NAME: &str = "node-local-dns";
 impl NodeLocalDns {
     fn corefile(&self, spec: &Spec) -> String {
         let (network, address) = (&spec.network, self.address);
-        let coredns = self
-            .upstream
-            .or(network.services.hosts().nth(9).map(Into::into))
-            .map(|it| it.to_string())
-            .unwrap_or_default();
+        let coredns =
+            self.upstream.or(network.services.hosts().nth(9)).map(|it| it.to_string()).unwrap_or_default();
         // Every name goes to CoreDNS, so that its zones and upstream servers hold for all pods.
         format!(
             ".:53 {{\n    bind {address}\n    errors\n    cache 30 {{\n        denial 9984 5\n    }}\n    \

@@ -118,6 +118,8 @@ async fn gather(session: &Session, spec: &Spec, order: &Order) -> Result<(Index,
         .flat_map(|file| file.objects.iter())
         .flat_map(|(_, object)| images_in(object))
         .collect();
+    let helpers = crate::addons::managed(spec).into_iter().filter_map(|addon| addon.helper_image());
+    chart_images.extend(helpers.map(|image| spec.supply.redirect(&image)));
     for (id, chart, images) in session.unless_faults(&progress, spec, charts(spec, cache).await)? {
         chart_images.extend(images);
         if let Some(id) = id {

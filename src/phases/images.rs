@@ -20,7 +20,6 @@ impl Images {
         let mut images = Self::without_addons(spec, tags);
         for addon in crate::addons::managed(spec) {
             images.every_node.extend(addons::load(spec, addon, cache).await?.objects.images());
-            images.every_node.extend(addon.helper_image().map(|image| spec.supply.redirect(&image)));
         }
         Ok(images)
     }
@@ -29,6 +28,15 @@ impl Images {
     pub fn sampled(spec: &Spec, tags: &KubeadmTags) -> Self {
         let samples = crate::addons::managed(spec).into_iter().filter_map(|addon| addon.main_image());
         Self::without_addons(spec, tags).with(samples.map(|image| spec.supply.redirect(&image)))
+    }
+
+    /// The same for those that are charts, whose other images only Helm can tell.
+    pub fn with_samples_of_charts(self, spec: &Spec) -> Self {
+        let mut charted = crate::addons::managed(spec);
+        charted.retain(|addon| matches!(addon.source(spec), crate::addons::Source::Chart(_)));
+        self.with(
+            charted.iter().filter_map(|addon| addon.main_image()).map(|image| spec.supply.redirect(&image)),
+        )
     }
 
     /// Adds images that may run on any node.

@@ -21,7 +21,7 @@ fn a_control_plane_installs_itself_and_a_worker_without_its_own_sshd() {
     run("apply --yes").assert_success().assert_mentions("2 nodes verified");
     lab.assert_pod_reaches_service("w1", "cp1");
     run("apply --yes").assert_success().assert_mentions("nothing needed changing");
-    run("reboot cp1 --yes").assert_status(1).assert_mentions("reboot-own-host");
+    run("reboot --yes").assert_status(1).assert_mentions("reboot-own-host");
     run("reset --yes").assert_success();
     assert_eq!(lab.on("cp1", "find /etc/kubernetes -type f 2>/dev/null || true"), "");
 }

@@ -102,7 +102,7 @@ fn an_empty_directory_becomes_a_verified_cluster_with_a_vip(lab: &Lab) {
     operator.await_checks("✔ 10.77.0.1:8080");
 
     // The lab has a pod network of its own, in these addresses.
-    operator.press(&["n", "j", "j", "j", "j", "j", key::LEFT], "‹ cni ›");
+    operator.press(&["n", "j", "j", key::LEFT], "‹ cni ›");
     operator.fill(&["j", key::ENTER, key::CTRL_U], "10.244.0.0/16");
     let review = operator.press(&["6"], "Ready to run");
     assert!(

@@ -20,7 +20,8 @@ pub struct Index {
     pub earlier_releases: BTreeMap<String, KubeadmTags>,
     pub files: Vec<FileEntry>,
     pub images: Vec<ImageEntry>,
-    /// The images that Helm charts and the operator's manifests name. Absent if it was made before Keelwright had charts and optional add-ons.
+    /// The images that Helm charts and the operator's manifests name, and those that add-ons start later. Absent if
+    /// it was made before Keelwright had charts and optional add-ons.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chart_images: Option<Vec<String>>,
     /// By host, the OS packages that it must have already, under Debian's names.

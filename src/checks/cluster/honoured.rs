@@ -17,7 +17,10 @@ pub fn newly_honoured(survey: &Survey) -> Vec<&'static Setting> {
 pub fn honoured(survey: &Survey) -> Vec<Finding> {
     let spec = &survey.spec;
     let blame = |finding: Finding, row: &'static Setting| {
- finding.setting(row).at(spec.place(row).or_else(|| spec.nodes().next()?.place_of(row))) };
+        finding
+            .setting(row)
+            .at(spec.place(row).or_else(|| spec.nodes().find(|_| row.per_host)?.place_of(row)))
+    };
     let new = newly_honoured(survey).into_iter().map(|row| {
         let note = Finding::note(
             "setting-takes-effect",

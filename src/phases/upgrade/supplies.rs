@@ -77,11 +77,8 @@ impl Planner<'_> {
     fn absent_images(&self, target: &Target) -> Vec<ImageName> {
         let of_legs = self.course.legs.iter().flat_map(|leg| leg.images(target.node.roles.control_plane));
         // Without a bundle, kubelet pulls these when they are needed.
-        let (spec, bundle) = (self.origin.spec(), self.origin.image_bundle());
-        let helpers = crate::addons::managed(spec).into_iter().filter_map(|addon| addon.helper_image());
-        let of_charts = bundle.and_then(|bundle| bundle.index.chart_images.clone()).unwrap_or_default();
-        let started_later = helpers.map(|image| spec.supply.redirect(&image)).filter(|_| bundle.is_some());
-        let started_later = started_later.chain(of_charts).map(|image| ImageName::parse(&image));
+        let of_charts = self.origin.image_bundle().and_then(|bundle| bundle.index.chart_images.as_ref());
+        let started_later = of_charts.into_iter().flatten().map(|image| ImageName::parse(image));
         let all: IndexSet<ImageName> =
             of_legs.chain(self.course.addons.images()).chain(started_later).collect();
         all.into_iter()

@@ -16,7 +16,18 @@ const FILES: [&str; 2] = ["hosts.yaml", "group_vars/all.yml"];
 const NOTES: [(&str, &str); 3] = [("swap-on", "w1"), ("package-lock-held", "w1"), ("etcd-data-left", "cp3")];
 const NAME: &str = "api.lab.test";
 
-const SLOW_STAGES: [&str; 4] = ["the endpoint's name", "the pod network", "a wrong balancer", "slow sudo"];
+const SLOW_STAGES: &[&str] = &[
+    "the endpoint's name",
+    "a pool in use",
+    "the VIP's interface",
+    "a closed balancer",
+    "wrong addresses",
+    "the pod network",
+    "large packets",
+    "a wrong balancer",
+    "slow sudo",
+    "an old CPU",
+];
 const STAGES: &[Stage] = &[
     ("a firewall", an_image_whose_firewall_rejects_etcds_ports_stops_apply_before_any_change),
     ("the endpoint's name", an_endpoint_name_must_resolve_to_the_vip_everywhere),
@@ -116,8 +127,14 @@ fn faults_on_hosts(lab: &Lab, faults: &[(&str, &str, &str)], expected: &[&str]) 
     found
 }
 
-fn check_finds_nothing_on_healthy_hosts_and_leaves_them_as_they_were(lab: &Lab) {
+/// One whose images the lab need not have.
+fn choose_an_overlay(lab: &Lab) {
     lab.set_variable("kube_network_plugin", "cilium");
+    lab.set_variable("keelwright_unmanaged_addons", json!(["pod-network"]));
+}
+
+fn check_finds_nothing_on_healthy_hosts_and_leaves_them_as_they_were(lab: &Lab) {
+    choose_an_overlay(lab);
     let running = |host: &str| {
         // Not a pipe from ps, which would sometimes list that very grep.
         let probes = "names=$(ps -eo comm=); grep -E 'socket|cat|grep' <<<$names | wc -l";
@@ -245,7 +262,7 @@ fn a_nat_address_given_as_ip_or_an_access_ip_that_leads_nowhere(lab: &Lab) {
 }
 
 fn a_pod_network_whose_udp_port_is_dropped_or_whose_hosts_differ_in_mtu(lab: &Lab) {
-    lab.set_variable("kube_network_plugin", "cilium");
+    choose_an_overlay(lab);
     lab.on("w1", "iptables -A INPUT -p udp --dport 8472 -j DROP");
     check_finds(lab, &["error port-blocked w1"]).assert_mentions("8472/udp");
     lab.on("w1", "iptables -F; ip link set eth0 mtu 1300");

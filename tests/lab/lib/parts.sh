@@ -4,6 +4,7 @@
 
 # One release of each minor that an upgrade may pass through.
 KUBERNETES_ON_THE_WAY=(1.32.3 1.33.4 1.34.3)
+HELM_VERSION=4.2.0
 
 # gather_parts KUBE_VERSION CONTAINERD_SERIES COMPONENTS UPGRADE_TO
 # Builds what the cache lacks, and sets:

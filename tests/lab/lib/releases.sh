@@ -5,7 +5,6 @@
 NODE_PROGRAMS=(kubeadm kubelet kubectl)
 IMAGE_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kube-proxy)
 COREDNS_VERSION=1.8.4
-HELM_VERSION=4.2.0
 
 architecture() { dpkg --print-architecture; }
 

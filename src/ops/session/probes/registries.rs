@@ -75,7 +75,7 @@ impl Prober<'_> {
             let listing =
                 tokio::time::timeout(spec.timeouts.duration(BRIEFLY), Images::of(spec, &tags, &cache));
             if let Ok(Ok(images)) = listing.await {
-                return images;
+                return images.with_samples_of_charts(spec);
             }
             return Images::sampled(spec, &tags);
         }
