@@ -66,7 +66,7 @@ fn fit(objects: &mut Objects, spec: &Spec, calico: &Calico) -> Result<(), Error>
         return Err(Error::Unsupported("on the etcd datastore; set calico_datastore to kdd"));
     }
     if spec.network.pods.addr().is_ipv6() {
-        return Err(Error::Unsupported("with an IPv6 pod range"));
+        return Err(Error::Unsupported("with an IPv6 pod CIDR"));
     }
     let configuration = &mut objects.find("ConfigMap", "calico-config")?["data"];
     if let Some(mtu) = calico.mtu {

@@ -53,7 +53,7 @@ impl Addon for Flannel {
 
 fn fit(objects: &mut Objects, spec: &Spec, interface: Option<&str>) -> Result<(), Error> {
     if spec.network.pods.addr().is_ipv6() {
-        return Err(Error::Unsupported("with an IPv6 pod range"));
+        return Err(Error::Unsupported("with an IPv6 pod CIDR"));
     }
     let configuration = &mut objects.find("ConfigMap", "kube-flannel-cfg")?["data"];
     let text =

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use reqwest::Response;
 
 use super::bundle::Bundle;
@@ -27,6 +29,7 @@ struct Shared {
     http: Http,
     digests: Once<String>,
     files: Once<Stored>,
+    compressed: Once<Option<Stored>>,
 }
 
 type Answer<T> = Option<(Instant, Result<T, Finding>)>;
@@ -77,7 +80,13 @@ impl Cache {
 
     pub(super) fn at(folder: &Path, http: Http) -> Self {
         Self(
-            Arc::new(Shared { root: folder.join(LAYOUT), http, digests: Once::new(), files: Once::new() }),
+            Arc::new(Shared {
+                root: folder.join(LAYOUT),
+                http,
+                digests: Once::new(),
+                files: Once::new(),
+                compressed: Once::new(),
+            }),
             None,
         )
     }
@@ -209,6 +218,15 @@ impl Cache {
         self.0.files.get(artifact, work).await
     }
 
+    /// The download as gzip makes it, or `None` if that cannot be stored. Whoever unpacks it checks the digest.
+    pub async fn compressed(&self, artifact: &Artifact) -> Option<Stored> {
+        let work = async {
+            let (file, folder) = (self.fetch(artifact, |_, _| {}).await?, self.0.root.join("gzip"));
+            Ok(tokio::task::spawn_blocking(move || compress(&file, &folder).ok()).await.ok().flatten())
+        };
+        self.0.compressed.get(artifact, work).await.ok()?.filter(|file| file.path.exists())
+    }
+
     /// Keeps the download only if it has the wanted digest, but describes it either way.
     pub(super) async fn ensure<F: Future<Output = Result<Response, Fault>>>(
         &self,
@@ -268,7 +286,7 @@ impl Cache {
             "download-failed",
             format!("cannot store {name} in {}: {error}", self.0.root.display()),
         )
-        .fix("make that folder writable with room to spare, or set XDG_CACHE_HOME to another")
+        .fix("make that directory writable with room to spare, or set XDG_CACHE_HOME to another")
     }
 
     /// The proxy, where the server's own answer did not come through it.
@@ -317,6 +335,21 @@ impl Cache {
             &fault,
         ))
     }
+}
+
+fn compress(file: &Stored, folder: &Path) -> io::Result<Stored> {
+    let path = folder.join(&file.sha256);
+    if !path.exists() {
+        std::fs::create_dir_all(folder)?;
+        // The higher levels take several times as long, for a tenth less.
+        let mut packed = GzEncoder::new(tempfile::NamedTempFile::new_in(folder)?, Compression::new(2));
+        io::copy(&mut io::BufReader::with_capacity(1 << 20, file.open()?), &mut packed)?;
+        packed.finish()?.persist(&path)?;
+    }
+    let size = path.metadata()?.len();
+    // It only has to tell one upload from another.
+    let sha256 = sums::sha256_hex(format!("{} in {size} bytes of gzip", file.sha256).as_bytes());
+    Ok(Stored { path, offset: 0, size, sha256 })
 }
 
 /// Hashes the file again, so that one damaged on disk is replaced and never pushed.

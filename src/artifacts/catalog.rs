@@ -263,7 +263,10 @@ mod tests {
     }
 
     #[test]
-    fn every_default_is_pinned() {
+    fn every_default_is_pinned_and_the_script_takes_that_pin_from_the_same_url() {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/update-pins");
+        let regenerated = std::process::Command::new(script).arg("--urls").output().unwrap().stdout;
+        let regenerated = String::from_utf8(regenerated).unwrap();
         use Component::*;
         let others = "metrics_server_enabled: true\ncert_manager_enabled: true\n\
             local_path_provisioner_enabled: true\ngateway_api_enabled: true";
@@ -283,7 +286,10 @@ mod tests {
                     component(&spec, each, Arch::Arm64, true),
                 ]);
             }
-            all.retain(|artifact| !matches!(artifact.digest, Digest::Pinned(_)));
+            all.retain(|artifact| {
+                !matches!(artifact.digest, Digest::Pinned(_))
+                    || !regenerated.lines().any(|url| url == artifact.url)
+            });
             assert_eq!(all, []);
         }
     }

@@ -20,7 +20,7 @@ pub async fn kubeadm_tags(spec: &Spec, cache: &Cache) -> Result<KubeadmTags, Fin
     let listed = list(&program, spec).await.map_err(|error| error.to_string());
     listed.and_then(|listed| tags(&listed).ok_or(format!("it printed {listed:?}"))).map_err(|why| {
         Finding::error("bundle-images-unknown", format!("{} did not list its images: {why}", artifact.name))
-            .fix("make the bundle on Linux, with XDG_CACHE_HOME on a file system that may hold programs")
+            .fix("make the bundle on Linux, with XDG_CACHE_HOME on a file system that is not mounted noexec")
     })
 }
 

@@ -26,7 +26,7 @@ pub use http::{OnRetry, site, site_of};
 pub use image::{Document, ImageName, MANIFEST_TYPES, Origin};
 pub use kubeadm::kubeadm_tags;
 pub use pins::manifest as pinned_digest;
-pub use stored::{Piece, Stored};
+pub use stored::{Piece, Stored, digest_of};
 pub use sums::sha256_hex;
 
 /// One file to download.

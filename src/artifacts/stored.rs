@@ -47,3 +47,18 @@ impl Piece {
         }
     }
 }
+
+/// The SHA-256 of them all in a row.
+pub async fn digest_of(pieces: Vec<Piece>) -> io::Result<String> {
+    let hash = move || {
+        let mut all: Box<dyn Read> = Box::new(io::empty());
+        for piece in pieces.into_iter().rev() {
+            all = match piece {
+                Piece::Bytes(bytes) => Box::new(io::Cursor::new(bytes).chain(all)),
+                Piece::Stored(stored) => Box::new(stored.open()?.chain(all)),
+            };
+        }
+        Ok(sums::of_reader(all)?.0)
+    };
+    tokio::task::spawn_blocking(hash).await?
+}

@@ -238,7 +238,7 @@ pub enum Command {
         #[arg(short, long, value_name = "FILE", help_heading = None)]
         output: PathBuf,
     },
-    /// Write one file with every program, manifest and image that an install needs; no host is contacted
+    /// Write one file with every binary, manifest and image that an install needs; no host is contacted
     Bundle {
         /// The bundle to write, a .tar
         #[arg(short, long, value_name = "FILE")]
@@ -265,7 +265,7 @@ pub enum Command {
     },
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
-    /// Print the manual page
+    /// Print the man page
     Man,
 }
 
@@ -326,7 +326,7 @@ fn release(text: &str) -> Result<Version, &'static str> {
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Inventory")]
 pub struct Files {
-    /// An inventory file or folder; may be repeated [default: the one in this folder]
+    /// An inventory file or directory; may be repeated [default: the one in this directory]
     #[arg(short, long, value_name = "INVENTORY")]
     pub inventory: Vec<PathBuf>,
     /// Extra variables, which outrank all others: key=value, JSON or @file
@@ -375,7 +375,7 @@ pub struct Cluster {
 
 #[derive(Args, Clone, Default)]
 pub struct Supply {
-    /// Take programs, manifests and images from this file of `keelwright bundle`, and download nothing
+    /// Take binaries, manifests and images from this file of `keelwright bundle`, and download nothing
     #[arg(long, value_name = "FILE", help_heading = None)]
     pub bundle: Option<PathBuf>,
 }

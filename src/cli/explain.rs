@@ -47,5 +47,8 @@ fn read(file: Option<&Path>) -> io::Result<Vec<u8>> {
 fn render(Explanation { finding, evidence }: &Explanation) -> String {
     let lines: String = evidence.iter().map(|line| format!("   {}\n", out::paint("2", line))).collect();
     let label = if lines.is_empty() { "" } else { " = evidence:\n" };
-    format!("{}\n{label}{lines}", findings::render(finding, None, out::has_colour()).trim_end())
+    format!(
+        "{}\n{label}{lines}",
+        findings::render(finding, &mut findings::SourceLines::of(None), out::has_colour()).trim_end()
+    )
 }

@@ -1,15 +1,36 @@
 //! Findings as text, with their source lines, and as JSON.
 
+use std::collections::HashMap;
+use std::path::PathBuf;
+
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use super::out;
-use crate::finding::{Finding, Severity};
-use crate::inventory::{Workspace, masked_line};
+use crate::finding::{Finding, Place, Severity};
+use crate::inventory::{MaskedLines, Workspace};
 use crate::text;
 
 const MOST_CONSEQUENCES: usize = 8;
 
-pub fn render(finding: &Finding, workspace: Option<&Workspace>, colour: bool) -> String {
+/// The lines that findings point to. Each file is gone through once, however many findings it has.
+pub struct SourceLines<'a> {
+    workspace: Option<&'a Workspace>,
+    files: HashMap<PathBuf, MaskedLines<'a>>,
+}
+
+impl<'a> SourceLines<'a> {
+    pub fn of(workspace: Option<&'a Workspace>) -> Self {
+        Self { workspace, files: HashMap::new() }
+    }
+
+    fn at(&mut self, place: &Place) -> Option<String> {
+        let text =
+            self.workspace.filter(|workspace| !workspace.is_encrypted(&place.file))?.text(&place.file)?;
+        self.files.entry(place.file.to_path_buf()).or_insert_with(|| MaskedLines::of(text)).line(place.line)
+    }
+}
+
+pub fn render(finding: &Finding, lines: &mut SourceLines, colour: bool) -> String {
     let level = match finding.severity {
         Severity::Error => Level::ERROR,
         Severity::Warning => Level::WARNING,
@@ -19,8 +40,7 @@ pub fn render(finding: &Finding, workspace: Option<&Workspace>, colour: bool) ->
         Group::with_title(level.primary_title(text::safe(&finding.message)).id(finding.id.as_str()));
     if let Some(place) = &finding.place {
         let path = text::inert(&place.file.display().to_string());
-        let readable = workspace.filter(|workspace| !workspace.is_encrypted(&place.file));
-        let line = readable.and_then(|workspace| masked_line(workspace.text(&place.file)?, place.line));
+        let line = lines.at(place);
         group = match line
             .filter(|line| line.len() < 400 && !line.trim().is_empty())
             .map(|line| text::safe(&line))
@@ -60,11 +80,13 @@ pub fn render(finding: &Finding, workspace: Option<&Workspace>, colour: bool) ->
 
 /// For commands whose output is something else.
 pub fn complain(findings: &[Finding], workspace: Option<&Workspace>) {
-    findings.iter().for_each(|finding| out::print_error(&render(finding, workspace, false)));
+    let lines = &mut SourceLines::of(workspace);
+    findings.iter().for_each(|finding| out::print_error(&render(finding, lines, false)));
 }
 
 pub fn print(findings: &[Finding], workspace: Option<&Workspace>) {
-    findings.iter().for_each(|finding| out::print(&render(finding, workspace, out::has_colour())));
+    let lines = &mut SourceLines::of(workspace);
+    findings.iter().for_each(|finding| out::print(&render(finding, lines, out::has_colour())));
 }
 
 pub fn redacted(findings: &[Finding]) -> Vec<Finding> {
@@ -86,7 +108,10 @@ mod tests {
     fn checked(files: &[(&str, &str)]) -> String {
         let workspace = Workspace::from_texts(files);
         let findings = review(&workspace, &Options::default()).findings;
-        let text: String = findings.iter().map(|finding| render(finding, Some(&workspace), false)).collect();
+        let text: String = findings
+            .iter()
+            .map(|finding| render(finding, &mut SourceLines::of(Some(&workspace)), false))
+            .collect();
         text + &serde_json::json!(redacted(&findings)).to_string()
     }
 

@@ -62,7 +62,7 @@ pub fn workspace_of(
         Exit::Usage
     };
     if sources.inventories.is_empty() {
-        let none = Finding::error("inventory-not-given", "there is no inventory in this folder")
+        let none = Finding::error("inventory-not-given", "there is no inventory in this directory")
             .fix("name one with -i, or run `keelwright` by itself to make one");
         sources.inventories.push(inventory::discover(Path::new(".")).ok_or_else(|| refuse(&[none], None))?);
     }

@@ -155,14 +155,23 @@ pub enum Family {
 
 impl HostFacts {
     pub async fn gather(link: &Link, spec: &Spec) -> Result<Self, ssh::Error> {
+        Self::gather_by(link, Self::script(spec, true)).await
+    }
+
+    /// The same for every host. `compares_static_pods` has kubeadm render them, which takes a second or two.
+    pub fn script(spec: &Spec, compares_static_pods: bool) -> ssh::Script {
         let sysctls = kernel::NETWORK.iter().chain(&kernel::KUBELET).chain(&kernel::INOTIFY);
         let mut resolv_confs = BTreeSet::from([kubelet::HOST_RESOLV_CONF, kubelet::RESOLVED_RESOLV_CONF]);
         resolv_confs.extend(spec.hosts.iter().filter_map(kubelet::chosen_resolv_conf));
         let used = spec.hosts.iter().flat_map(|host| directories::of(spec, host));
         let directories: BTreeSet<String> = used.map(|usage| usage.path).collect();
-        let script = script!("host.sh")
+        script!("host.sh")
             .using(kube::SHELL)
-            .using(include_str!("static_pods.sh"))
+            .using(if compares_static_pods {
+                include_str!("static_pods.sh")
+            } else {
+                "say_static_pods() { :; }"
+            })
             .using(include_str!("storage.sh"))
             .using(include_str!("boot.sh"))
             .using(include_str!("login.sh"))
@@ -176,7 +185,10 @@ impl HostFacts {
                     .join(" "),
             )
             .arg(Vec::from_iter(directories).join("\n"))
-            .args(resolv_confs);
+            .args(resolv_confs)
+    }
+
+    pub async fn gather_by(link: &Link, script: ssh::Script) -> Result<Self, ssh::Error> {
         let before = jiff::Timestamp::now().as_millisecond();
         let output = link.run(script).await?;
         // Half an answer would make a member of a cluster look bare.

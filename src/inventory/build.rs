@@ -47,12 +47,12 @@ pub fn build(workspace: &Workspace) -> Result<Inventory, Vec<Finding>> {
 }
 
 fn skipped(fault: &Fault, path: &Arc<Path>) -> Finding {
-    let message = format!("this file is in the inventory's folder but is no inventory: {}", fault.message);
+    let message = format!("this file is in the inventory's directory but is no inventory: {}", fault.message);
     Fault::new(
         "inventory-file-skipped",
         fault.line,
         message,
-        "give -i the inventory file instead of its folder",
+        "give -i the inventory file instead of its directory",
     )
     .warning(path)
 }

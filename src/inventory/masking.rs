@@ -68,21 +68,34 @@ pub fn mask_quoted(message: &str) -> String {
     quoted.replace_all(message, masked).into_owned()
 }
 
-/// A line of a file, counted from 1. One that is indented under a secret's name is part of its value.
-pub fn masked_line(text: &str, number: usize) -> Option<String> {
-    let lines: Vec<&str> = text.lines().take(number).collect();
-    let line = *lines.get(number.checked_sub(1)?)?;
-    let indent = |line: &str| line.len() - line.trim_start().len();
-    let mut depth = indent(line);
-    for above in lines.iter().rev().filter(|above| !above.trim().is_empty()) {
-        if indent(above) < depth && !above.trim_start().starts_with('#') {
-            if after_secret_name(above).is_some() {
-                return Some(format!("{}{MASK}", &line[..indent(line)]));
+/// A file whose lines are to be shown. One that is indented under a secret's name is part of its value.
+pub struct MaskedLines<'a>(Vec<(&'a str, bool)>);
+
+fn indent(line: &str) -> usize {
+    line.len() - line.trim_start().len()
+}
+
+impl<'a> MaskedLines<'a> {
+    pub fn of(text: &'a str) -> Self {
+        // The lines that the next may be indented under, and whether those below each are secret.
+        let mut above: Vec<(usize, bool)> = Vec::new();
+        let judge = |line: &'a str| {
+            let parents = above.partition_point(|(depth, _)| *depth < indent(line));
+            let is_secret = above[..parents].last().is_some_and(|(_, is_secret)| *is_secret);
+            if !line.trim().is_empty() && !line.trim_start().starts_with('#') {
+                above.truncate(parents);
+                above.push((indent(line), is_secret || after_secret_name(line).is_some()));
             }
-            depth = indent(above);
-        }
+            (line, is_secret)
+        };
+        Self(text.lines().map(judge).collect())
     }
-    Some(mask(line))
+
+    /// Counted from 1.
+    pub fn line(&self, number: usize) -> Option<String> {
+        let (line, is_secret) = *self.0.get(number.checked_sub(1)?)?;
+        Some(if is_secret { format!("{}{MASK}", &line[..indent(line)]) } else { mask(line) })
+    }
 }
 
 #[cfg(test)]
@@ -112,7 +125,7 @@ mod tests {
     #[test]
     fn only_the_lines_below_a_secrets_name_belong_to_it() {
         let text = "all:\n  my_token: |\n    sloe\n      plum\n  ip: a\n";
-        let lines = [3, 4, 5].map(|number| masked_line(text, number).unwrap());
+        let lines = [3, 4, 5].map(|number| MaskedLines::of(text).line(number).unwrap());
         assert_eq!(lines, ["    [redacted]", "      [redacted]", "  ip: a"]);
     }
 }

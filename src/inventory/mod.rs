@@ -34,7 +34,7 @@ mod yaml;
 pub use encoding::decode;
 pub use ini::host_line;
 pub use located::{Definition, Located};
-pub use masking::{mask, mask_quoted, masked_line, secret_start};
+pub use masking::{MaskedLines, mask, mask_quoted, secret_start};
 pub use model::Inventory;
 pub use node::is_template;
 pub use secrecy::is_secret_name;

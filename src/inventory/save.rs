@@ -98,7 +98,7 @@ impl Change<'_> {
 
     fn failed(&self, why: &dyn std::fmt::Display) -> Finding {
         Finding::error("save-failed", format!("{} cannot be saved: {why}", self.path.display()))
-            .fix("mend that and save again; the changes are still held")
+            .fix("fix that and save again; the changes are still held")
     }
 
     fn check_undisturbed(&self) -> Result<(), Finding> {

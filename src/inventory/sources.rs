@@ -98,11 +98,9 @@ pub fn load(sources: &Sources) -> Result<(Layout, Files), Vec<Finding>> {
     errors.extend(sources.extra_vars.iter().filter_map(|argument| loader.extra(argument).err()));
     loader.layout.playbook_vars = playbook_vars(&loader.layout.bases);
     if errors.is_empty() && loader.layout.sources.is_empty() {
-        errors.push(
-            Finding::error("inventory-unreadable", "there is no inventory file to read").fix(
-                "name one with -i; in a folder, Ansible passes over names that end in .cfg, .txt or .bak",
-            ),
-        );
+        errors.push(Finding::error("inventory-unreadable", "there is no inventory file to read").fix(
+            "name one with -i; in a directory, Ansible passes over names that end in .cfg, .txt or .bak",
+        ));
     }
     if errors.is_empty() { Ok((loader.layout, loader.files)) } else { Err(errors) }
 }
@@ -207,14 +205,14 @@ impl Loader {
     fn entries(&mut self, folder: &Path, depth: usize) -> Result<Vec<(String, PathBuf)>, Finding> {
         let too_large = |what, limit| Err(Fault::too_large(1, what, limit).error(&folder.into()));
         if depth > limits::NESTING {
-            return too_large("folders are nested too deeply", limits::NESTING);
+            return too_large("directories are nested too deeply", limits::NESTING);
         }
         let mut entries = Vec::new();
         for entry in fs::read_dir(folder).map_err(|error| unreadable(folder, &error))? {
             let entry = entry.map_err(|error| unreadable(folder, &error))?;
             self.entries += 1;
             if self.entries > limits::FILES {
-                return too_large("the inventory's folders hold too many files", limits::FILES);
+                return too_large("the inventory's directories hold too many files", limits::FILES);
             }
             entries.push((entry.file_name().to_string_lossy().into_owned(), entry.path()));
         }

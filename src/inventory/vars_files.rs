@@ -111,7 +111,7 @@ impl Reader<'_> {
             if let (Some(near), Some(path)) = (near, paths.first()) {
                 let message =
                     format!("{} is never read, because the group is named {}", quoted(entry), quoted(&near));
-                self.ignored(path, message, "name the file or folder after the group");
+                self.ignored(path, message, "name the file or directory after the group");
             }
         }
     }

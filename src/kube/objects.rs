@@ -100,6 +100,8 @@ pub struct NodeInfo {
     pub container_runtime_version: String,
     #[serde(rename = "machineID")]
     pub machine_id: String,
+    #[serde(rename = "systemUUID")]
+    pub system_uuid: String,
     #[serde(rename = "bootID")]
     pub boot_id: String,
 }

@@ -82,6 +82,7 @@ impl Procedure for Apply {
     const PHASES: &[&str] = &ORDER;
     const CLUSTER: ClusterNeed = ClusterNeed::RunningOrAbsent;
     const LOCKS: Locks = Locks::Limited;
+    const JOINS: bool = true;
     type Observed = Observed;
 
     fn aimed_at(_: &[String]) -> Self {

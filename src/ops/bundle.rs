@@ -205,7 +205,7 @@ async fn write(
         Err(error) => {
             let finding =
                 Finding::error("bundle-unwritable", format!("cannot write {}: {error}", output.display()))
-                    .fix("choose a folder with room to spare");
+                    .fix("choose a directory with room to spare");
             session.reporter.failed(&progress.id, finding.clone().into());
             Err(session.refusal(&[finding]))
         }

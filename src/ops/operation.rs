@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::ending::{Ending, refused, tally};
 use super::review::waive;
-use super::session::{Inputs, Lock, place};
+use super::session::{Inputs, Lock, Unreachable, place};
 use super::{Adopt, Apply, Backup, Drill, Options, Reboot, Remove, Renew, Reset, Restore, Session, Upgrade};
 use crate::artifacts::Artifact;
 use crate::checks::cluster::{self, ClusterNeed};
@@ -122,6 +122,8 @@ pub(super) trait Procedure {
     const LOCKS: Locks;
     /// Whether advice on the files' variables is worth giving.
     const TAKES_ADVICE: bool = true;
+    /// Whether a run that only joins workers can do without the old ones.
+    const JOINS: bool = false;
     /// What planning needs beyond the survey.
     type Observed;
 
@@ -265,27 +267,15 @@ async fn run<P: Procedure>(procedure: &P, session: &Session) -> Outcome {
     let work = |mut session: Session| async move {
         procedure.adjust(&mut session.options);
         let inputs = begin(procedure, &session, P::NAME, P::PHASES).map_err(|findings| refused(&findings))?;
-        let unreachable = session.unless_stopped(session.connect_to(&inputs.spec.hosts)).await?;
-        // The lock comes first, so that no other run can change what the survey saw.
-        let counts = |host: &&Host| P::LOCKS != Locks::Answering || !unreachable.contains_key(&host.name);
-        let majority = inputs.spec.control_planes().filter(counts).count() / 2 + 1;
-        let taking = Lock::take(&session, P::NAME, &inputs, &unreachable, majority);
-        let lock = session.unless_stopped(taking).await?.map_err(|finding| session.refusal(&[finding]))?;
-        let once = || async {
-            let unreachable = unreachable.clone();
-            let survey = match &lock {
-                Some(lock) => {
-                    session
-                        .unless_stopped(session.survey_under_lock(&inputs, lock, P::CLUSTER, unreachable))
-                        .await?
-                }
-                None => session.unless_stopped(session.examine(&inputs.spec, unreachable)).await?,
-            };
+        let (unreachable, lock, survey) = Box::pin(open::<P>(&mut session, &inputs)).await?;
+        let once = |survey: Survey| {
             let run = session.run(survey, &inputs, lock.as_ref());
-            carry_out(procedure, &session, run, &inputs, lock.as_ref()).await
+            Box::pin(carry_out(procedure, &session, run, &inputs, lock.as_ref()))
         };
-        let result = match Box::pin(once()).await {
-            Ok(first) if procedure.runs_again(&first.observed) => match Box::pin(once()).await {
+        let again =
+            async || once(survey_for::<P>(&session, &inputs, lock.as_ref(), &unreachable).await?).await;
+        let result = match async { once(survey?).await }.await {
+            Ok(first) if procedure.runs_again(&first.observed) => match Box::pin(again()).await {
                 Ok(second) => Ok(second.after(first)),
                 Err(ending) => Err(ending.of_second_part()),
             },
@@ -297,6 +287,53 @@ async fn run<P: Procedure>(procedure: &P, session: &Session) -> Outcome {
         Ok(procedure.conclude(&session, result?).await)
     };
     session.journalled(&P::NAME.replace(' ', "-"), work).await
+}
+
+/// Logs in, locks and surveys. A lock has to be released even if the survey was interrupted.
+async fn open<P: Procedure>(
+    session: &mut Session,
+    inputs: &Inputs,
+) -> Result<(Unreachable, Option<Lock>, Result<Survey, Ending>), Ending> {
+    let mut unreachable;
+    (unreachable, session.options.spared) = match P::JOINS {
+        true => session.unless_stopped(session.connect_sparing_workers(inputs)).await?,
+        false => (session.unless_stopped(session.connect_to(&inputs.spec.hosts)).await?, None),
+    };
+    loop {
+        // The lock comes first, so that no other run can change what the survey saw.
+        let counts = |host: &&Host| P::LOCKS != Locks::Answering || !unreachable.contains_key(&host.name);
+        let majority = inputs.spec.control_planes().filter(counts).count() / 2 + 1;
+        let taking = Lock::take(session, P::NAME, inputs, &unreachable, majority);
+        let lock = session.unless_stopped(taking).await?.map_err(|finding| session.refusal(&[finding]))?;
+        let survey = survey_for::<P>(session, inputs, lock.as_ref(), &unreachable).await;
+        let is_needed = |old: &mut BTreeSet<String>| {
+            survey.as_ref().is_ok_and(|it| !it.can_do_without(old, &inputs.scope))
+        };
+        let Some(old) = session.options.spared.take_if(is_needed) else {
+            return Ok((unreachable, lock, survey));
+        };
+        if let Some(lock) = lock {
+            lock.release().await;
+        }
+        let old: Vec<Host> =
+            inputs.spec.hosts.iter().filter(|host| old.contains(&host.name)).cloned().collect();
+        unreachable.extend(session.unless_stopped(session.connect_to(&old)).await?);
+    }
+}
+
+async fn survey_for<P: Procedure>(
+    session: &Session,
+    inputs: &Inputs,
+    lock: Option<&Lock>,
+    unreachable: &Unreachable,
+) -> Result<Survey, Ending> {
+    let unreachable = unreachable.clone();
+    match lock {
+        Some(lock) => {
+            session.unless_stopped(session.survey_under_lock(inputs, lock, P::CLUSTER, unreachable)).await
+        }
+        None => session.unless_stopped(session.examine(&inputs.spec, unreachable)).await,
+    }
 }
 
 fn begin<P: Procedure>(

@@ -53,6 +53,8 @@ pub struct Supply {
     pub github_raw_url: String,
     pub helm_url: String,
     pub cilium_charts_url: String,
+    /// Hosts pass downloads on to each other.
+    pub is_shared: bool,
     /// Whole URLs from `*_download_url`.
     pub urls: BTreeMap<(Component, Arch), String>,
     /// The inventory's SHA-256 digests, in lower-case hex.

@@ -274,7 +274,7 @@ impl Error {
             Fault::Local => (
                 "ssh-local-error",
                 "the connection could not be set up on this machine",
-                "check the space and limits of the temporary folder",
+                "check the space and limits of the temporary directory",
             ),
         }
     }

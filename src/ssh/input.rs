@@ -76,7 +76,7 @@ impl Input {
     }
 
     /// The same for the same bytes, and cheap, as large pieces know their digest.
-    pub(super) fn key(&self) -> String {
+    pub fn key(&self) -> String {
         let digest_of = |piece: &Piece| match piece {
             Piece::Bytes(bytes) => sha256_hex(bytes),
             Piece::Stored(stored) => stored.sha256.clone(),

@@ -71,6 +71,12 @@ impl Script {
         self
     }
 
+    /// The same, before the other such files too.
+    pub(super) fn first_using(mut self, library: &'static str) -> Self {
+        self.libraries.insert(0, library);
+        self
+    }
+
     pub fn arg(mut self, arg: impl ToString) -> Self {
         self.args.push(arg.to_string());
         self

@@ -16,7 +16,10 @@ const BUFFERED: u64 = 8 << 20;
 pub enum UploadEvent<'a> {
     /// The bytes so far, and in all.
     Sent(u64, u64),
+    /// What has become of the upload, for people.
     Line(&'a str),
+    /// By the script.
+    Printed(&'a str),
 }
 
 impl Link {
@@ -28,12 +31,14 @@ impl Link {
         events: &(dyn Fn(UploadEvent) + Send + Sync),
     ) -> Result<Output, Error> {
         let key = whole.key();
-        let script = script.using(include_str!("upload.sh")).arg(&key).deadline(STALL_SECONDS);
+        let script = script.first_using(include_str!("upload.sh")).arg(&key).deadline(STALL_SECONDS);
         let say = |line: &str| events(UploadEvent::Line(line));
+        let printed = |line: &str| events(UploadEvent::Printed(line));
         let (mut offset, mut dropped_from, mut outage) = (0, 0, Outage::new(self.timeouts()));
         loop {
             let rest = whole.after(offset);
-            let mut sending = std::pin::pin!(self.run(script.clone().arg(offset).input(rest.clone())));
+            let mut sending =
+                std::pin::pin!(self.stream(script.clone().arg(offset).input(rest.clone()), &printed));
             let result = loop {
                 match tokio::time::timeout(Duration::from_millis(500), &mut sending).await {
                     Ok(result) => break result,

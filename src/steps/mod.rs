@@ -1,5 +1,6 @@
 //! What the steps of every phase are made of.
 
+pub mod delivery;
 pub mod drain;
 pub mod etcd;
 pub mod files;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use super::delivery::Deliveries;
 use super::token::Token;
 use crate::artifacts::bundle::Bundle;
 use crate::artifacts::{Cache, OnRetry};
@@ -44,6 +45,7 @@ pub struct Run {
     pub survey: Survey,
     pub scope: Scope,
     pub cache: Cache,
+    pub(super) deliveries: Deliveries,
     pub kube: Kube,
     pub etcd: Etcd,
     /// The control plane that runs `kubeadm init`, or else a healthy one. Steps that concern the
@@ -134,6 +136,7 @@ impl Run {
         }
         Self {
             cache,
+            deliveries: Deliveries::default(),
             kube,
             etcd,
             id: format!("{:x}", jiff::Timestamp::now().as_millisecond()),
@@ -276,16 +279,29 @@ impl<'a> Target<'a> {
         script: Script,
         input: Input,
     ) -> Result<(), Failure> {
+        // It resumes, so the operator's stop need not wait.
+        let upload = progress.stop.run_until_cancelled(self.push(progress, what, (script, input), &|_| {}));
+        succeeded(upload.await.ok_or_else(Failure::interrupted)??).map(drop)
+    }
+
+    pub(super) async fn push(
+        &self,
+        progress: &Progress,
+        what: &str,
+        (script, input): (Script, Input),
+        watch: &(dyn Fn(&UploadEvent) + Sync),
+    ) -> Result<Output, Failure> {
         let meter = Meter::new(progress, format!("pushing {what}"));
         progress.doing(format!("pushing {what} ({} MB)", input.size() >> 20));
-        let show = |event: UploadEvent| match event {
-            UploadEvent::Sent(sent, size) if sent < size => meter.update(what, sent, Some(size)),
-            UploadEvent::Sent(..) => {}
-            UploadEvent::Line(line) => progress.doing(format!("pushing {what}: {line}")),
+        let show = |event: UploadEvent| {
+            watch(&event);
+            match event {
+                UploadEvent::Sent(sent, size) if sent < size => meter.update(what, sent, Some(size)),
+                UploadEvent::Sent(..) | UploadEvent::Printed(_) => {}
+                UploadEvent::Line(line) => progress.doing(format!("pushing {what}: {line}")),
+            }
         };
-        // It resumes, so the operator's stop need not wait.
-        let upload = progress.stop.run_until_cancelled(self.link.upload(script, input, &show));
-        succeeded(upload.await.ok_or_else(Failure::interrupted)??).map(drop)
+        Ok(self.link.upload(script, input, &show).await?)
     }
 
     /// Like [`Self::act`], but logs nothing: for looking.

@@ -78,7 +78,7 @@ impl World {
 
     fn bare_of(spec: Spec) -> Self {
         let planes = spec.control_planes().count() as u8;
-        let workers = spec.hosts.len() as u8 - planes;
+        let workers = u8::try_from(spec.hosts.len() - usize::from(planes)).unwrap_or(u8::MAX);
         let live = Live {
             healthy: Vec::new(),
             ca_pem: CA.clone(),

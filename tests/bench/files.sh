@@ -123,6 +123,34 @@ for size in "${sizes[@]}"; do
   }'
 done
 
+# with_more KIND COUNT: the inventory, with a fault on each host or a template over a group.
+with_more() {
+  inventory "$work/$1-$2" "$2"
+  case $1 in
+    findings) sed -i -E 's/([ ]ip[:=] ?)/\1x/' "$work/$1-$2/hosts.$format" ;;
+    groups)
+      cat >>"$work/$1-$2/group_vars/kube_node.yml" <<'END'
+  example.com/place: "{{ groups['kube_node'].index(inventory_hostname) }}-of-{{ groups['kube_node'] | length }}"
+  example.com/role: "{{ 'worker' if inventory_hostname in groups['kube_node'] else 'other' }}"
+END
+      ;;
+  esac
+  sed -i 's|^kube_pods_subnet:.*|kube_pods_subnet: 10.128.0.0/9|' "$work/$1-$2/group_vars/k8s_cluster.yml"
+}
+
+printf '\n%-9s %6s %14s %10s\n' 'each has' hosts 'keelwright, ms' 'us a host'
+for case in findings:1 groups:0; do
+  for size in 5000 20000; do
+    with_more "${case%:*}" "$size"
+    ours=()
+    for ((pair = 0; pair < pairs; pair++)); do
+      ours+=("$(microseconds "${case#*:}" "$keelwright" check --offline -i "$work/${case%:*}-$size/hosts.$format")")
+    done
+    middle=$(median "${ours[@]}")
+    printf '%-9s %6d %14d %10d\n' "${case%:*}" "$size" $((middle / 1000)) $((middle / size))
+  done
+done
+
 echo
 for oversize in yaml:105000 ini:150000; do
   file=$work/oversize.${oversize%:*}

@@ -3,6 +3,9 @@
 # has the method and the targets. Run it on an idle machine, after `cargo build --release`.
 #
 #   hosts.sh install        bare 3 + 2 hosts to all Ready, and `apply` with nothing to do
+#   hosts.sh slow-link      bare 3 + 7 hosts, with 50 Mbit/s for all SSH from the jump host
+#   hosts.sh bytes          what the jump host sends over SSH to install 2 hosts, and 20
+#   hosts.sh round-trips    the commands that each step runs over SSH, in an install of 3 + 2 and in a join
 #   hosts.sh add NODES      one more worker for a cluster of that many nodes
 #   hosts.sh upgrade        3 + 2 hosts from 1.33 to 1.34
 #   hosts.sh check          23 bare hosts, against `ansible -m setup`
@@ -68,6 +71,52 @@ install() {
   medians script keelwright verify whole 'second apply'
   ratio keelwright script
   ratio 'second apply' keelwright
+}
+
+slow-link() {
+  for pair in $(seq "$pairs"); do
+    fresh_lab --workers 7 --link ssh:50mbit
+    baseline install '10.77.0.11 10.77.0.12 10.77.0.13' "$(echo 10.77.0.{21..27})"
+    fresh_lab --workers 7 --link ssh:50mbit
+    timed_apply
+  done
+  medians script keelwright verify whole
+  ratio keelwright script
+}
+
+ssh_bytes() { lab jump tc -s class show dev lab0 classid 1:1 | awk '$1 == "Sent" { print $2 }'; }
+
+bytes() {
+  local hosts before
+  for pair in $(seq "$pairs"); do
+    for hosts in 2 20; do
+      # The limit is only there to count.
+      fresh_lab --control-planes 1 --workers $((hosts - 1)) --link ssh:10gbit
+      before=$(ssh_bytes)
+      timed "$hosts hosts" keelwright apply --yes
+      note "MB for $hosts" $((($(ssh_bytes) - before) / 1000000))
+    done
+  done
+  medians 'MB for 2' 'MB for 20'
+  ratio 'MB for 20' 'MB for 2'
+}
+
+# commands HOST: how often sudo has run each script there since the last call.
+commands() {
+  echo "== $1"
+  lab on "$1" journalctl --cursor-file /run/counted --identifier sudo -o cat |
+    sed -n 's/.*COMMAND=.* keelwright-//p' | sort | uniq -c | sort -rn | awk '{ print; all += $1 } END { print all, "in all" }'
+}
+
+round-trips() {
+  pair=0
+  fresh_lab --spare 1
+  for host in cp1 cp2 w1; do commands "$host" >/dev/null; done
+  timed install keelwright apply --yes
+  for host in cp1 cp2 w1; do commands "$host"; done
+  sed -i -e "0,/^  hosts:/s//&\n    spare1: {ansible_host: 10.77.0.71}/" -e "s/^        w1:/&\n        spare1:/" hosts.yaml
+  timed join keelwright apply --yes
+  for host in cp1 cp2 w1 spare1; do commands "$host"; done
 }
 
 # The last run's test pods are gone, its writes are on disk, and the cores are as idle as they get.
@@ -252,6 +301,6 @@ END
 }
 
 case ${1:-}:$# in
-  install:1 | add:2 | upgrade:1 | check:1 | doctor:1 | backup:1 | fleet:1 | flood:2) "$@" ;;
+  install:1 | slow-link:1 | bytes:1 | round-trips:1 | add:2 | upgrade:1 | check:1 | doctor:1 | backup:1 | fleet:1 | flood:2) "$@" ;;
   *) sed -n '2,/^set /s/^# \?//p' "$0" >&2 && exit 2 ;;
 esac

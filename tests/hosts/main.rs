@@ -10,6 +10,7 @@ mod bundle;
 mod chaos;
 mod day_two;
 mod faults;
+mod fleet;
 mod foreign;
 mod hardening;
 mod jump_host;

@@ -127,7 +127,7 @@ fn membership(survey: &Survey, host: &Host) -> Option<Finding> {
                     "etcd-unreadable",
                     format!("etcd's members cannot be listed, so none can be added ({why})"),
                 )
-                .fix("mend etcd on the existing control planes first"),
+                .fix("fix etcd on the existing control planes first"),
             );
         }
     }

@@ -29,7 +29,7 @@ pub fn removal(survey: &Survey, names: &[String]) -> Vec<Finding> {
                 "remove-last-control-plane",
                 "no control plane with a healthy API server would be left",
             )
-            .fix("add or mend another control plane first; `keelwright reset` destroys the whole cluster")
+            .fix("add or fix another control plane first; `keelwright reset` destroys the whole cluster")
             .hosts(&live.healthy),
         );
     } else {
@@ -154,7 +154,7 @@ fn quorum(survey: &Survey, live: &Live, leavers: &[Leaver]) -> Option<Finding> {
                     "etcd-unreadable",
                     format!("etcd's members cannot be listed, so none can be removed ({why})"),
                 )
-                .fix("mend etcd on the other hosts first")
+                .fix("fix etcd on the other hosts first")
                 .host(&leaver.name)
             });
         }
@@ -169,7 +169,7 @@ fn quorum(survey: &Survey, live: &Live, leavers: &[Leaver]) -> Option<Finding> {
                 true => "add another member first".to_owned(),
                 false => format!("first bring back or remove {}", text::list(sick)),
             };
-            let message = "without this member, etcd would have too few healthy voters for a quorum";
+            let message = "removing this member would break etcd's quorum";
             return Some(Finding::error("etcd-quorum", message).fix(fix).host(&leaver.name));
         }
     }

@@ -34,7 +34,7 @@ pub fn check(files: &mut Files) {
         proxy.additional_no_proxy.iter().filter(|entry| !list.split(',').any(|it| it == *entry));
     let message = if asks_api && api.is_some_and(|api| proxy.for_url(&api, list).is_some()) {
         format!(
-            "no_proxy replaces the computed list and lacks the service range {}, \
+            "no_proxy replaces the computed list and lacks the service CIDR {}, \
              so the CNI plugin that containerd starts will ask the proxy for the API",
             spec.network.services
         )

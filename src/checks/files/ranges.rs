@@ -41,7 +41,7 @@ pub fn check(files: &mut Files) {
                 let (pods, services) = (network.pods, network.services);
                 Finding::error(
                     "range-overlap",
-                    format!("the pod range {pods} overlaps the service range {services}"),
+                    format!("the pod CIDR {pods} overlaps the service CIDR {services}"),
                 )
             })
         });
@@ -156,7 +156,7 @@ fn node_share(files: &mut Files) {
         if !prefix_to_blame(files) {
             return;
         }
-        let finding = Finding::error(id, format!("the pod range {} {why}", network.pods));
+        let finding = Finding::error(id, format!("the pod CIDR {} {why}", network.pods));
         return files.blame(files.mend(finding, PREFIX, 24), PREFIX);
     }
     // Calico hands out blocks of its own, as many as a node needs.

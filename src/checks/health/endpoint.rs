@@ -118,7 +118,7 @@ fn of_attempt(
     let finding = match &attempt.answer {
         Answer::Tls(Some(certificate)) if certificate.is_signed_by(ca) == Some(false) => {
             Finding::error("ca-mismatch", format!("what answers at the API endpoint {endpoint} has a certificate from another CA"))
-                .fix("the address leads to another machine or cluster, or to a load balancer that ends TLS; make it pass TCP to this cluster's API servers")
+                .fix("the address belongs to another machine or cluster, or to a load balancer that ends TLS; make it pass TCP to this cluster's API servers")
         }
         Answer::Tls(Some(certificate)) if !certificate.covers(host) => {
             Finding::error("endpoint-certificate-mismatch", format!("the API server's certificate lacks {host}, by which it is called"))

@@ -193,7 +193,7 @@ fn wrong_certificate(scope: &Scope, certificate: &Certificate) -> Option<Finding
             format!("what answers at {endpoint} has a certificate that this cluster's CA did not sign");
         Some(
             Finding::error("ca-mismatch", message)
-                .fix("make the endpoint lead to this cluster's API servers, passing TLS through untouched"),
+                .fix("point the endpoint at this cluster's API servers, passing TLS through untouched"),
         )
     } else if !certificate.covers(host) {
         let message = format!(

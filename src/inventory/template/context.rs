@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use minijinja::value::{Enumerator, Object};
 use minijinja::{Error, ErrorKind, Value};
 
+use super::members::Members;
 use super::{Asker, Failure, Outcome, convert, engine, reach_of_name, resolve};
 use crate::finding::{Finding, Place};
 use crate::inventory::fault::quoted;
@@ -174,7 +175,7 @@ impl Context {
                 "templates cannot see facts gathered from hosts; write the value out"
             }
             true => "set what is missing, or give it a `| default(...)`",
-            false => "mend the template, or write the value out",
+            false => "fix the template, or write the value out",
         };
         let why = if hide_detail { error.kind().to_string() } else { why };
         let message = format!("the template in {} cannot be evaluated: {why}", quoted(&self.me.name));
@@ -299,8 +300,10 @@ impl Object for Groups {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let Inventory { model, templates } = &self.0.inventory;
         let group = model.groups.get_index_of(key.as_str()?)?;
-        let members =
-            || model.members_with_implied(group).iter().map(|host| model.host_name(*host)).collect();
+        let members = || {
+            let hosts = model.members_with_implied(group);
+            Value::from_object(Members::new(hosts.iter().map(|host| model.host_name(*host))))
+        };
         Some(
             templates
                 .groups

@@ -3,6 +3,7 @@
 //! - Inside `{{ }}`, a backslash in a string is a backslash, as regular expressions expect.
 //! - `a.b.c | default(x)` holds even if `a` is undefined, while every other use of it is an error.
 //! - A filter may be named with its collection, as in `ansible.utils.ipaddr`.
+//! - `name in groups[...]` is a look-up, as every host of a fleet may ask it.
 
 use std::sync::LazyLock;
 
@@ -10,6 +11,7 @@ use minijinja::Error;
 use regex::Regex;
 
 use super::convert::invalid;
+use super::members::FOR_IN;
 
 const COLLECTIONS: [&str; 4] =
     ["ansible.builtin.", "ansible.utils.", "ansible.netcommon.", "community.general."];
@@ -53,7 +55,7 @@ fn too_long() -> Error {
 
 /// Copies code up to `close`, and returns the text from there.
 fn code<'a>(mut rest: &'a str, close: &str, out: &mut String) -> Result<&'a str, Error> {
-    let (mut depth, mut operators) = (0_usize, 0);
+    let (mut depth, mut operators, mut membership) = (0_usize, 0, Membership::default());
     while let Some(c) = rest.chars().next().filter(|_| depth > 0 || !rest.starts_with(close)) {
         let length = match c {
             '\'' | '"' => string_length(rest),
@@ -61,6 +63,7 @@ fn code<'a>(mut rest: &'a str, close: &str, out: &mut String) -> Result<&'a str,
             c => c.len_utf8(),
         };
         let (token, after) = rest.split_at(length);
+        membership.see(token, after, depth, out);
         match token {
             "(" | "[" | "{" => depth += 1,
             ")" | "]" | "}" => depth = depth.saturating_sub(1),
@@ -95,7 +98,41 @@ fn code<'a>(mut rest: &'a str, close: &str, out: &mut String) -> Result<&'a str,
             rest = after;
         }
     }
+    membership.see(")", "", depth, out);
     Ok(rest)
+}
+
+/// Follows the tokens to the end of the right side of an `in` that begins with `groups`.
+#[derive(Default)]
+struct Membership {
+    /// The next `in` is a loop's.
+    is_in_for: bool,
+    /// The depth of brackets at that `in`.
+    open_at: Option<usize>,
+}
+
+impl Membership {
+    fn see(&mut self, token: &str, after: &str, depth: usize, out: &mut String) {
+        if self.open_at == Some(depth) {
+            if [")", "]", "}", ",", ":", "and", "or", "if", "else"].contains(&token) {
+                out.extend(["|", FOR_IN, " "]);
+                self.open_at = None;
+            } else if "+-*/%~=!<>".contains(token) || ["is", "in", "not"].contains(&token) {
+                // A filter would take only the last part of it.
+                self.open_at = None;
+            }
+        }
+        if token == "for" {
+            self.is_in_for = true;
+        } else if token == "in"
+            && !std::mem::take(&mut self.is_in_for)
+            && after.trim_start().starts_with("groups")
+        {
+            // `x is in groups` and `x.in` are other things.
+            let is_operator = !["is", "is not", ".", "|"].iter().any(|word| out.trim_end().ends_with(word));
+            self.open_at = Some(depth).filter(|_| is_operator);
+        }
+    }
 }
 
 fn is_word(c: char) -> bool {

@@ -7,6 +7,7 @@ use minijinja::value::{Kwargs, Rest};
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, State, UndefinedBehavior, Value};
 
 use super::convert::{self, invalid};
+use super::members::{self, Members};
 use super::{collections, dialect, network, scalars};
 use crate::inventory::ini::literal;
 use crate::inventory::limits;
@@ -100,6 +101,7 @@ fn environment() -> Environment<'static> {
             lookup(state, plugin, &terms, &options)
         });
     }
+    environment.add_filter(members::FOR_IN, members::for_in);
     scalars::register(&mut environment);
     collections::register(&mut environment);
     network::register(&mut environment);
@@ -109,8 +111,13 @@ fn environment() -> Environment<'static> {
 fn method(state: &mut State, value: &Value, name: &str, args: &[Value]) -> Result<Value, Error> {
     match (name, args) {
         ("index", [item]) if value.as_object().is_some() => {
-            state.consume_fuel(value.len().unwrap_or(0) as u64 / 16)?;
-            let at = value.try_iter()?.position(|other| other == *item);
+            let at = match value.downcast_object_ref::<Members>() {
+                Some(members) => members.position(item),
+                None => {
+                    state.consume_fuel(value.len().unwrap_or(0) as u64 / 16)?;
+                    value.try_iter()?.position(|other| other == *item)
+                }
+            };
             at.map(Value::from).ok_or_else(|| invalid("index() was given something that is not in the list"))
         }
         _ => minijinja_contrib::pycompat::unknown_method_callback(state, value, name, args),

@@ -5,6 +5,7 @@ mod context;
 mod convert;
 mod dialect;
 mod engine;
+mod members;
 mod network;
 mod scalars;
 

@@ -32,6 +32,35 @@ fn templates_give_what_ansible_gives() {
 }
 
 #[test]
+fn a_group_is_searched_as_any_list_is() {
+    for template in [
+        "{{ inventory_hostname in LIST }}",
+        "{{ 'x' not in LIST and inventory_hostname in LIST | default([]) }}",
+        "{{ 1 if 'x' in LIST + ['x'] else 2 }}",
+        "{{ [inventory_hostname in LIST[1:], (1 in LIST), {'a': none in LIST}] }}",
+        "{{ inventory_hostname in LIST | first }}",
+        "{{ inventory_hostname is in LIST }}",
+        "{%- for host in LIST if host in LIST -%} {{ LIST.index(host) }}{{ host }} {% endfor %}",
+        "{% if inventory_hostname in LIST%}{{ LIST | reverse | list }}{% endif %}",
+    ] {
+        let of_copy = evaluate(&template.replace("LIST", "(groups['all'] | map('string') | list)"));
+        assert!(of_copy.is_ok(), "{template}: {of_copy:?}");
+        for group in ["groups['all']", "groups.all", "groups.get('all', [])"] {
+            assert_eq!(evaluate(&template.replace("LIST", group)), of_copy, "{template} with {group}");
+        }
+    }
+}
+
+#[test]
+fn each_host_of_a_fleet_can_look_for_itself_in_its_group() {
+    let template =
+        r#"x: "{{ inventory_hostname in groups['fleet'] and groups.fleet.index(inventory_hostname) }}""#;
+    let inventory = read(&[("hosts", "[fleet]\nn[1:6000]\n"), ("group_vars/all.yml", template)]);
+    // To read the list each time would take more steps than an inventory is allowed.
+    assert!((1..=6000).all(|n| value(&inventory, &format!("n{n}"), "x") == n - 1));
+}
+
+#[test]
 fn output_that_spells_a_list_is_one_as_kubesprays_sample_expects() {
     assert_eq!(
         evaluate("{%- if nope is defined -%} [{{ nope }}] {%- else -%} [] {%- endif -%}"),

@@ -15,11 +15,11 @@ use crate::ssh;
 pub type Unreachable = BTreeMap<String, ssh::Error>;
 
 /// A bastion's key, and then the hosts' behind it.
-const KEY_ROUNDS: usize = 3;
+const KEY_ROUNDS: usize = 2;
 /// Each host being asked costs four file descriptors, and the usual limit is 1,024.
 pub const AT_ONCE: usize = 128;
 
-fn connect_step(host: &str) -> StepId {
+pub(super) fn connect_step(host: &str) -> StepId {
     StepId::new(host, PREFLIGHT, "connect")
 }
 
@@ -54,43 +54,67 @@ impl Session {
 
     /// Logs in everywhere, asking once about all unknown host keys.
     pub async fn connect_to(&self, hosts: &[Host]) -> Unreachable {
-        let pool = &self.connections.pool;
-        let mut pending: Vec<&Host> = hosts.iter().collect();
-        pending.iter().for_each(|host| self.reporter.status(&connect_step(&host.name), Status::Running, ""));
-        let mut unreachable = Unreachable::new();
-        for _ in 0..KEY_ROUNDS {
-            let results = on_each(&pending, |host| {
-                let link = pool.link(host);
-                let show = move |notice: &str| {
-                    let message = notice.to_owned();
-                    self.reporter.emit(What::Progress { id: connect_step(&host.name), message });
-                };
-                Box::pin(async move { link.connect(&show).await })
+        let unreachable = self.log_in(&Vec::from_iter(hosts), &|_| {}).await;
+        self.offer_unknown_keys(hosts, unreachable).await
+    }
+
+    pub(super) async fn log_in<'a>(
+        &self,
+        hosts: &[&'a Host],
+        on_success: &(dyn Fn(&'a Host) + Sync),
+    ) -> Unreachable {
+        hosts.iter().for_each(|host| self.reporter.status(&connect_step(&host.name), Status::Running, ""));
+        let mut logins = Vec::new();
+        for &host in hosts {
+            let show = move |notice: &str| {
+                self.reporter
+                    .emit(What::Progress { id: connect_step(&host.name), message: notice.to_owned() });
+            };
+            logins.push(async move {
+                let result = Box::pin(self.connections.pool.link(host).connect(&show)).await;
+                Some((host.name.clone(), result.inspect(|()| on_success(host)).err()?))
             });
-            for (name, result) in results.await {
-                match result {
-                    Ok(()) => drop(unreachable.remove(&name)),
-                    Err(error) => drop(unreachable.insert(name, error)),
-                }
-            }
+        }
+        let failures: Vec<_> = futures::stream::iter(logins).buffer_unordered(AT_ONCE).collect().await;
+        failures.into_iter().flatten().collect()
+    }
+
+    /// Tries those again whose keys are accepted.
+    pub(super) async fn offer_unknown_keys(
+        &self,
+        hosts: &[Host],
+        mut unreachable: Unreachable,
+    ) -> Unreachable {
+        let pool = &self.connections.pool;
+        for _ in 0..KEY_ROUNDS {
             if !pool.offer_unknown_keys(&unreachable.values().collect::<Vec<_>>()).await {
                 break;
             }
             let has_unknown_key = |error: &ssh::Error| matches!(error.fault, ssh::Fault::UnknownKey { .. });
-            pending.retain(|host| unreachable.get(&host.name).is_some_and(has_unknown_key));
+            let pending =
+                hosts.iter().filter(|host| unreachable.get(&host.name).is_some_and(has_unknown_key));
+            let still = self.log_in(&Vec::from_iter(pending), &|_| {}).await;
+            unreachable.retain(|_, error| !has_unknown_key(error));
+            unreachable.extend(still);
         }
         pool.forget_refused_secrets(&unreachable.values().collect::<Vec<_>>()).await;
         unreachable
     }
 
+    pub(super) fn spares(&self, host: &Host) -> bool {
+        self.options.spared.as_ref().is_some_and(|old| old.contains(&host.name))
+    }
+
     /// Gathers the facts of every host but the `unreachable`, and finds the cluster behind them.
     pub async fn examine(&self, spec: &Spec, mut unreachable: Unreachable) -> Survey {
         let pool = &self.connections.pool;
-        let reachable: Vec<&Host> =
-            spec.hosts.iter().filter(|host| !unreachable.contains_key(&host.name)).collect();
+        let reachable =
+            spec.hosts.iter().filter(|host| !unreachable.contains_key(&host.name) && !self.spares(host));
+        let reachable: Vec<&Host> = reachable.collect();
+        let script = &HostFacts::script(spec, self.options.spared.is_none());
         let results = on_each(&reachable, |host| {
             Box::pin(async move {
-                let facts = HostFacts::gather(&pool.link(host), spec).await?;
+                let facts = HostFacts::gather_by(&pool.link(host), script.clone()).await?;
                 self.reporter.status(&connect_step(&host.name), Status::AlreadyDone, &facts.os_name);
                 Ok(facts)
             })

@@ -50,7 +50,7 @@ impl Session {
             Err(error) => {
                 let message =
                     format!("cannot write {}: {error}", crate::engine::journal::state_dir(dir).display());
-                let fix = "make the inventory's folder writable: the journal and the kubeconfig go there";
+                let fix = "make the inventory's directory writable: the journal and the kubeconfig go there";
                 self.end(Err(self.refusal(&[Finding::error("journal-unwritable", message).fix(fix)])))
             }
         }

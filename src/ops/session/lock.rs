@@ -112,7 +112,9 @@ impl Lock {
         majority: usize,
     ) -> Result<Option<Self>, Finding> {
         let wanted = |host: &&Host| {
-            (host.roles.control_plane || scope.contains(&host.name)) && !unreachable.contains_key(&host.name)
+            (host.roles.control_plane || scope.contains(&host.name))
+                && !unreachable.contains_key(&host.name)
+                && !session.spares(host)
         };
         let hosts: Vec<&Host> = spec.hosts.iter().filter(wanted).collect();
         let links: Vec<Link> = hosts.iter().map(|host| session.connections.pool.link(host)).collect();

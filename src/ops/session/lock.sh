@@ -20,7 +20,11 @@ read -r holder until who <"$lease" || true
 
 if [[ $verb == release ]]; then
     # A renewal of ours may still be on its way, and must not bring the lease back.
-    if [[ ${holder:-} == "$id" ]]; then echo "$id 0 released" >"$lease" && rm -f "$carried"; fi
+    if [[ ${holder:-} == "$id" ]]; then
+        echo "$id 0 released" >"$lease"
+        # The copies that were kept for other hosts, by this run or by one that died.
+        rm -rf "$carried" "$state_dir/shared"
+    fi
 elif [[ -n ${holder:-} && $holder != "$id" ]] && ((until > now)); then
     printf '%s %s\n' "$until" "$who"
 elif [[ $verb == renew && ${holder:-} == "$id" && $until == 0 ]]; then

@@ -4,6 +4,7 @@ mod checks;
 mod connect;
 mod downloads;
 mod events;
+mod join;
 mod lock;
 mod probes;
 mod survey;
@@ -43,6 +44,8 @@ pub struct Options {
     /// How many steps may run at once.
     pub forks: Option<usize>,
     pub accept_host_keys: bool,
+    /// Present in a run that only joins workers: the old ones, which are not logged in to.
+    pub spared: Option<std::collections::BTreeSet<String>>,
     /// Files and images come from this file alone.
     pub bundle: Option<std::path::PathBuf>,
 }

@@ -7,6 +7,7 @@ mod plans;
 mod restore;
 mod rules;
 mod settings;
+mod speed;
 mod upgrade;
 
 use super::{Apply, Operation, Reboot, Remove, Renew, Reset, Upgrade};

@@ -21,8 +21,11 @@ pub async fn survey(run: &Run, addon: &dyn Addon, mut release: Release) -> Resul
     let running = wanted.running_version().and_then(version_in);
     match running.filter(|running| running.minor.abs_diff(addon.version().minor) > 1) {
         Some(running) => {
-            let message =
-                format!("{} runs, and only one minor at a time leads to {}", running, addon.title());
+            let message = format!(
+                "{} runs, and can be upgraded only one minor at a time, not to {}",
+                running,
+                addon.title()
+            );
             Err(wanted.release.blame(
                 Finding::error("version-mismatch", message).fix("set its version to the minor between"),
             ))

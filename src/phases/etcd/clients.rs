@@ -58,7 +58,7 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) -> Result<BTreeMap<String, Renewal>
             pki::CA_CERT
         );
         return Err(Finding::error("etcd-ca-unusable", message).fix(
-            "list the members in the etcd group, and put their CA and its key in that folder on one of them",
+            "list the members in the etcd group, and put their CA and its key in that directory on one of them",
         ));
     }
     let keepers = run.reachable().filter(|target| target.host.roles.etcd);

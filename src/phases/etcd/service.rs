@@ -56,7 +56,7 @@ impl Service {
         match output.split_once('\n').unwrap_or_default() {
             ("healthy", _) => Ok(State::Healthy),
             ("starting", log) => Ok(State::Starting(log.to_owned())),
-            (_, log) => Err(explained("etcd ends as soon as it starts", "mend what its log shows", log)),
+            (_, log) => Err(explained("etcd ends as soon as it starts", "fix what its log shows", log)),
         }
     }
 

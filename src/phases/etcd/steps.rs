@@ -16,6 +16,7 @@ use crate::phases::{ETCD, step};
 use crate::render::File;
 use crate::render::etcd::{self as render, ENVIRONMENT_PATH, UNIT_PATH};
 use crate::spec::{Component, setting};
+use crate::steps::delivery::Port;
 use crate::steps::files::Delta;
 use crate::steps::rollout::{ChangeKind, HostChange, Rollout};
 use crate::steps::test_pod::Proof;
@@ -132,7 +133,8 @@ pub fn prepare(run: &Arc<Run>, target: &Target, leftovers: bool, plan: &mut Plan
         let run = run.clone();
         plan.add(step.run(|progress| async move {
             let target = run.target(&progress.id.host)?;
-            binaries::push(&run, &target, &progress, &artifact, Install::of(Component::Etcd)).await?;
+            binaries::push(&run, &target, &progress, (&artifact, Install::of(Component::Etcd)), Port::Spare)
+                .await?;
             Ok(Done::Changed(format!("installed {}", artifact.name)))
         }));
     }

@@ -1,15 +1,16 @@
-//! containerd, runc, the CNI plugins and Kubernetes' own programs, pushed from the jump host's cache.
+//! containerd, runc, the CNI plugins and Kubernetes' own binaries.
 
 use std::sync::Arc;
 
 use semver::Version;
 
-use crate::artifacts::{self, Artifact, Piece};
+use crate::artifacts::{self, Artifact};
 use crate::engine::{Done, Failure, Progress, Step};
 use crate::facts::HostFacts;
 use crate::phases::{PREPARE, step};
 use crate::spec::{Component, Roles, Spec};
-use crate::ssh::{Input, script};
+use crate::ssh::script;
+use crate::steps::delivery::{Parcel, Port, deliver};
 use crate::steps::{Plan, Run, Target};
 
 /// containerd's ordinary build needs the first of these C libraries, and is advised from the second.
@@ -37,6 +38,10 @@ impl Install {
             Component::Kubelet => Self::Program("/usr/local/bin/kubelet"),
             Component::Kubectl => Self::Program("/usr/local/bin/kubectl"),
         }
+    }
+
+    fn binary(self) -> Option<&'static str> {
+        if let Self::Program(path) = self { Some(path) } else { None }
     }
 
     pub fn directory(self) -> &'static str {
@@ -90,7 +95,10 @@ pub fn plan(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
     if !super::packages::can_unpack(target.facts) {
         first = first.needs(step::PACKAGES);
     }
-    // All pushes share this machine's link, and every join waits for the host that runs init.
+    if target.name != run.first {
+        first = first.after_on(target.name, step::FIREWALL);
+    }
+    // Every join waits for the host that runs init, and that one can reach all the others.
     if run.survey.live().is_none() && target.name != run.first {
         first = first.after_on(&run.first, step::BINARIES);
     }
@@ -121,7 +129,7 @@ fn plan_pushes(
         step.run(|progress| async move {
             let target = run.target(&progress.id.host)?;
             for (artifact, how) in &wanted {
-                push(&run, &target, &progress, artifact, *how).await?;
+                push(&run, &target, &progress, (artifact, *how), Port::Kubelets).await?;
             }
             Ok(Done::Changed(format!("installed {}", crate::text::count(wanted.len(), "download"))))
         })
@@ -133,18 +141,16 @@ pub async fn push(
     run: &Run,
     target: &Target<'_>,
     progress: &Progress,
-    artifact: &Artifact,
-    how: Install,
+    (artifact, how): (&Artifact, Install),
+    port: Port,
 ) -> Result<(), Failure> {
-    let cached = run.cache.fetch(artifact, |_, _| {}).await?;
-
+    let parcel = Parcel::of_download(run, artifact, how.binary()).await?;
     let (kind, path) = match how {
         Install::Program(path) => ("program", path),
         Install::Unpack(folder) => ("unpack", folder),
         Install::Complete(folder) => ("complete", folder),
     };
-    let script = script!("install.sh").args([kind, path, &cached.sha256]);
-    target.upload(progress, &artifact.name, script, Input::new(vec![Piece::Stored(cached)])).await
+    deliver(run, target, progress, (&parcel, port), script!("install.sh").args([kind, path])).await
 }
 
 /// As [`push`], but into a directory of its own, unless that has it already. Nothing runs from there.
@@ -155,19 +161,15 @@ pub async fn stage(
     (artifact, how): (&Artifact, Install),
     directory: &str,
 ) -> Result<(), Failure> {
-    let cached = run.cache.fetch(artifact, |_, _| {}).await?;
-    if target
-        .link
-        .read(&format!("{directory}/.sha256"))
-        .await?
-        .is_some_and(|held| held.trim() == cached.sha256)
-    {
+    let parcel = Parcel::of_download(run, artifact, how.binary()).await?;
+    let held = target.link.read(&format!("{directory}/.sha256")).await?;
+    if held.is_some_and(|held| held.trim() == parcel.sha256()) {
         return Ok(());
     }
     let (kind, path) = match how {
         Install::Program(path) => ("program", path.replacen(how.directory(), directory, 1)),
         Install::Unpack(_) | Install::Complete(_) => ("unpack", directory.to_owned()),
     };
-    let script = script!("install.sh").args([kind, &path, &cached.sha256, "staged"]);
-    target.upload(progress, &artifact.name, script, Input::new(vec![Piece::Stored(cached)])).await
+    let script = script!("install.sh").args([kind, &path, "staged"]);
+    deliver(run, target, progress, (&parcel, Port::Spare), script).await
 }

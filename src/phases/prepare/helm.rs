@@ -7,6 +7,7 @@ use crate::artifacts;
 use crate::engine::{Done, Step};
 use crate::phases::{PREPARE, step};
 use crate::spec::Component;
+use crate::steps::delivery::Port;
 use crate::steps::{Plan, Run};
 
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
@@ -22,7 +23,14 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
         let shared = run.clone();
         let step = step.change(format!("install {}", artifact.name)).run(|progress| async move {
             let target = shared.target(&progress.id.host)?;
-            binaries::push(&shared, &target, &progress, &artifact, Install::of(Component::Helm)).await?;
+            binaries::push(
+                &shared,
+                &target,
+                &progress,
+                (&artifact, Install::of(Component::Helm)),
+                Port::Spare,
+            )
+            .await?;
             Ok(Done::Changed(format!("installed {}", artifact.name)))
         });
         plan.add_for_host(run, &target, step);

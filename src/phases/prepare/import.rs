@@ -6,7 +6,8 @@ use crate::artifacts::ImageName;
 use crate::artifacts::bundle::{Bundle, ImageEntry};
 use crate::engine::{Done, Failure, Progress, Step};
 use crate::phases::images::Images;
-use crate::ssh::{Input, script};
+use crate::ssh::script;
+use crate::steps::delivery::{Parcel, Port, deliver};
 use crate::steps::{Plan, Run, Target};
 use crate::text;
 
@@ -17,10 +18,14 @@ pub fn plan(run: &Arc<Run>, images: &Images, plan: &mut Plan) {
         run.new_nodes().chain(run.our_members().filter(|_| !run.is_scale_out())).collect();
     targets.sort_by_key(|target| super::urgency(run, target));
     for target in targets {
-        let mut absent = images.for_node(target.node.roles.control_plane);
-        absent.retain(|name| !target.facts.images.contains(&name.to_string()));
-        let entries = entries(bundle, &target, &absent, plan);
-        plan.add(step(run, bundle, &target, entries));
+        // In two archives, so that control planes and workers can pass the first to each other.
+        let (common, mut own) = (images.for_node(false), images.for_node(target.node.roles.control_plane));
+        own.retain(|name| !common.contains(name));
+        let archives = [common, own].map(|mut absent| {
+            absent.retain(|name| !target.facts.images.contains(&name.to_string()));
+            entries(bundle, &target, &absent, plan)
+        });
+        plan.add(step(run, bundle, &target, archives));
     }
 }
 
@@ -36,26 +41,31 @@ pub fn entries(bundle: &Bundle, target: &Target, images: &[ImageName], plan: &mu
     images.iter().filter_map(|name| bundle.image(name, arch)).cloned().collect()
 }
 
-fn step(run: &Arc<Run>, bundle: &Arc<Bundle>, target: &Target, images: Vec<ImageEntry>) -> Step {
-    let step = super::images::bare_step(target);
-    if images.is_empty() {
+fn step(run: &Arc<Run>, bundle: &Arc<Bundle>, target: &Target, archives: [Vec<ImageEntry>; 2]) -> Step {
+    let (step, count) = (super::images::bare_step(target), archives.iter().flatten().count());
+    if count == 0 {
         return step;
     }
-    let (run, bundle, count) = (run.clone(), bundle.clone(), text::count(images.len(), "image"));
+    let port = if run.newcomers.contains(target.name) { Port::Kubelets } else { Port::Spare };
+    let (run, bundle, count) = (run.clone(), bundle.clone(), text::count(count, "image"));
     step.change(format!("import {count} from the bundle")).run(move |progress| async move {
-        import(&bundle, &run.target(&progress.id.host)?, &progress, &images).await?;
+        for images in archives.iter().filter(|images| !images.is_empty()) {
+            import(&run, &run.target(&progress.id.host)?, &progress, (&bundle, images), port).await?;
+        }
         Ok(Done::Changed(format!("imported {count}")))
     })
 }
 
 pub async fn import(
-    bundle: &Bundle,
+    run: &Run,
     target: &Target<'_>,
     progress: &Progress,
-    images: &[ImageEntry],
+    (bundle, images): (&Bundle, &[ImageEntry]),
+    port: Port,
 ) -> Result<(), Failure> {
     let archive = bundle.image_archive(images).map_err(|error| Failure::new(error.to_string()))?;
+    let parcel = Parcel::of_pieces(run, text::count(images.len(), "image"), archive).await?;
     let platform = format!("linux/{}", target.node.arch.name());
     let script = script!("import.sh").arg(platform).args(images.iter().map(|image| &image.name));
-    target.upload(progress, &text::count(images.len(), "image"), script, Input::new(archive)).await
+    deliver(run, target, progress, (&parcel, port), script).await
 }

@@ -1,26 +1,23 @@
 # shellcheck shell=bash disable=SC2154
-# install.sh program|unpack|complete DESTINATION SHA256 [staged]: installs the download that is being uploaded.
+# install.sh program|unpack|complete DESTINATION [staged]: installs the download that has been delivered.
 # A staged one waits there for an upgrade, and has its digest beside it once it is whole.
-kind=$1 destination=$2 wanted=$3 is_staged=${4:-}
+kind=$1 destination=$2 is_staged=${3:-}
 if [[ $kind == program ]]; then folder=${destination%/*}; else folder=$destination; fi
-
-got=$(receive | sha256sum)
-[[ $got == "$wanted "* ]] || die "the upload for $destination arrived damaged or cut short"
 
 # Beside the destination, so that the last move is a rename, and a noexec /var does not matter.
 mkdir -p "$folder"
-work=$folder/.keelwright-${wanted:0:12}
+work=$folder/.keelwright-${digest:0:12}
 rm -rf "$work"
 mkdir "$work"
-trap 'rm -rf "$work"' EXIT
+trap 'rm -rf "$work" "$file"' EXIT
 
 if [[ $kind == program ]]; then
     programs=("$work/${destination##*/}")
-    mv "$upload" "${programs[0]}"
+    mv "$file" "${programs[0]}"
 else
     mkdir "$work/files"
-    tar -xzf "$upload" --no-same-owner -C "$work/files"
-    rm "$upload"
+    tar -xzf "$file" --no-same-owner -C "$work/files"
+    rm "$file"
     programs=()
     shopt -s globstar
     for program in "$work"/files/**; do
@@ -38,5 +35,5 @@ chmod 755 "${programs[@]}"
 flush "${programs[@]}"
 if [[ ! $is_staged ]]; then for program in "${placed[@]}"; do own "$program"; done; fi
 mv -f "${programs[@]}" "$folder/"
-if [[ $is_staged ]]; then echo "$wanted" >"$folder/.sha256"; fi
+if [[ $is_staged ]]; then echo "$digest" >"$folder/.sha256"; fi
 if have restorecon; then restorecon "${placed[@]}" || true; fi

@@ -12,6 +12,7 @@ use crate::phases::prepare::binaries::{self, Install};
 use crate::phases::prepare::{images, import};
 use crate::spec::Component;
 use crate::ssh::Script;
+use crate::steps::delivery::Port;
 use crate::steps::rollout::StagedBinaries;
 use crate::steps::{Run, Target};
 use crate::text;
@@ -101,7 +102,9 @@ async fn bring(
     }
     match run.image_bundle().zip(bundled) {
         _ if images.is_empty() => {}
-        Some((bundle, entries)) => import::import(bundle, &target, progress, &entries).await?,
+        Some((bundle, entries)) => {
+            import::import(run, &target, progress, (bundle, &entries), Port::Spare).await?
+        }
         None => images::pull_ahead(run, &target, progress, images).await?,
     }
     Ok(Done::Changed("has its binaries and images".to_owned()))

@@ -73,7 +73,7 @@ async fn awaits_operator(run: &Run, target: &Target<'_>) -> Result<Option<Failur
         _ if addons::managed(spec).iter().any(|addon| addon.part() == Part::PodNetwork) => return Ok(None),
         "cni" => "put its configuration in /etc/cni/net.d on every node".to_owned(),
         "cilium" => "run `cilium install --set ipam.mode=kubernetes`".to_owned(),
-        name => format!("install {name} with the pod range {}", spec.network.pods),
+        name => format!("install {name} with the pod CIDR {}", spec.network.pods),
     };
     if !target.facts.cni_configs.is_empty() || !run.is_ours() {
         return Ok(None);

@@ -117,7 +117,7 @@ fn patch_files(r: &mut Reader, folder: &str) -> Vec<Patch> {
             r.invalid(
                 SETTING,
                 format!("names patches that cannot be read: {why}"),
-                "mend `source_dir` or the file",
+                "fix `source_dir` or the file",
             );
             return Vec::new();
         }

@@ -62,6 +62,7 @@ pub fn read(r: &mut Reader, unneeded: &[Component]) -> Supply {
         github_url: sources::file_site(r, setting::GITHUB_URL),
         github_raw_url: sources::file_site(r, setting::KEELWRIGHT_GITHUB_RAW_URL),
         helm_url: sources::file_site(r, setting::GET_HELM_URL),
+        is_shared: r.flag(setting::KEELWRIGHT_SHARE_DOWNLOADS),
         cilium_charts_url: sources::file_site(r, setting::KEELWRIGHT_CILIUM_CHARTS_URL),
         authorities: sources::authorities(r),
         bundle: sources::local_path(r, setting::KEELWRIGHT_BUNDLE),

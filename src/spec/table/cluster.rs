@@ -64,7 +64,7 @@ section!(
             "The cipher that encrypts Secrets."
         )
         .or("secretbox"),
-        AUDIT_LOG_HOSTPATH = rolling("audit_log_hostpath", Path, "The folder of the audit log.")
+        AUDIT_LOG_HOSTPATH = rolling("audit_log_hostpath", Path, "The directory of the audit log.")
             .or("/var/log/kubernetes/audit"),
         AUDIT_LOG_PATH = rolling(
             "audit_log_path",
@@ -141,7 +141,7 @@ section!(
             "etcd_deployment_type",
             Choice(&["kubeadm", "host"]),
             fixed::ETCD_MODE,
-            "`kubeadm` runs etcd as pods on the control planes, `host` as a service on the `etcd` group.",
+            "`kubeadm` runs stacked etcd on the control planes, `host` external etcd on the `etcd` group.",
         )
         .also(&["docker"])
         .derived("`kubeadm` if the `etcd` group is absent or equals the control planes, else `host`")

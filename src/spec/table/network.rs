@@ -66,7 +66,7 @@ section!(
             "kube_network_node_prefix",
             Number(8, 30),
             field!(network.node_prefix),
-            "The size of each node's share of the pod range."
+            "The size of each node's share of the pod CIDR."
         )
         .or("24")
         .form(Network, "Node prefix"),

@@ -22,7 +22,7 @@ value means for a running cluster:
 | live | Is applied, and restarts nothing |
 | rolling | Restarts something, on one host at a time |
 | new hosts | Goes only to hosts that join later |
-| upgrade | Is reached by [`upgrade`](day-two.md#upgrade). `apply` refuses it with `setting-install-only`; for the runtime it notes `runtime-version-differs`, and for external etcd it warns with `etcd-version-differs` |
+| upgrade | Is reached by [`upgrade`](upgrades.md#upgrade). `apply` refuses it with `setting-install-only`; for the runtime it notes `runtime-version-differs`, and for external etcd it warns with `etcd-version-differs` |
 | move | Has `apply` [move the endpoint](topologies.md#moving-the-endpoint). If `setting-install-only` is waived, or the setting is deleted, the running value stays |
 | install | Is refused with `setting-install-only`; `ip` gives `node-address-differs`. If the finding is waived, or the setting is deleted, the running value stays |
 

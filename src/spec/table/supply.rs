@@ -127,6 +127,12 @@ section!(
             "A server with a directory for each site under this URL, such as `/dl.k8s.io` and `/github.com`.",
         )
         .form(Sources, "File server"),
+        KEELWRIGHT_SHARE_DOWNLOADS = next_run(
+            "keelwright_share_downloads",
+            Bool,
+            "Hosts pass binaries and a bundle's images on to each other, so that the jump host sends each once."
+        )
+        .or("true"),
         KEELWRIGHT_REGISTRY_MIRROR = live(
             "keelwright_registry_mirror",
             Url,

@@ -59,7 +59,7 @@ pub fn follow(app: &mut App, next: Next) {
         Next::Open(path) => app.effects.push(Effect::Open(path)),
         Next::AskForInventory => {
             let dialog = Dialog::new("Open an inventory", Kind::ask(Purpose::Inventory, ""));
-            app.dialogs.push(dialog.text("The path of its file or folder."));
+            app.dialogs.push(dialog.text("The path of its file or directory."));
         }
         Next::Save(next) => {
             app.after_save = Some(*next);

@@ -19,7 +19,7 @@ pub fn welcome(app: &mut App, found: PathBuf) {
         ("Open another inventory…".to_owned(), Next::AskForInventory),
         ("Quit".to_owned(), Next::Quit),
     ];
-    app.dialogs.push(Dialog::new("This folder has an inventory", Kind::Menu(choices)));
+    app.dialogs.push(Dialog::new("This directory has an inventory", Kind::Menu(choices)));
 }
 
 pub fn opened(app: &mut App, opened: Result<Opened, Vec<Finding>>) {

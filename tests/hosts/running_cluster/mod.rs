@@ -71,6 +71,8 @@ fn install(lab: &Lab) {
     // No waiting: the run has claimed that this is already so.
     lab.kubectl(&["wait", "--for=condition=Ready", "--timeout=0", "nodes", "--all"]);
     assert_eq!(lab.holders_of(VIP).len(), 1);
+    lab.jump("grep -q 'taking kubeadm .* from cp' .keelwright/runs/*apply*");
+    lab.on("cp1", "test ! -e /var/lib/keelwright/shared");
     lab.assert_pod_reaches_service("w1", "cp2");
 }
 

@@ -1,0 +1,254 @@
+//! Gets large files to hosts. The jump host pushes each once, and hosts pass it on.
+//!
+//! No host serves anything: the one that lacks a file listens for that file alone, and one that has it is told to call.
+
+mod ledger;
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use ledger::{Holder, Ledger, Miss, Source};
+use tokio::sync::{OnceCell, watch};
+
+use super::run::succeeded;
+use super::{Run, Target};
+use crate::artifacts::{self, Artifact, Piece};
+use crate::engine::{Failure, Progress};
+use crate::ssh::{Input, Output, Script, UploadEvent, script};
+
+/// The status with which the scripts say that the bytes are not those wanted.
+const WRONG_BYTES: i32 = 78;
+/// For how long a push may stand still before another host is pushed to in its place.
+const PATIENCE_SECONDS: u64 = 10;
+/// Also covers what a script does with the file, such as unpacking images.
+const STALL_SECONDS: u64 = 300;
+
+/// Where a host listens for a file.
+#[derive(Clone, Copy)]
+pub enum Port {
+    /// For a step that ends before kubelet starts. Firewalls have to let the control planes in there anyway.
+    Kubelets = 10250,
+    Spare = 10251,
+}
+
+#[derive(Default)]
+pub struct Deliveries {
+    ledger: watch::Sender<Ledger>,
+    /// Of archives that are made of several pieces, by their inputs' keys.
+    digests: std::sync::Mutex<HashMap<String, Arc<OnceCell<String>>>>,
+}
+
+pub struct Parcel<'a> {
+    /// For people.
+    what: String,
+    sha256: String,
+    bytes: Input,
+    /// For a binary, which is worth compressing and which members may have: its download, and its path there.
+    binary: Option<(&'a Artifact, &'static str)>,
+}
+
+impl<'a> Parcel<'a> {
+    /// `path` is where members have it, if it is one binary and not an archive.
+    pub async fn of_download(
+        run: &Run,
+        artifact: &'a Artifact,
+        path: Option<&'static str>,
+    ) -> Result<Self, Failure> {
+        let cached = run.cache.fetch(artifact, |_, _| {}).await?;
+        Ok(Self {
+            what: artifact.name.clone(),
+            sha256: cached.sha256.clone(),
+            bytes: Input::new(vec![Piece::Stored(cached)]),
+            binary: path.map(|path| (artifact, path)),
+        })
+    }
+
+    pub async fn of_pieces(run: &Run, what: String, pieces: Vec<Piece>) -> Result<Self, Failure> {
+        let bytes = Input::new(pieces.clone());
+        let known = run.deliveries.digests.lock().map(|mut all| all.entry(bytes.key()).or_default().clone());
+        let known = known.unwrap_or_default();
+        let sha256 = known.get_or_try_init(|| artifacts::digest_of(pieces)).await;
+        let sha256 = sha256.map_err(|error| Failure::new(format!("{what} cannot be read: {error}")))?.clone();
+        Ok(Self { what, sha256, bytes, binary: None })
+    }
+
+    pub fn sha256(&self) -> &str {
+        &self.sha256
+    }
+}
+
+/// One parcel on its way to one host.
+struct Delivery<'a> {
+    run: &'a Run,
+    target: &'a Target<'a>,
+    progress: &'a Progress,
+    parcel: &'a Parcel<'a>,
+    script: Script,
+    has_arrived: AtomicBool,
+}
+
+/// Runs `script` on the target, with the parcel's checked bytes in the file `$file`.
+pub async fn deliver(
+    run: &Run,
+    target: &Target<'_>,
+    progress: &Progress,
+    (parcel, port): (&Parcel<'_>, Port),
+    script: Script,
+) -> Result<(), Failure> {
+    let delivery = Delivery { run, target, progress, parcel, script, has_arrived: AtomicBool::default() };
+    // A push resumes, so the operator's stop need not wait.
+    let output = progress.stop.run_until_cancelled(Box::pin(delivery.by_any_way(port))).await;
+    run.deliveries.ledger.send_modify(|ledger| ledger.end(&parcel.sha256, target.name));
+    succeeded(output.ok_or_else(Failure::interrupted)??).map(drop)
+}
+
+impl Delivery<'_> {
+    async fn by_any_way(&self, port: Port) -> Result<Output, Failure> {
+        while self.run.spec().supply.is_shared
+            && let Some(holder) = self.await_source().await
+        {
+            match self.take_from(&holder, port).await {
+                Ok(output) => return Ok(output),
+                Err(miss) => {
+                    self.progress
+                        .log(&format!("{} did not come from {}: {miss}", self.parcel.what, holder.host));
+                    self.note(|ledger, file, host| ledger.missed(file, host, &holder, miss));
+                }
+            }
+        }
+        if let Some((artifact, _)) =
+            self.parcel.binary.filter(|_| self.target.facts.commands.contains("gzip"))
+            && let Some(compressed) = self.run.cache.compressed(artifact).await
+        {
+            let output = self.push("gzip", Input::new(vec![Piece::Stored(compressed.clone())])).await?;
+            if output.status != WRONG_BYTES {
+                return Ok(output);
+            }
+            drop(tokio::fs::remove_file(compressed.path).await);
+        }
+        self.push("upload", self.parcel.bytes.clone()).await
+    }
+
+    fn note(&self, change: impl FnOnce(&mut Ledger, &str, &str)) {
+        self.run
+            .deliveries
+            .ledger
+            .send_modify(|ledger| change(ledger, &self.parcel.sha256, self.target.name));
+    }
+
+    /// `None` for the jump host.
+    async fn await_source(&self) -> Option<Holder> {
+        let (ledger, file) = (&self.run.deliveries.ledger, &self.parcel.sha256);
+        let (mut changes, mut has_said) = (ledger.subscribe(), false);
+        let patience = self.run.spec().timeouts.duration(PATIENCE_SECONDS);
+        loop {
+            let mut source = Source::Wait;
+            ledger.send_if_modified(|ledger| {
+                ledger.introduce(file, || self.members_with_it());
+                source = ledger.choose(file, self.target.name, Instant::now(), patience);
+                false
+            });
+            match source {
+                Source::Host(holder) => return Some(holder),
+                Source::JumpHost => return None,
+                Source::Wait => {}
+            }
+            let is_quiet = tokio::time::timeout(Duration::from_secs(1), changes.changed()).await.is_err();
+            if is_quiet && !std::mem::replace(&mut has_said, true) {
+                self.progress.doing(format!("waiting for {} from another host", self.parcel.what));
+            }
+        }
+    }
+
+    fn members_with_it(&self) -> Vec<Holder> {
+        let (run, node) = (self.run, self.target.node);
+        let Some((_, path)) =
+            self.parcel.binary.filter(|_| run.is_ours() && run.newcomers.contains(&node.host))
+        else {
+            return Vec::new();
+        };
+        let healthy = run.survey.live().into_iter().flat_map(|live| &live.healthy);
+        let alike = healthy.filter(|host| run.layout().node(host).is_some_and(|it| it.arch == node.arch));
+        alike
+            .map(|host| Holder { host: host.clone(), is_control_plane: true, installed_at: Some(path) })
+            .collect()
+    }
+
+    fn script(&self, way: &str) -> Script {
+        let Parcel { sha256, bytes, .. } = self.parcel;
+        let is_kept = self.run.spec().supply.is_shared && self.run.targets().nth(1).is_some();
+        let script =
+            self.script.clone().using(include_str!("arrive.sh")).args([way, sha256]).arg(bytes.size());
+        script.arg(if is_kept { "keep" } else { "" })
+    }
+
+    /// Others can be given the file while this host is still unpacking it.
+    fn hear(&self, line: &str) {
+        let Some(rest) = line.trim().strip_prefix("arrived") else { return };
+        let kept = (!rest.is_empty()).then(|| Holder {
+            host: self.target.name.to_owned(),
+            is_control_plane: self.target.node.roles.control_plane,
+            installed_at: None,
+        });
+        self.has_arrived.store(true, Ordering::Relaxed);
+        self.note(|ledger, file, host| ledger.arrived(file, host, kept));
+    }
+
+    async fn push(&self, way: &str, input: Input) -> Result<Output, Failure> {
+        let last = std::sync::atomic::AtomicU64::default();
+        let watch = |event: &UploadEvent| match *event {
+            UploadEvent::Sent(sent, _) if last.swap(sent, Ordering::Relaxed) != sent => {
+                let (ledger, now) = (&self.run.deliveries.ledger, Instant::now());
+                ledger.send_if_modified(|ledger| {
+                    ledger.moved(&self.parcel.sha256, self.target.name, now);
+                    false
+                });
+            }
+            UploadEvent::Printed(line) => self.hear(line),
+            _ => {}
+        };
+        self.target.push(self.progress, &self.parcel.what, (self.script(way), input), &watch).await
+    }
+
+    /// Gives the script's output once the file has arrived, however the script has ended.
+    async fn take_from(&self, holder: &Holder, port: Port) -> Result<Output, Miss> {
+        let Self { target, parcel, .. } = self;
+        let sender = self.run.target(&holder.host).map_err(|_| Miss::SenderGone)?;
+        self.progress.doing(format!("taking {} from {}", parcel.what, holder.host));
+        let (listener, sent) = (watch::Sender::new(None::<u32>), OnceLock::new());
+        let hear = |line: &str| match line.trim().strip_prefix("listening ") {
+            Some(process) => drop(listener.send_replace(process.parse().ok().filter(|process| *process > 1))),
+            None => self.hear(line),
+        };
+        let address = std::net::SocketAddr::new(target.node.ip, port as u16).to_string();
+        let receiving = target.link.stream(self.script(&address).deadline(STALL_SECONDS), &hear);
+        let sending = async {
+            let process =
+                listener.subscribe().wait_for(Option::is_some).await.ok().and_then(|process| *process);
+            let path = format!("/var/lib/keelwright/shared/{}", parcel.sha256);
+            let send = script!("send.sh").args([holder.installed_at.unwrap_or(&path), &parcel.sha256]);
+            let send =
+                send.arg(target.node.access_ip).arg(port as u16).args(holder.installed_at.map(|_| "check"));
+            let status = sender.link.run(send.deadline(600)).await.map(|output| output.status).ok();
+            if *sent.get_or_init(|| status) != Some(0) {
+                drop(target.link.run(Script::new("stop-listening", "kill \"$1\"").args(process)).await);
+            }
+            std::future::pending().await
+        };
+        let output = tokio::select! {
+            output = receiving => output,
+            never = sending => never,
+        };
+        // A host whose own connection fails is left to a push, which waits for it.
+        let output = output.map_err(|_| Miss::CannotListen)?;
+        match sent.get().copied().flatten() {
+            _ if self.has_arrived.load(Ordering::Relaxed) => Ok(output),
+            _ if listener.borrow().is_none() => Err(Miss::CannotListen),
+            Some(0 | WRONG_BYTES) => Err(Miss::WrongBytes),
+            Some(_) => Err(Miss::NotReached),
+            None => Err(Miss::SenderGone),
+        }
+    }
+}

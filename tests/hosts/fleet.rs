@@ -1,0 +1,82 @@
+//! What keeps a fleet fast: each file crosses the jump host's link once, and a join leaves the old workers alone.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::support::{Apply, Lab};
+
+const BLOCK: &str = "INPUT -p tcp --dport 10250 -j DROP";
+
+#[test]
+#[ignore = "needs the lab, --slow: run tests/run"]
+fn files_spread_past_a_firewall_and_a_dead_seed_and_a_join_logs_in_to_few_hosts() {
+    Lab::up("--control-planes 1 --workers 3 --spare 3").stages(&[
+        ("an install", one_host_is_pushed_to_and_so_is_one_that_no_other_reaches),
+        ("a dead seed", the_others_outlive_their_seed_and_no_old_worker_but_a_neighbour_is_logged_in_to),
+        ("a clone", a_clone_of_a_worker_that_would_be_spared_is_found),
+    ]);
+}
+
+/// The hosts with a line of progress that begins so.
+pub fn hosts_that_said(events: &[Value], start: &str) -> Vec<String> {
+    let said =
+        events.iter().filter(|event| event["message"].as_str().is_some_and(|it| it.starts_with(start)));
+    BTreeSet::from_iter(said.map(|event| event["host"].as_str().unwrap().to_owned())).into_iter().collect()
+}
+
+fn one_host_is_pushed_to_and_so_is_one_that_no_other_reaches(lab: &Lab) {
+    lab.install_packages("w2", "iptables");
+    let mut apply = Apply::start(lab);
+    // The checks would refuse it.
+    apply.wait_for_step("cp1", "binaries", "running");
+    lab.on("w2", &format!("iptables -I {BLOCK}"));
+    apply.wait_for_step("w2", "node-binaries", "changed");
+    lab.on("w2", &format!("iptables -D {BLOCK}"));
+    apply.assert_ends_with(0);
+
+    assert_eq!(hosts_that_said(&apply.events, "pushing kubeadm"), ["cp1", "w2"], "{}", apply.story());
+    let digest = format!("sha256:{}", lab.on("w3", "sha256sum </usr/local/bin/kubelet | cut -c 1-64"));
+    assert_eq!(lab.variable("kubelet_binary_checksum"), digest);
+    for host in ["cp1", "w1", "w2", "w3"] {
+        lab.on(host, "test ! -e /var/lib/keelwright/shared && ! pgrep -f '^systemd-socket-activate'");
+    }
+}
+
+fn logins(lab: &Lab) -> [String; 3] {
+    ["w1", "w2", "w3"].map(|host| lab.on(host, "journalctl --unit ssh | grep -c Accepted"))
+}
+
+fn the_others_outlive_their_seed_and_no_old_worker_but_a_neighbour_is_logged_in_to(lab: &Lab) {
+    let spares = ["spare1", "spare2"];
+    spares.iter().for_each(|host| lab.add_host(host, &["kube_node"]));
+    let before = logins(lab);
+    lab.set_link("ssh:40mbit");
+    let mut apply = Apply::start(lab);
+    let seed = loop {
+        assert!(apply.read_event(), "{}", apply.story());
+        if let Some(host) = hosts_that_said(&apply.events, "pushing containerd").pop() {
+            break host;
+        }
+    };
+    lab.stop(&seed);
+    lab.set_link("off");
+    let (died, other) = (Instant::now(), spares.into_iter().find(|host| *host != seed).unwrap());
+    apply.wait_for_progress(other, "binaries", "pushing containerd");
+    assert!(died.elapsed() < Duration::from_secs(30), "{}", apply.story());
+    apply.assert_ends_with(1);
+
+    lab.wait_for_ready_nodes(&["cp1", other, "w1", "w2", "w3"]);
+    assert_eq!(hosts_that_said(&apply.events, "pushing kubelet"), [""; 0], "the control plane has it");
+    let after = logins(lab);
+    assert!(after[..2] == before[..2] && after[2] != before[2], "{before:?} {after:?}");
+    lab.remove_host(&seed);
+}
+
+fn a_clone_of_a_worker_that_would_be_spared_is_found(lab: &Lab) {
+    lab.on("spare3", &format!("echo {} >/etc/machine-id", lab.on("w1", "cat /etc/machine-id")));
+    lab.add_host("spare3", &["kube_node"]);
+    let asked = lab.keelwright(&["apply"]).assert_status(2);
+    asked.assert_mentions("w1, spare3: these hosts were cloned");
+}
