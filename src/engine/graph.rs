@@ -170,13 +170,19 @@ impl Graph {
         self.steps.iter().flat_map(|step| step.changes.iter().map(|change| (&step.id, change)))
     }
 
-    /// For each step, the indices of those that it waits for, and how.
-    pub(super) fn awaited(&self) -> Vec<Vec<(usize, Wait)>> {
+    /// The indices of the steps that each edge could name.
+    fn named(&self) -> HashMap<(Option<&str>, &str), Vec<usize>> {
         let mut named: HashMap<(Option<&str>, &str), Vec<usize>> = HashMap::new();
         for (index, Step { id, .. }) in self.steps.iter().enumerate() {
             named.entry((None, &id.step)).or_default().push(index);
             named.entry((Some(&id.host), &id.step)).or_default().push(index);
         }
+        named
+    }
+
+    /// For each step, the indices of those that it waits for, and how.
+    pub(super) fn awaited(&self) -> Vec<Vec<(usize, Wait)>> {
+        let named = self.named();
         let mut awaited = vec![Vec::new(); self.steps.len()];
         for (index, step) in self.steps.iter().enumerate() {
             for edge in &step.edges {
@@ -194,10 +200,26 @@ impl Graph {
         if let Some(step) = self.steps.iter().find(|step| !seen.insert((&step.id.host, &step.id.step))) {
             return Err(format!("the plan has {} twice", step.id));
         }
-        let awaited = self.awaited();
+        // After the steps comes a stand-in for each set of them, or a fleet would have an edge for each pair of hosts.
+        let (named, mut stand_ins) = (self.named(), HashMap::new());
+        let mut awaited: Vec<Vec<usize>> = vec![Vec::new(); self.steps.len()];
+        for (index, step) in self.steps.iter().enumerate() {
+            for key in step.edges.iter().map(|edge| (edge.host.as_deref(), edge.step.as_str())) {
+                let Some(others) = named.get(&key) else { continue };
+                if others.binary_search(&index).is_ok() {
+                    awaited[index].extend(others.iter().filter(|other| **other != index));
+                    continue;
+                }
+                let stand_in = *stand_ins.entry(key).or_insert_with(|| {
+                    awaited.push(others.clone());
+                    awaited.len() - 1
+                });
+                awaited[index].push(stand_in);
+            }
+        }
         let mut waiters = vec![Vec::new(); awaited.len()];
         for (index, others) in awaited.iter().enumerate() {
-            others.iter().for_each(|&(other, _)| waiters[other].push(index));
+            others.iter().for_each(|&other| waiters[other].push(index));
         }
         let mut waiting_for: Vec<usize> = awaited.iter().map(Vec::len).collect();
         let mut ready: Vec<usize> = (0..awaited.len()).filter(|&index| waiting_for[index] == 0).collect();

@@ -201,7 +201,8 @@ impl Run {
 
     /// Targets that run a kubelet and have yet to join.
     pub fn new_nodes(&self) -> impl Iterator<Item = Target<'_>> {
-        self.targets().filter(|target| self.newcomers.contains(target.name))
+        let hosts = self.spec().hosts.iter().filter(|host| self.newcomers.contains(&host.name));
+        hosts.filter_map(|host| self.describe(host))
     }
 
     /// Targets that are nodes of a cluster of ours already. Those of another's are read-only.

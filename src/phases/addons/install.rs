@@ -113,7 +113,8 @@ fn awake_nodes(run: &Run) -> Vec<String> {
     let Some(live) = run.survey.live() else {
         return run.layout().node(&run.first).map(|node| node.name.clone()).into_iter().collect();
     };
-    let joins = |node: &kube::Node| run.new_nodes().any(|target| target.node.name == node.name());
+    let joining = Vec::from_iter(run.new_nodes().map(|target| target.node.name.as_str()));
+    let joins = |node: &kube::Node| joining.contains(&node.name());
     let reports =
         |node: &kube::Node| node.status.conditions.iter().any(|c| c.kind == "Ready" && c.status != "Unknown");
     live.nodes

@@ -20,12 +20,13 @@ const POD: &str = "test-pod";
 pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
     let tested: Vec<Target> = super::nodes(run).filter(|target| is_due(run, plan, target)).collect();
     let Some(anchor) = anchor(run).filter(|_| !tested.is_empty()) else { return plan_dns_only(run, plan) };
+    // A first install is as long as its control planes' joins, and pods would slow those.
+    let planes =
+        Vec::from_iter(run.new_nodes().filter(|it| it.node.roles.control_plane && !run.in_service()));
     let pod_on = |host: &str| {
         let step = Step::new(host, VERIFY, POD).needs(step::NODE_READY).needs_all(step::POD_NETWORK);
         let step = step.needs_all(step::NODE_LOCAL_DNS).needs(step::NODE_LOCAL_DNS_POD);
-        // A first install is as long as its control planes' joins, and pods would slow those.
-        let planes = run.new_nodes().filter(|target| target.node.roles.control_plane && !run.in_service());
-        let step = planes.fold(step, |step, plane| step.after_on(plane.name, step::JOIN));
+        let step = planes.iter().fold(step, |step, plane| step.after_on(plane.name, step::JOIN));
         let (run, is_anchor) = (run.clone(), host == anchor.name);
         step.after_all(step::RECONFIGURE)
             .run(move |progress| async move { start_pod(&run, &progress, is_anchor).await })
