@@ -167,11 +167,8 @@ impl HostFacts {
         let directories: BTreeSet<String> = used.map(|usage| usage.path).collect();
         script!("host.sh")
             .using(kube::SHELL)
-            .using(if compares_static_pods {
-                include_str!("static_pods.sh")
-            } else {
-                "say_static_pods() { :; }"
-            })
+            .using(if compares_static_pods { "compares_static_pods=yes" } else { "compares_static_pods=" })
+            .using(include_str!("static_pods.sh"))
             .using(include_str!("storage.sh"))
             .using(include_str!("boot.sh"))
             .using(include_str!("login.sh"))

@@ -8,12 +8,22 @@ say_pod() {
 }
 
 say_static_pods() {
-    local manifests=/etc/kubernetes/manifests work name process uploaded
+    local manifests=/etc/kubernetes/manifests name
+    for name in etcd kube-apiserver kube-controller-manager kube-scheduler kube-vip; do
+        say_pod "$name" manifest "$manifests/$name.yaml"
+    done
+    if [[ -e $manifests/kube-vip.yaml && ! -e $state_dir/changes/kube-vip/tasks ]]; then
+        say_pod kube-vip known "$state_dir/written/kube-vip.yaml"
+    fi
+    [[ ! $compares_static_pods ]] || say_kubeadms_forms
+}
+
+say_kubeadms_forms() {
+    local work name process uploaded
     [[ -d /run/keelwright ]] || install -d -m 700 /run/keelwright
     work=$(mktemp -d -p /run/keelwright) || return
     cat /etc/keelwright/{node,cluster}.yaml | render_static_pods "$work/own" 2>/dev/null
     for name in etcd kube-apiserver kube-controller-manager kube-scheduler; do
-        say_pod "$name" manifest "$manifests/$name.yaml"
         [[ -e $work/own/$name.yaml ]] || continue
         say_pod "$name" known "$work/own/$name.yaml"
         say_pod "$name" known "$state_dir/changes/control-plane/before$manifests/$name.yaml"
@@ -27,8 +37,4 @@ say_static_pods() {
         say_pod "$name" known "$work/uploaded/$name.yaml"
     done
     rm -rf "$work"
-    if [[ -e $manifests/kube-vip.yaml ]]; then
-        say_pod kube-vip manifest "$manifests/kube-vip.yaml"
-        [[ -e $state_dir/changes/kube-vip/tasks ]] || say_pod kube-vip known "$state_dir/written/kube-vip.yaml"
-    fi
 }

@@ -43,8 +43,8 @@ pub fn of(spec: &Spec, host: &Host) -> Vec<Usage> {
     let mut all = vec![
         fixed("/usr/local/bin", Binaries, if host.is_node() { 300 } else { 80 }),
         fixed("/etc/systemd/system", Files, 1),
-        // An upload lies here until it is whole.
-        fixed("/var/lib/keelwright", Files, 80),
+        // Downloads lie here until they are whole.
+        fixed("/var/lib/keelwright", Files, if host.is_node() { 200 } else { 80 }),
         fixed("/run/keelwright", Transient, 1),
         fixed("/tmp", Transient, 1),
     ];

@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Times Keelwright on lab hosts, in turn with its baselines. It judges nothing; docs/performance.md
-# has the method and the targets. Run it on an idle machine, after `cargo build --release`.
+# has the method. Run it on an idle machine, after `cargo build --release`.
 #
 #   hosts.sh install        bare 3 + 2 hosts to all Ready, and `apply` with nothing to do
 #   hosts.sh slow-link      bare 3 + 7 hosts, with 50 Mbit/s for all SSH from the jump host
 #   hosts.sh bytes          what the jump host sends over SSH to install 2 hosts, and 20
-#   hosts.sh round-trips    the commands that each step runs over SSH, in an install of 3 + 2 and in a join
+#   hosts.sh round-trips    the SSH commands of an install of 3 + 2 and of a join, and each step's seconds
+#                           at a round-trip time of 0 and of 200 ms
 #   hosts.sh add NODES      one more worker for a cluster of that many nodes
 #   hosts.sh upgrade        3 + 2 hosts from 1.33 to 1.34
 #   hosts.sh check          23 bare hosts, against `ansible -m setup`
@@ -108,15 +109,31 @@ commands() {
     sed -n 's/.*COMMAND=.* keelwright-//p' | sort | uniq -c | sort -rn | awk '{ print; all += $1 } END { print all, "in all" }'
 }
 
+# steps LOG HOST...: the seconds that each step has taken there.
+steps() {
+  jq -rs --args 'map(select(.kind == "step" and .status != "pending" and (.host | IN($ARGS.positional[]))))
+    | map(.at = (.time[:19] + "Z" | fromdate) + ("0" + .time[19:-1] | tonumber)) | group_by([.host, .phase, .step]) | sort_by(.[0].at)[]
+    | select(length > 1) | "\(.[0].host) \(.[0].phase)/\(.[0].step) \((.[-1].at - .[0].at) * 10 | round / 10)"' "${@:2}" <"$1"
+}
+
 round-trips() {
-  pair=0
-  fresh_lab --spare 1
-  for host in cp1 cp2 w1; do commands "$host" >/dev/null; done
-  timed install keelwright apply --yes
-  for host in cp1 cp2 w1; do commands "$host"; done
-  sed -i -e "0,/^  hosts:/s//&\n    spare1: {ansible_host: 10.77.0.71}/" -e "s/^        w1:/&\n        spare1:/" hosts.yaml
-  timed join keelwright apply --yes
-  for host in cp1 cp2 w1 spare1; do commands "$host"; done
+  local host delayed
+  for pair in 0 200; do
+    fresh_lab --spare 1
+    delayed=(--waive ssh-option-runs-command
+      -e "{ansible_ssh_extra_args: '-o ProxyCommand=\"$root/tests/bench/delay.py %h %p $pair\"'}")
+    ((pair)) || delayed=()
+    for host in cp1 cp2 w1; do commands "$host" >/dev/null; done
+    timed "install at $pair ms" keelwright apply --yes --json "${delayed[@]}"
+    for host in cp1 cp2 w1; do commands "$host"; done
+    steps "$logs/install-at-$pair-ms-$pair" cp1 w1
+    sed -i -e "0,/^  hosts:/s//&\n    spare1: {ansible_host: 10.77.0.71}/" -e "s/^        w1:/&\n        spare1:/" hosts.yaml
+    settle
+    timed "join at $pair ms" keelwright apply --yes --json "${delayed[@]}"
+    for host in cp1 cp2 w1 spare1; do commands "$host"; done
+    steps "$logs/join-at-$pair-ms-$pair" spare1
+  done
+  medians {install,join}' at '{0,200}' ms'
 }
 
 # The last run's test pods are gone, its writes are on disk, and the cores are as idle as they get.

@@ -16,6 +16,7 @@ fn files_spread_past_a_firewall_and_a_dead_seed_and_a_join_logs_in_to_few_hosts(
         ("an install", one_host_is_pushed_to_and_so_is_one_that_no_other_reaches),
         ("a dead seed", the_others_outlive_their_seed_and_no_old_worker_but_a_neighbour_is_logged_in_to),
         ("a clone", a_clone_of_a_worker_that_would_be_spared_is_found),
+        ("half an upgrade", a_join_is_refused_while_an_upgrade_is_unfinished),
     ]);
 }
 
@@ -52,6 +53,8 @@ fn the_others_outlive_their_seed_and_no_old_worker_but_a_neighbour_is_logged_in_
     let spares = ["spare1", "spare2"];
     spares.iter().for_each(|host| lab.add_host(host, &["kube_node"]));
     let before = logins(lab);
+    // As on a cluster from a release that kept none.
+    lab.on("cp1", "rm /var/lib/keelwright/archives/containerd.tar.gz");
     lab.set_link("ssh:40mbit");
     let mut apply = Apply::start(lab);
     let seed = loop {
@@ -68,7 +71,9 @@ fn the_others_outlive_their_seed_and_no_old_worker_but_a_neighbour_is_logged_in_
     apply.assert_ends_with(1);
 
     lab.wait_for_ready_nodes(&["cp1", other, "w1", "w2", "w3"]);
-    assert_eq!(hosts_that_said(&apply.events, "pushing kubelet"), [""; 0], "the control plane has it");
+    for push in ["pushing kubelet", "pushing cni-plugins"] {
+        assert_eq!(hosts_that_said(&apply.events, push), [""; 0], "the control plane has it");
+    }
     let after = logins(lab);
     assert!(after[..2] == before[..2] && after[2] != before[2], "{before:?} {after:?}");
     lab.remove_host(&seed);
@@ -79,4 +84,17 @@ fn a_clone_of_a_worker_that_would_be_spared_is_found(lab: &Lab) {
     lab.add_host("spare3", &["kube_node"]);
     let asked = lab.keelwright(&["apply"]).assert_status(2);
     asked.assert_mentions("w1, spare3: these hosts were cloned");
+}
+
+fn a_join_is_refused_while_an_upgrade_is_unfinished(lab: &Lab) {
+    let ahead = r#"for name in kube-{apiserver,controller-manager,scheduler}; do
+        ctr -n k8s.io images tag registry.k8s.io/$name:v1.34.{3,4}
+        sed -i s/:v1.34.3/:v1.34.4/ /etc/kubernetes/manifests/$name.yaml
+    done
+    until kubectl --kubeconfig /etc/kubernetes/admin.conf get pod -n kube-system kube-apiserver-cp1 \
+        -o 'jsonpath={.spec.containers[0].image} {.status.containerStatuses[0].ready}' | grep -q '4 true'; do sleep 1; done"#;
+    lab.on("cp1", ahead);
+    let before = logins(lab);
+    lab.keelwright(&["apply", "--yes"]).assert_status(2).assert_mentions("`keelwright upgrade` finishes it");
+    assert_eq!(logins(lab)[0], before[0]);
 }

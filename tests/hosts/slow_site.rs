@@ -69,7 +69,8 @@ fn an_install_outlasts_a_cut_upload_and_a_registry_that_is_slow_or_away_with_max
     let story = apply.story();
     let retries = |host: &str| {
         let on_host = story.lines().filter(|event| event.contains(&format!(r#""host":"{host}""#)));
-        on_host.filter(|event| event.contains("trying again")).count()
+        // The registry's kernel gives up on a connection that finds the link's queue full for long.
+        on_host.filter(|event| event.contains("trying again") && !event.contains("reset by peer")).count()
     };
     assert!(retries("w1") == 0 && (5..12).contains(&retries("cp1")), "{story}");
     assert_eq!(lab.on("cp1", "ls /var/lib/keelwright/uploads"), "");

@@ -11,7 +11,7 @@ use crate::artifacts;
 use crate::engine::{Change, Done, Impact, Step};
 use crate::finding::Finding;
 use crate::kube::etcd::Etcd;
-use crate::phases::prepare::binaries::{self, Install};
+use crate::phases::prepare::binaries;
 use crate::phases::{ETCD, step};
 use crate::render::File;
 use crate::render::etcd::{self as render, ENVIRONMENT_PATH, UNIT_PATH};
@@ -133,8 +133,7 @@ pub fn prepare(run: &Arc<Run>, target: &Target, leftovers: bool, plan: &mut Plan
         let run = run.clone();
         plan.add(step.run(|progress| async move {
             let target = run.target(&progress.id.host)?;
-            binaries::push(&run, &target, &progress, (&artifact, Install::of(Component::Etcd)), Port::Spare)
-                .await?;
+            binaries::push(&run, &target, &progress, (&artifact, Component::Etcd), Port::Spare).await?;
             Ok(Done::Changed(format!("installed {}", artifact.name)))
         }));
     }

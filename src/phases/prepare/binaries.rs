@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::join_all;
 use semver::Version;
 
 use crate::artifacts::{self, Artifact};
@@ -98,9 +99,9 @@ pub fn plan(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
     if target.name != run.first {
         first = first.after_on(target.name, step::FIREWALL);
     }
-    // Every join waits for the host that runs init, and that one can reach all the others.
+    // Every join waits for the host that runs init, and firewalls let that one reach all the others.
     if run.survey.live().is_none() && target.name != run.first {
-        first = first.after_on(&run.first, step::BINARIES);
+        first = first.after_on(&run.first, step::NODE_BINARIES);
     }
     let second = Step::new(target.name, PREPARE, step::NODE_BINARIES).needs(step::BINARIES);
     plan_pushes(run, target, plan, first, early);
@@ -116,10 +117,13 @@ fn plan_pushes(
 ) {
     let is_static = takes_static_containerd(run, target);
     let artifact = |component| artifacts::component(run.spec(), component, target.node.arch, is_static);
-    let wanted: Vec<(Artifact, Install)> =
-        missing.into_iter().map(|(component, how)| (artifact(component), how)).collect();
-    for (artifact, _) in &wanted {
+    let wanted: Vec<(Artifact, Component)> =
+        missing.into_iter().map(|(component, _)| (artifact(component), component)).collect();
+    for (artifact, component) in &wanted {
         plan.download(target.name, artifact);
+        if Install::of(*component).binary().is_some() && !plan.binaries.contains(artifact) {
+            plan.binaries.push(artifact.clone());
+        }
         step = step.change(format!("install {}", artifact.name));
     }
     let run = run.clone();
@@ -128,8 +132,13 @@ fn plan_pushes(
     } else {
         step.run(|progress| async move {
             let target = run.target(&progress.id.host)?;
-            for (artifact, how) in &wanted {
-                push(&run, &target, &progress, (artifact, *how), Port::Kubelets).await?;
+            // In a join they come from the control planes, and one is unpacked while the next arrives.
+            for together in wanted.chunks(if run.in_service() { wanted.len() } else { 1 }) {
+                let mut pushes = Vec::new();
+                for (artifact, component) in together {
+                    pushes.push(push(&run, &target, &progress, (artifact, *component), Port::Kubelets));
+                }
+                join_all(pushes).await.into_iter().collect::<Result<(), _>>()?;
             }
             Ok(Done::Changed(format!("installed {}", crate::text::count(wanted.len(), "download"))))
         })
@@ -141,16 +150,17 @@ pub async fn push(
     run: &Run,
     target: &Target<'_>,
     progress: &Progress,
-    (artifact, how): (&Artifact, Install),
+    (artifact, component): (&Artifact, Component),
     port: Port,
 ) -> Result<(), Failure> {
-    let parcel = Parcel::of_download(run, artifact, how.binary()).await?;
+    let (how, parcel) = (Install::of(component), parcel(run, artifact, component).await?);
     let (kind, path) = match how {
         Install::Program(path) => ("program", path),
         Install::Unpack(folder) => ("unpack", folder),
         Install::Complete(folder) => ("complete", folder),
     };
-    deliver(run, target, progress, (&parcel, port), script!("install.sh").args([kind, path])).await
+    let script = script!("install.sh").args([kind, path, copy_to_keep(target, component)]);
+    deliver(run, target, progress, (&parcel, port), script).await
 }
 
 /// As [`push`], but into a directory of its own, unless that has it already. Nothing runs from there.
@@ -158,10 +168,10 @@ pub async fn stage(
     run: &Run,
     target: &Target<'_>,
     progress: &Progress,
-    (artifact, how): (&Artifact, Install),
+    (artifact, component): (&Artifact, Component),
     directory: &str,
 ) -> Result<(), Failure> {
-    let parcel = Parcel::of_download(run, artifact, how.binary()).await?;
+    let (how, parcel) = (Install::of(component), parcel(run, artifact, component).await?);
     let held = target.link.read(&format!("{directory}/.sha256")).await?;
     if held.is_some_and(|held| held.trim() == parcel.sha256()) {
         return Ok(());
@@ -170,6 +180,27 @@ pub async fn stage(
         Install::Program(path) => ("program", path.replacen(how.directory(), directory, 1)),
         Install::Unpack(_) | Install::Complete(_) => ("unpack", directory.to_owned()),
     };
-    let script = script!("install.sh").args([kind, &path, "staged"]);
+    let script = script!("install.sh").args([kind, &path, copy_to_keep(target, component), "staged"]);
     deliver(run, target, progress, (&parcel, Port::Spare), script).await
+}
+
+async fn parcel<'a>(run: &Run, artifact: &'a Artifact, component: Component) -> Result<Parcel<'a>, Failure> {
+    let parcel = Parcel::of_download(run, artifact).await?;
+    Ok(match Install::of(component).binary() {
+        Some(path) => parcel.compressing(artifact).on_control_planes_at(Some(path)),
+        None => parcel.on_control_planes_at(kept_archive(component)),
+    })
+}
+
+/// Control planes keep the archives that every node needs, for the hosts that join later.
+fn kept_archive(component: Component) -> Option<&'static str> {
+    match component {
+        Component::Containerd => Some("/var/lib/keelwright/archives/containerd.tar.gz"),
+        Component::CniPlugins => Some("/var/lib/keelwright/archives/cni-plugins.tgz"),
+        _ => None,
+    }
+}
+
+fn copy_to_keep(target: &Target, component: Component) -> &'static str {
+    kept_archive(component).filter(|_| target.node.roles.control_plane).unwrap_or_default()
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::binaries::{self, Install};
+use super::binaries;
 use crate::artifacts;
 use crate::engine::{Done, Step};
 use crate::phases::{PREPARE, step};
@@ -23,14 +23,7 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
         let shared = run.clone();
         let step = step.change(format!("install {}", artifact.name)).run(|progress| async move {
             let target = shared.target(&progress.id.host)?;
-            binaries::push(
-                &shared,
-                &target,
-                &progress,
-                (&artifact, Install::of(Component::Helm)),
-                Port::Spare,
-            )
-            .await?;
+            binaries::push(&shared, &target, &progress, (&artifact, Component::Helm), Port::Spare).await?;
             Ok(Done::Changed(format!("installed {}", artifact.name)))
         });
         plan.add_for_host(run, &target, step);

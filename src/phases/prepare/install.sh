@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2154
-# install.sh program|unpack|complete DESTINATION [staged]: installs the download that has been delivered.
+# install.sh program|unpack|complete DESTINATION COPY [staged]: installs the download that has been delivered.
+# An archive is kept as the file COPY, unless that is empty.
 # A staged one waits there for an upgrade, and has its digest beside it once it is whole.
-kind=$1 destination=$2 is_staged=${3:-}
+kind=$1 destination=$2 copy=$3 is_staged=${4:-}
 if [[ $kind == program ]]; then folder=${destination%/*}; else folder=$destination; fi
 
 # Beside the destination, so that the last move is a rename, and a noexec /var does not matter.
@@ -17,6 +18,7 @@ if [[ $kind == program ]]; then
 else
     mkdir "$work/files"
     tar -xzf "$file" --no-same-owner -C "$work/files"
+    if [[ $copy ]]; then mkdir -p "${copy%/*}" && ln -f "$file" "$copy"; fi
     rm "$file"
     programs=()
     shopt -s globstar

@@ -5,7 +5,7 @@ use super::stored::labels;
 use super::watch::Watch;
 use crate::artifacts::{self, Piece};
 use crate::engine::{Failure, Progress};
-use crate::phases::prepare::binaries::{self, Install};
+use crate::phases::prepare::binaries;
 use crate::spec::{Component, Release};
 use crate::ssh::{Input, JobKind, Output, Script, script};
 use crate::steps::{Run, Target};
@@ -17,7 +17,7 @@ const TOOLS: &str = "/usr/local/lib/keelwright/helm";
 async fn supplied<'a>(run: &'a Run, progress: &Progress) -> Result<Target<'a>, Failure> {
     let target = run.target(&run.first)?;
     let artifact = artifacts::component(run.spec(), Component::Helm, target.node.arch, false);
-    binaries::stage(run, &target, progress, (&artifact, Install::of(Component::Helm)), TOOLS).await?;
+    binaries::stage(run, &target, progress, (&artifact, Component::Helm), TOOLS).await?;
     Ok(target)
 }
 

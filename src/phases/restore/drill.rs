@@ -11,7 +11,7 @@ use crate::backup::{self, Opened, key};
 use crate::engine::{Done, Failure, Progress, Step};
 use crate::facts::version_in;
 use crate::kube::etcd::with_snapshots;
-use crate::phases::prepare::binaries::{self, Install};
+use crate::phases::prepare::binaries;
 use crate::render::api_server::ENCRYPTION_DIR;
 use crate::spec::Component;
 use crate::ssh::script;
@@ -95,7 +95,7 @@ async fn drill(
 ) -> Result<Vec<String>, Failure> {
     let target = run.target(&progress.id.host)?;
     if let Some(artifact) = release {
-        binaries::stage(run, &target, progress, (artifact, Install::of(Component::Etcd)), TOOLS).await?;
+        binaries::stage(run, &target, progress, (artifact, Component::Etcd), TOOLS).await?;
     }
     let snapshot = origin.deliver(run, &target, progress).await?;
     progress.doing("restoring into a scratch etcd");

@@ -97,7 +97,7 @@ async fn bring(
 ) -> Result<Done, Failure> {
     let target = run.target(&progress.id.host)?;
     for supply in supplies {
-        let download = (&supply.artifact, Install::of(supply.component));
+        let download = (&supply.artifact, supply.component);
         binaries::stage(run, &target, progress, download, &supply.directory()).await?;
     }
     match run.image_bundle().zip(bundled) {

@@ -17,6 +17,8 @@ pub fn plan(run: &Arc<Run>, plan: &mut Plan) {
             .needs(step::INIT)
             .after_all(step::RECONFIGURE)
             .needs_all(step::ETCD_MEMBER);
+        // As the join has left them.
+        let step = if run.is_scale_out() { step.after_all(step::NODE_READY) } else { step };
         let planes = run.new_nodes().filter(|target| target.node.roles.control_plane);
         planes.fold(step, |step, plane| {
             step.needs_on(plane.name, step::JOIN).needs_on(plane.name, step::ENDPOINT_AFTER_JOIN)

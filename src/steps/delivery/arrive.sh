@@ -55,7 +55,9 @@ upload) mv "$upload" "$file" ;;
 gzip) rm "$upload" ;;
 esac
 
-{ read -r _ && read -r _ _ _ free_kb _; } < <(df -Pk "$state_dir")
+{ read -r _ && read -r _ size_kb _ free_kb _; } < <(df -Pk "$state_dir")
+# kubelet evicts pods below 15%.
+[[ ! -e /var/lib/kubelet/pki/kubelet-client-current.pem ]] || free_kb=$((free_kb - size_kb * 15 / 100))
 if [[ $keep == keep ]] && ((free_kb > 4 << 20)) && ln -f "$file" "$state_dir/shared/$digest"; then
     echo 'arrived kept'
 else

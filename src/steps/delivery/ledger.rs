@@ -9,12 +9,14 @@ const SENDS_AT_ONCE: usize = 3;
 const MISSES_OF_A_HOST: usize = 2;
 /// With this many misses and no success, the hosts are taken not to reach each other.
 const MISSES_OF_A_SITE: usize = 3;
+/// One case may be chance: a stall that is the receiver's fault, a dead seed, a host with a full disk.
+const A_PATTERN: usize = 2;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Holder {
     pub host: String,
     pub is_control_plane: bool,
-    /// Where it has installed a binary that may be the one wanted. `None` for a copy that this run has checked.
+    /// Where an earlier run has left a file that may be the one wanted. `None` for a copy that this run has checked.
     pub installed_at: Option<&'static str>,
 }
 
@@ -35,6 +37,8 @@ pub enum Miss {
     NotReached,
     #[error("its copy has another digest")]
     WrongBytes,
+    #[error("it stalled on the way")]
+    Stalled,
     #[error("that host has stopped answering")]
     SenderGone,
 }
@@ -54,6 +58,10 @@ pub struct Ledger {
     gone: HashSet<String>,
     /// For each host, those that could not give it a file.
     missed: HashMap<String, HashSet<String>>,
+    /// For each sender, how many of its transfers have stalled.
+    stalls: HashMap<String, usize>,
+    /// For each file, how many hosts have had it and kept no copy.
+    not_kept: HashMap<String, usize>,
     cannot_listen: HashSet<String>,
     any_passed: bool,
 }
@@ -79,8 +87,7 @@ impl Ledger {
     fn best(&self, file: &str, to: &str, now: Instant, patience: Duration) -> Source {
         let nobody = HashSet::new();
         let missed = self.missed.get(to).unwrap_or(&nobody);
-        let is_hopeless = !self.any_passed && self.missed.values().flatten().count() >= MISSES_OF_A_SITE;
-        if is_hopeless || missed.len() >= MISSES_OF_A_HOST || self.cannot_listen.contains(to) {
+        if self.is_hopeless() || missed.len() >= MISSES_OF_A_HOST || self.cannot_listen.contains(to) {
             return Source::JumpHost;
         }
         let may_send = |host: &str| host != to && !self.gone.contains(host) && !missed.contains(host);
@@ -99,7 +106,13 @@ impl Ledger {
             return if is_free { Source::Host(holder.clone()) } else { Source::Wait };
         }
         let is_coming = |it: &Transfer| it.file == file && may_send(&it.to) && now - it.moved < patience;
-        if self.transfers.iter().any(is_coming) { Source::Wait } else { Source::JumpHost }
+        let may_be_kept = self.not_kept.get(file).is_none_or(|hosts| *hosts < A_PATTERN);
+        if may_be_kept && self.transfers.iter().any(is_coming) { Source::Wait } else { Source::JumpHost }
+    }
+
+    fn is_hopeless(&self) -> bool {
+        let of_the_living = self.missed.values().flatten().filter(|sender| !self.gone.contains(*sender));
+        !self.any_passed && (self.gone.len() >= A_PATTERN || of_the_living.count() >= MISSES_OF_A_SITE)
     }
 
     pub fn moved(&mut self, file: &str, to: &str, now: Instant) {
@@ -110,6 +123,7 @@ impl Ledger {
     pub fn arrived(&mut self, file: &str, to: &str, kept: Option<Holder>) {
         self.any_passed |=
             self.transfers.iter().any(|it| it.file == file && it.to == to && it.from.is_some());
+        *self.not_kept.entry(file.to_owned()).or_default() += usize::from(kept.is_none());
         self.holders.entry(file.to_owned()).or_default().extend(kept);
         self.end(file, to);
     }
@@ -127,7 +141,12 @@ impl Ledger {
             // The other control planes have the same release.
             Miss::WrongBytes if from.installed_at.is_some() => holders.retain(|it| it.installed_at.is_none()),
             Miss::WrongBytes => holders.retain(|holder| holder != from),
-            Miss::NotReached => drop(self.missed.entry(to.to_owned()).or_default().insert(from.host.clone())),
+            Miss::NotReached | Miss::Stalled => {
+                let missed = self.missed.entry(to.to_owned()).or_default();
+                let stalls = self.stalls.entry(from.host.clone()).or_default();
+                *stalls += usize::from(missed.insert(from.host.clone()) && miss == Miss::Stalled);
+                self.gone.extend((*stalls >= A_PATTERN).then(|| from.host.clone()));
+            }
         }
     }
 }
@@ -179,13 +198,30 @@ mod tests {
     }
 
     #[test]
+    fn transfers_that_stall_cost_few_rounds_whether_one_receiver_or_the_whole_network_is_at_fault() {
+        assert_eq!(spread(50, |_, to| (to == "w1").then_some(Miss::Stalled)), (2, 5));
+        assert_eq!(spread(50, |_, _| Some(Miss::Stalled)), (51, 5));
+    }
+
+    #[test]
+    fn a_file_that_hosts_do_not_keep_is_pushed_to_all_at_once() {
+        let (mut ledger, now) = (Ledger::default(), Instant::now());
+        for host in ["w1", "w2"] {
+            assert_eq!(ledger.choose("f", host, now, PATIENCE), Source::JumpHost);
+            assert_eq!(ledger.choose("f", "w9", now, PATIENCE), Source::Wait);
+            ledger.arrived("f", host, None);
+        }
+        assert!(["w3", "w4"].iter().all(|host| ledger.choose("f", host, now, PATIENCE) == Source::JumpHost));
+    }
+
+    #[test]
     fn a_firewall_that_admits_only_control_planes_costs_no_push() {
         assert_eq!(spread(20, |from, _| (from != "cp1").then_some(Miss::NotReached)).0, 1);
     }
 
     #[test]
     fn a_seed_that_dies_or_has_a_damaged_copy_is_replaced_by_one_other() {
-        for miss in [Miss::SenderGone, Miss::WrongBytes] {
+        for miss in [Miss::SenderGone, Miss::Stalled, Miss::WrongBytes] {
             let (pushes, rounds) = spread(15, |from, _| (from == "cp1").then_some(miss));
             assert!(pushes == 2 && rounds <= 5, "{miss:?}: {pushes} pushes in {rounds} rounds");
         }

@@ -35,7 +35,8 @@ pub enum Port {
 
 #[derive(Default)]
 pub struct Deliveries {
-    ledger: watch::Sender<Ledger>,
+    /// One for each port, as a firewall may close one and not the other.
+    ledgers: [watch::Sender<Ledger>; 2],
     /// Of archives that are made of several pieces, by their inputs' keys.
     digests: std::sync::Mutex<HashMap<String, Arc<OnceCell<String>>>>,
 }
@@ -45,24 +46,28 @@ pub struct Parcel<'a> {
     what: String,
     sha256: String,
     bytes: Input,
-    /// For a binary, which is worth compressing and which members may have: its download, and its path there.
-    binary: Option<(&'a Artifact, &'static str)>,
+    /// Its download, if that is worth compressing.
+    uncompressed: Option<&'a Artifact>,
+    /// Where the control planes may have it already.
+    member_path: Option<&'static str>,
 }
 
 impl<'a> Parcel<'a> {
-    /// `path` is where members have it, if it is one binary and not an archive.
-    pub async fn of_download(
-        run: &Run,
-        artifact: &'a Artifact,
-        path: Option<&'static str>,
-    ) -> Result<Self, Failure> {
+    pub async fn of_download(run: &Run, artifact: &Artifact) -> Result<Self, Failure> {
         let cached = run.cache.fetch(artifact, |_, _| {}).await?;
-        Ok(Self {
-            what: artifact.name.clone(),
-            sha256: cached.sha256.clone(),
-            bytes: Input::new(vec![Piece::Stored(cached)]),
-            binary: path.map(|path| (artifact, path)),
-        })
+        Ok(Self::new(artifact.name.clone(), cached.sha256.clone(), Input::new(vec![Piece::Stored(cached)])))
+    }
+
+    fn new(what: String, sha256: String, bytes: Input) -> Self {
+        Self { what, sha256, bytes, uncompressed: None, member_path: None }
+    }
+
+    pub fn compressing(self, artifact: &'a Artifact) -> Self {
+        Self { uncompressed: Some(artifact), ..self }
+    }
+
+    pub fn on_control_planes_at(self, member_path: Option<&'static str>) -> Self {
+        Self { member_path, ..self }
     }
 
     pub async fn of_pieces(run: &Run, what: String, pieces: Vec<Piece>) -> Result<Self, Failure> {
@@ -71,7 +76,7 @@ impl<'a> Parcel<'a> {
         let known = known.unwrap_or_default();
         let sha256 = known.get_or_try_init(|| artifacts::digest_of(pieces)).await;
         let sha256 = sha256.map_err(|error| Failure::new(format!("{what} cannot be read: {error}")))?.clone();
-        Ok(Self { what, sha256, bytes, binary: None })
+        Ok(Self::new(what, sha256, bytes))
     }
 
     pub fn sha256(&self) -> &str {
@@ -85,6 +90,8 @@ struct Delivery<'a> {
     target: &'a Target<'a>,
     progress: &'a Progress,
     parcel: &'a Parcel<'a>,
+    port: Port,
+    ledger: &'a watch::Sender<Ledger>,
     script: Script,
     has_arrived: AtomicBool,
 }
@@ -97,19 +104,21 @@ pub async fn deliver(
     (parcel, port): (&Parcel<'_>, Port),
     script: Script,
 ) -> Result<(), Failure> {
-    let delivery = Delivery { run, target, progress, parcel, script, has_arrived: AtomicBool::default() };
+    let ledger = &run.deliveries.ledgers[usize::from(matches!(port, Port::Spare))];
+    let delivery =
+        Delivery { run, target, progress, parcel, port, ledger, script, has_arrived: false.into() };
     // A push resumes, so the operator's stop need not wait.
-    let output = progress.stop.run_until_cancelled(Box::pin(delivery.by_any_way(port))).await;
-    run.deliveries.ledger.send_modify(|ledger| ledger.end(&parcel.sha256, target.name));
+    let output = progress.stop.run_until_cancelled(Box::pin(delivery.by_any_way())).await;
+    ledger.send_modify(|ledger| ledger.end(&parcel.sha256, target.name));
     succeeded(output.ok_or_else(Failure::interrupted)??).map(drop)
 }
 
 impl Delivery<'_> {
-    async fn by_any_way(&self, port: Port) -> Result<Output, Failure> {
+    async fn by_any_way(&self) -> Result<Output, Failure> {
         while self.run.spec().supply.is_shared
             && let Some(holder) = self.await_source().await
         {
-            match self.take_from(&holder, port).await {
+            match self.take_from(&holder).await {
                 Ok(output) => return Ok(output),
                 Err(miss) => {
                     self.progress
@@ -118,8 +127,8 @@ impl Delivery<'_> {
                 }
             }
         }
-        if let Some((artifact, _)) =
-            self.parcel.binary.filter(|_| self.target.facts.commands.contains("gzip"))
+        if let Some(artifact) =
+            self.parcel.uncompressed.filter(|_| self.target.facts.commands.contains("gzip"))
             && let Some(compressed) = self.run.cache.compressed(artifact).await
         {
             let output = self.push("gzip", Input::new(vec![Piece::Stored(compressed.clone())])).await?;
@@ -132,15 +141,12 @@ impl Delivery<'_> {
     }
 
     fn note(&self, change: impl FnOnce(&mut Ledger, &str, &str)) {
-        self.run
-            .deliveries
-            .ledger
-            .send_modify(|ledger| change(ledger, &self.parcel.sha256, self.target.name));
+        self.ledger.send_modify(|ledger| change(ledger, &self.parcel.sha256, self.target.name));
     }
 
     /// `None` for the jump host.
     async fn await_source(&self) -> Option<Holder> {
-        let (ledger, file) = (&self.run.deliveries.ledger, &self.parcel.sha256);
+        let (ledger, file) = (self.ledger, &self.parcel.sha256);
         let (mut changes, mut has_said) = (ledger.subscribe(), false);
         let patience = self.run.spec().timeouts.duration(PATIENCE_SECONDS);
         loop {
@@ -164,8 +170,8 @@ impl Delivery<'_> {
 
     fn members_with_it(&self) -> Vec<Holder> {
         let (run, node) = (self.run, self.target.node);
-        let Some((_, path)) =
-            self.parcel.binary.filter(|_| run.is_ours() && run.newcomers.contains(&node.host))
+        let Some(path) =
+            self.parcel.member_path.filter(|_| run.is_ours() && run.newcomers.contains(&node.host))
         else {
             return Vec::new();
         };
@@ -178,7 +184,10 @@ impl Delivery<'_> {
 
     fn script(&self, way: &str) -> Script {
         let Parcel { sha256, bytes, .. } = self.parcel;
-        let is_kept = self.run.spec().supply.is_shared && self.run.targets().nth(1).is_some();
+        // Copies go with the lock.
+        let is_locked =
+            self.target.node.roles.control_plane || self.run.scope.hosts.contains(self.target.name);
+        let is_kept = is_locked && self.run.spec().supply.is_shared && self.run.targets().nth(1).is_some();
         let script =
             self.script.clone().using(include_str!("arrive.sh")).args([way, sha256]).arg(bytes.size());
         script.arg(if is_kept { "keep" } else { "" })
@@ -200,7 +209,7 @@ impl Delivery<'_> {
         let last = std::sync::atomic::AtomicU64::default();
         let watch = |event: &UploadEvent| match *event {
             UploadEvent::Sent(sent, _) if last.swap(sent, Ordering::Relaxed) != sent => {
-                let (ledger, now) = (&self.run.deliveries.ledger, Instant::now());
+                let (ledger, now) = (self.ledger, Instant::now());
                 ledger.send_if_modified(|ledger| {
                     ledger.moved(&self.parcel.sha256, self.target.name, now);
                     false
@@ -213,8 +222,8 @@ impl Delivery<'_> {
     }
 
     /// Gives the script's output once the file has arrived, however the script has ended.
-    async fn take_from(&self, holder: &Holder, port: Port) -> Result<Output, Miss> {
-        let Self { target, parcel, .. } = self;
+    async fn take_from(&self, holder: &Holder) -> Result<Output, Miss> {
+        let Self { target, parcel, port, .. } = *self;
         let sender = self.run.target(&holder.host).map_err(|_| Miss::SenderGone)?;
         self.progress.doing(format!("taking {} from {}", parcel.what, holder.host));
         let (listener, sent) = (watch::Sender::new(None::<u32>), OnceLock::new());
@@ -222,7 +231,9 @@ impl Delivery<'_> {
             Some(process) => drop(listener.send_replace(process.parse().ok().filter(|process| *process > 1))),
             None => self.hear(line),
         };
-        let address = std::net::SocketAddr::new(target.node.ip, port as u16).to_string();
+        // An `access_ip` is either the host's own, or translated to its `ip`.
+        let own = Some(target.node.access_ip).filter(|address| target.facts.has_address(*address));
+        let address = std::net::SocketAddr::new(own.unwrap_or(target.node.ip), port as u16).to_string();
         let receiving = target.link.stream(self.script(&address).deadline(STALL_SECONDS), &hear);
         let sending = async {
             let process =
@@ -243,12 +254,13 @@ impl Delivery<'_> {
         };
         // A host whose own connection fails is left to a push, which waits for it.
         let output = output.map_err(|_| Miss::CannotListen)?;
-        match sent.get().copied().flatten() {
+        match sent.get() {
             _ if self.has_arrived.load(Ordering::Relaxed) => Ok(output),
             _ if listener.borrow().is_none() => Err(Miss::CannotListen),
-            Some(0 | WRONG_BYTES) => Err(Miss::WrongBytes),
-            Some(_) => Err(Miss::NotReached),
-            None => Err(Miss::SenderGone),
+            Some(Some(0 | WRONG_BYTES)) => Err(Miss::WrongBytes),
+            Some(Some(_)) => Err(Miss::NotReached),
+            Some(None) => Err(Miss::SenderGone),
+            None => Err(Miss::Stalled),
         }
     }
 }
