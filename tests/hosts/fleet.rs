@@ -94,7 +94,8 @@ fn a_join_is_refused_while_an_upgrade_is_unfinished(lab: &Lab) {
     until kubectl --kubeconfig /etc/kubernetes/admin.conf get pod -n kube-system kube-apiserver-cp1 \
         -o 'jsonpath={.spec.containers[0].image} {.status.containerStatuses[0].ready}' | grep -q '4 true'; do sleep 1; done"#;
     lab.on("cp1", ahead);
+    lab.on("spare3", "systemd-id128 new >/etc/machine-id");
     let before = logins(lab);
-    lab.keelwright(&["apply", "--yes"]).assert_status(2).assert_mentions("`keelwright upgrade` finishes it");
+    lab.keelwright(&["apply", "--yes"]).assert_status(1).assert_mentions("`keelwright upgrade` finishes it");
     assert_eq!(logins(lab)[0], before[0]);
 }

@@ -57,7 +57,7 @@ pub const SECTIONS: &[(&str, &[&Setting])] = &[
     ("API endpoint", endpoint::ENDPOINT),
     ("Service load balancers", endpoint::SERVICES),
     ("Add-ons", addons::ADDONS),
-    ("Sign-in", security::SIGN_IN),
+    ("Authentication", security::SIGN_IN),
     ("Hardening", security::HARDENING),
     ("Operating system", hosts::SYSTEM),
     ("Control plane", cluster::CONTROL_PLANE),

@@ -24,7 +24,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
         Step::Network => "Cluster and network",
         Step::Endpoint => "API endpoint",
         Step::Addons => "Add-ons",
-        Step::Security => "Sign-in and hardening",
+        Step::Security => "Authentication and hardening",
         _ => "Service load balancers",
     };
     let focused = app.focus == Focus::Step;

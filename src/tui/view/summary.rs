@@ -63,7 +63,7 @@ pub fn security(app: &App, canvas: &mut Canvas, area: Rect) {
     let measures = measures.into_iter().filter(|(is_on, _)| *is_on).map(|(_, words)| words).collect();
     let sections = vec![
         (
-            "Sign-in by OIDC",
+            "OIDC authentication",
             urls,
             "None. `keelwright kubeconfig --user-name` gives one person a certificate.",
         ),
