@@ -459,7 +459,7 @@ impl Locked<'_> {
         let stop = session.stop.child_token();
         let steps = engine::run(graph, session.options.width(), &session.reporter, &stop, &session.retries);
         let watch = async {
-            lock.lost.cancelled().await;
+            lock.fence.closed.cancelled().await;
             stop.cancel();
             std::future::pending().await
         };
@@ -467,7 +467,7 @@ impl Locked<'_> {
             summary = steps => summary,
             never = watch => never,
         };
-        if lock.lost.is_cancelled() && !summary.succeeded() {
+        if lock.fence.closed.is_cancelled() && !summary.succeeded() {
             let lost = Lock::lost_finding();
             session.report(std::slice::from_ref(&lost));
             return Err(Ending::new(Outcome::Failed, lost.message).next(lost.fix));

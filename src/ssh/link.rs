@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use tokio::sync::{Mutex, Semaphore};
-use tokio_util::sync::CancellationToken;
 
 use super::askpass::{Keyring, Notices};
 use super::connection::{Connection, Seat};
@@ -15,7 +14,7 @@ use super::exec::{Lines, Output, Privilege, exec};
 use super::handshakes::Handshakes;
 use super::master::Master;
 use super::script::Attempt;
-use super::{Error, Fault, Script, script};
+use super::{Error, Fault, Fence, Script, script};
 use crate::spec::{Access, Timeouts};
 
 /// How many commands run on a host at once. sshd allows ten sessions a connection by default.
@@ -28,7 +27,7 @@ const RECONNECT_SECONDS: u64 = 10;
 #[derive(Clone)]
 pub struct Link {
     shared: Arc<Shared>,
-    fence: Option<CancellationToken>,
+    fence: Fence,
 }
 
 struct Shared {
@@ -54,7 +53,7 @@ impl Link {
             max_sessions: AtomicUsize::new(usize::MAX),
             is_single_login: AtomicBool::new(false),
         };
-        Self { shared: Arc::new(shared), fence: None }
+        Self { shared: Arc::new(shared), fence: Fence::default() }
     }
 
     pub(super) fn access(&self) -> &Access {
@@ -65,9 +64,9 @@ impl Link {
         self.access().timeouts
     }
 
-    /// The same connections, but starting nothing once `fence` is cancelled.
-    pub fn fenced(&self, fence: CancellationToken) -> Self {
-        Self { shared: self.shared.clone(), fence: Some(fence) }
+    /// The same connections, but starting commands only while `fence` lets them.
+    pub fn fenced(&self, fence: Fence) -> Self {
+        Self { shared: self.shared.clone(), fence }
     }
 
     /// Logs in and proves that we can become root.
@@ -125,8 +124,12 @@ impl Link {
         let _turn = if script.is_urgent { None } else { self.shared.commands.acquire().await.ok() };
         let mut retries = 0;
         loop {
+            self.fence.await_end_of_pause().await;
             let seat = self.seat(&script, &|_| {}).await?;
-            if self.fence.as_ref().is_some_and(CancellationToken::is_cancelled) {
+            if self.fence.is_paused() {
+                continue;
+            }
+            if self.fence.closed.is_cancelled() {
                 return Err(Error::new(Fault::Fenced, format!("{} was not started", script.name)));
             }
             let connection = seat.connection.clone();

@@ -12,7 +12,8 @@ use crate::support::{Apply, Lab, wait_until};
 fn a_small_cluster_recovers_from_changes_that_go_wrong() {
     Lab::up("--control-planes 1 --workers 1").stages(&[
         ("a suspended run", a_run_that_was_suspended_for_longer_than_its_lease_changes_nothing_more),
-        ("install", |lab| drop(lab.apply())),
+        ("a run in between", a_paused_run_ends_if_another_has_come_and_gone),
+        ("late renewals", an_install_pauses_for_late_renewals_and_resumes),
         ("a bad kube-proxy", a_kube_proxy_that_crashes_is_rolled_back_before_the_others_restart),
         ("an outage by our change", a_change_that_took_the_api_down_is_rolled_back_by_the_next_run),
         ("an unverified node", a_node_that_joined_and_cannot_be_verified_fails_the_run),
@@ -31,6 +32,46 @@ fn a_run_that_was_suspended_for_longer_than_its_lease_changes_nothing_more(lab: 
     apply.assert_ends_with(1);
     assert!(apply.story().contains("lock-lost"), "{}", apply.story());
     lab.on("cp1", "test ! -e /etc/kubernetes/pki/ca.key");
+}
+
+/// An `apply` whose renewals cannot get at the lease, and which has paused before kubeadm has ended on that host.
+fn paused_apply(lab: &Lab, host: &str) -> Apply {
+    let wrapper = r#"case $1 in init | join) flock /run/hold true ;; esac; exec /usr/local/bin/kubeadm "$@""#;
+    lab.on(
+        host,
+        &format!("printf '#!/bin/sh\\n%s\\n' '{wrapper}' | install /dev/stdin /usr/local/sbin/kubeadm"),
+    );
+    lab.on(host, "systemd-run --quiet --collect --unit hold flock /run/hold sleep infinity");
+    let mut apply = Apply::start(lab);
+    let is_running = || lab.try_on(host, "systemctl is-active keelwright-job-kubeadm").succeeded();
+    apply.wait_for_step(host, if host == "cp1" { "init" } else { "join" }, "running");
+    wait_until("kubeadm to start", 60, is_running);
+    lab.on("cp1", "systemd-run --quiet --collect --unit blocker flock /run/keelwright/lock sleep infinity");
+    while !apply.story().contains("lock-renewal-late") {
+        assert!(apply.read_event(), "{}", apply.story());
+    }
+    lab.on(host, "systemctl stop hold");
+    wait_until("kubeadm to end", 50, || !is_running());
+    lab.on(host, "rm /usr/local/sbin/kubeadm");
+    apply
+}
+
+fn a_paused_run_ends_if_another_has_come_and_gone(lab: &Lab) {
+    let mut apply = paused_apply(lab, "cp1");
+    lab.on("cp1", "echo 'other 0 released' >/run/keelwright/lock; systemctl stop blocker");
+    apply.assert_ends_with(1);
+    assert!(apply.story().contains("lock-lost"), "{}", apply.story());
+    lab.on("cp1", "test -e /etc/kubernetes/admin.conf");
+    assert_eq!(
+        lab.kubectl(&["get", "configmap", "-A", "--field-selector=metadata.name=keelwright", "-o", "name"]),
+        ""
+    );
+}
+
+fn an_install_pauses_for_late_renewals_and_resumes(lab: &Lab) {
+    let mut apply = paused_apply(lab, "w1");
+    lab.on("cp1", "systemctl stop blocker");
+    apply.assert_ends_with(0);
 }
 
 fn a_kube_proxy_that_crashes_is_rolled_back_before_the_others_restart(lab: &Lab) {

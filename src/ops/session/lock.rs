@@ -9,24 +9,26 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::Inputs;
-use super::connect::Unreachable;
-use crate::engine::{StepId, What};
+use super::connect::{Unreachable, connect_step};
+use super::leases::{Lease, Leases, Verdict};
+use crate::engine::What;
 use crate::finding::Finding;
 use crate::ops::Session;
-use crate::phases::PREFLIGHT;
 use crate::spec::{Host, Timeouts};
-use crate::ssh::{self, Fault, Link, Script, script};
+use crate::ssh::{self, Fault, Fence, Link, Script, script};
 use crate::steps::Rebooting;
 
 /// How long a lease outlives its owner, before scaling.
 const LEASE_SECONDS: u64 = 30;
 const RENEW_EVERY: Duration = Duration::from_secs(6);
-/// We give the lock up for lost this long after asking for the last renewal, before anyone else can take it.
+/// We start no command from this long after asking for the last renewal, before anyone else can take the lock.
 const TRUSTED_SECONDS: u64 = 27;
+/// How long late renewals are then waited for. It outlasts what an upload or a job waits for a dropped link.
+const DOUBTED_SECONDS: u64 = 60;
 
 pub struct Lock {
-    /// Cancelled when the lock is lost. Links fenced by it then start nothing.
-    pub lost: CancellationToken,
+    /// Paused while the lock is in doubt, and closed when it is lost.
+    pub fence: Fence,
     pub rebooting: Rebooting,
     holder: Holder,
     links: Vec<Link>,
@@ -41,7 +43,8 @@ struct Holder {
 }
 
 enum Reply {
-    Ours,
+    /// With the lease's term.
+    Ours(String),
     /// By whom, and until when on that host's clock.
     Held(String, String),
     Silent,
@@ -71,8 +74,8 @@ impl Holder {
 
     async fn ask(&self, verb: &str, link: &Link) -> Reply {
         match link.run(self.script(verb)).await {
-            Ok(output) if output.stdout.trim() == "ours" => Reply::Ours,
             Ok(output) => match output.stdout.trim().split_once(' ') {
+                Some(("ours", term)) => Reply::Ours(term.to_owned()),
                 Some((until, holder)) => Reply::Held(crate::text::inert(holder), until.to_owned()),
                 None => Reply::Silent,
             },
@@ -81,12 +84,16 @@ impl Holder {
     }
 
     /// A renewal that is stuck behind an upload does not hold up the next one.
-    async fn renew(self, link: Link, renewed: watch::Sender<Instant>, lost: CancellationToken) {
+    async fn renew(self, link: Link, lease: watch::Sender<Lease>, lost: CancellationToken) {
         let ticks = stream::repeat(()).then(|()| tokio::time::sleep(RENEW_EVERY));
         let renewals = ticks.take_until(lost.cancelled()).for_each_concurrent(2, |()| async {
             let asked = Instant::now();
             match self.ask("renew", &link).await {
-                Reply::Ours => renewed.send_modify(|last| *last = asked.max(*last)),
+                Reply::Ours(term) => lease.send_modify(|lease| {
+                    if asked > lease.renewed {
+                        (lease.renewed, lease.term) = (asked, Some(term));
+                    }
+                }),
                 Reply::Held(..) => lost.cancel(),
                 Reply::Silent => {}
             }
@@ -131,12 +138,19 @@ impl Lock {
                 let ours = hosts
                     .iter()
                     .zip(&replies)
-                    .filter(|(host, reply)| host.roles.control_plane && matches!(reply, Reply::Ours));
+                    .filter(|(host, reply)| host.roles.control_plane && matches!(reply, Reply::Ours(_)));
                 if ours.count() < majority {
                     holder.release(&links).await;
                     return Ok(None);
                 }
-                return Ok(Some(Self::keep(holder, links, &hosts, majority, asked)));
+                return Ok(Some(Self::keep(
+                    session,
+                    holder,
+                    links,
+                    hosts.into_iter().zip(replies).collect(),
+                    majority,
+                    asked,
+                )));
             };
             holder.release(&links).await;
             if first_seen
@@ -150,9 +164,7 @@ impl Lock {
             }
             if first_seen.as_ref().is_none_or(|(seen_on, _)| *seen_on != host) {
                 let message = format!("waiting for the lock of {by} to be renewed or to expire");
-                session
-                    .reporter
-                    .emit(What::Progress { id: StepId::new(&host, PREFLIGHT, "connect"), message });
+                session.reporter.emit(What::Progress { id: connect_step(&host), message });
                 first_seen = Some((host, until));
             }
             tokio::time::sleep(Duration::from_secs(2)).await;
@@ -160,25 +172,31 @@ impl Lock {
     }
 
     /// Each host is renewed on its own, so that a slow one delays no other.
-    fn keep(holder: Holder, links: Vec<Link>, hosts: &[&Host], majority: usize, since: Instant) -> Self {
-        let lost = CancellationToken::new();
-        let mut keepers = JoinSet::new();
-        let mut renewals = Vec::new();
-        for (link, host) in links.iter().cloned().zip(hosts) {
-            let (renewed, watched) = watch::channel(since);
-            renewals.extend(host.roles.control_plane.then(|| (host.name.clone(), watched)));
-            keepers.spawn(holder.clone().renew(link, renewed, lost.clone()));
+    fn keep(
+        session: &Session,
+        holder: Holder,
+        links: Vec<Link>,
+        replies: Vec<(&Host, Reply)>,
+        majority: usize,
+        asked: Instant,
+    ) -> Self {
+        let (fence, rebooting, mut keepers) = (Fence::default(), Rebooting::default(), JoinSet::new());
+        let mut planes = Vec::new();
+        for (link, (host, reply)) in links.iter().cloned().zip(replies) {
+            let term = if let Reply::Ours(term) = reply { Some(term) } else { None };
+            let (lease, watched) = watch::channel(Lease { renewed: asked, term, is_rebooting: false });
+            planes.extend(host.roles.control_plane.then(|| (host.name.clone(), watched)));
+            keepers.spawn(holder.clone().renew(link, lease, fence.closed.clone()));
         }
-        let (watchdog, trusted_for) = (lost.clone(), holder.timeouts.duration(TRUSTED_SECONDS));
-        let rebooting = Rebooting::default();
-        let excused = rebooting.clone();
+        let trusted_for = holder.timeouts.duration(TRUSTED_SECONDS);
+        let doubted_for = holder.timeouts.duration(DOUBTED_SECONDS);
+        let mut leases = Leases::new(majority, trusted_for, doubted_for);
+        let (watchdog, excused, reporter) = (fence.clone(), rebooting.clone(), session.reporter.clone());
         keepers.spawn(async move {
-            // A host that we reboot comes back with our lease, so nobody else can count it meanwhile.
-            let holds = |(host, renewed): &&(String, watch::Receiver<Instant>)| {
-                renewed.borrow().elapsed() < trusted_for
-                    || excused.lock().is_ok_and(|hosts| hosts.contains(host))
+            let as_of_now = |(host, lease): &(String, watch::Receiver<Lease>)| Lease {
+                is_rebooting: excused.lock().is_ok_and(|hosts| hosts.contains(host)),
+                ..lease.borrow().clone()
             };
-            let is_renewed = || renewals.iter().filter(holds).count() >= majority;
             // While we are suspended the leases run out, and another run may come and go. `Instant` does not
             // count a laptop's sleep, and a renewal may get in before we look.
             let mut looked = SystemTime::now();
@@ -186,17 +204,39 @@ impl Lock {
                 let gap = std::mem::replace(&mut looked, SystemTime::now()).elapsed();
                 gap.is_ok_and(|gap| gap + RENEW_EVERY >= trusted_for)
             };
-            while !was_suspended() && is_renewed() {
+            while !was_suspended() {
+                match leases.check(planes.iter().map(as_of_now).collect(), Instant::now()) {
+                    Verdict::Held => watchdog.set_paused(false),
+                    Verdict::InDoubt if watchdog.is_paused() => {}
+                    Verdict::InDoubt => {
+                        watchdog.set_paused(true);
+                        reporter.finding(Self::late_finding(doubted_for));
+                    }
+                    Verdict::Lost => break,
+                }
                 tokio::time::sleep(Duration::from_millis(500)).await;
             }
-            watchdog.cancel();
+            watchdog.closed.cancel();
         });
-        Self { lost, rebooting, holder, links, keepers }
+        Self { fence, rebooting, holder, links, keepers }
     }
 
     pub async fn release(mut self) {
         self.keepers.shutdown().await;
+        // Nothing would end the pause.
+        if self.fence.is_paused() {
+            self.fence.closed.cancel();
+        }
         self.holder.release(&self.links).await;
+    }
+
+    fn late_finding(limit: Duration) -> Finding {
+        let message = format!(
+            "the control planes are late in renewing the lock, so this run pauses for up to {} s",
+            limit.as_secs()
+        );
+        Finding::warning("lock-renewal-late", message)
+            .fix("it resumes by itself when they answer; check the link to them, and their load")
     }
 
     pub fn lost_finding() -> Finding {

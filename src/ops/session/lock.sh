@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154
 # lock.sh take|renew|release ID DESCRIPTION SECONDS
-# `take` and `renew` print `ours`, or when the lease ends and who holds it.
+# `take` and `renew` print `ours TERM`, or when the lease ends and who holds it. TERM changes whenever the holder has.
 verb=$1 id=$2 description=$3 seconds=$4
 lease=/run/keelwright/lock
 
@@ -28,8 +28,10 @@ if [[ $verb == release ]]; then
 elif [[ -n ${holder:-} && $holder != "$id" ]] && ((until > now)); then
     printf '%s %s\n' "$until" "$who"
 elif [[ $verb == renew && ${holder:-} == "$id" && $until == 0 ]]; then
-    echo ours
+    echo ours released
 else
+    [[ ${holder:-} == "$id" && -s $lease.term ]] || echo "$now-$$" >"$lease.term"
     printf '%s %s %s\n' "$id" "$((now + seconds))" "$description" >"$lease"
-    echo ours
+    read -r term <"$lease.term"
+    echo "ours $term"
 fi

@@ -5,6 +5,7 @@ mod connect;
 mod downloads;
 mod events;
 mod join;
+mod leases;
 mod lock;
 mod probes;
 mod survey;
@@ -104,7 +105,7 @@ impl Session {
         };
         Run::new(survey, scope, |host| {
             let link = self.connections.pool.link(host);
-            lock.map_or_else(|| link.clone(), |lock| link.fenced(lock.lost.clone()))
+            lock.map_or_else(|| link.clone(), |lock| link.fenced(lock.fence.clone()))
         })
     }
 }

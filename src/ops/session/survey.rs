@@ -30,7 +30,9 @@ impl Session {
         if !checks::cluster::identity(&survey).is_empty() {
             return survey;
         }
-        while survey.facts.values().any(|facts| facts.jobs().next().is_some()) && !lock.lost.is_cancelled() {
+        while survey.facts.values().any(|facts| facts.jobs().next().is_some())
+            && !lock.fence.closed.is_cancelled()
+        {
             self.follow_jobs(&self.run(survey, inputs, Some(lock))).await;
             survey = examine().await;
         }
