@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::operation::{self, Completed, Locks, PlannedChange, Preview, Procedure};
+use super::driver::{self, Completed, PlannedChange, Preview};
+use super::procedure::{Locks, Procedure};
 use super::review::waive;
 use super::session::{Inputs, probe_endpoint_move};
 use super::{Ending, Options, Session};
@@ -59,7 +60,7 @@ impl Observed {
 
 /// Every check that stands before an `apply`.
 pub async fn check(session: &Session) -> Preview {
-    Box::pin(operation::preview(&Apply::default(), session, "check")).await
+    Box::pin(driver::preview(&Apply::default(), session, "check")).await
 }
 
 impl Apply {

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::operation::{Completed, Locks, PlannedChange, Procedure};
+use super::driver::{Completed, PlannedChange};
+use super::procedure::{Locks, Procedure};
 use super::{Ending, Options, Session};
 use crate::backup::{Encryption, File, Files, INVENTORY};
 use crate::checks::cluster::{self, ClusterNeed};

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 
+use super::driver::{Completed, PlannedChange};
 use super::maintenance::Fitness;
-use super::operation::{Completed, Locks, PlannedChange, Procedure};
+use super::procedure::{Locks, Procedure};
 use super::{Ending, Options, Session};
 use crate::checks::cluster::{self, ClusterNeed};
 use crate::engine::{Outcome, Status, Summary};

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::operation::{Completed, Locks, PlannedChange, Procedure};
+use super::driver::{Completed, PlannedChange};
+use super::procedure::{Locks, Procedure};
 use super::{Ending, Options, Session};
 use crate::checks::cluster::{self, ClusterNeed};
 use crate::engine::{Impact, Outcome, Summary};

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 
-use super::operation::{Completed, Locks, PlannedChange, Procedure};
+use super::driver::{Completed, PlannedChange};
+use super::procedure::{Locks, Procedure};
 use super::session::Inputs;
 use super::{Ending, Options, Session};
 use crate::checks::cluster::{self, ClusterNeed};

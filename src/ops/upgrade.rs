@@ -7,8 +7,9 @@ use futures::future::join_all;
 use indexmap::IndexMap;
 use semver::Version;
 
+use super::driver::{Completed, PlannedChange};
 use super::maintenance::Fitness;
-use super::operation::{Completed, Locks, PlannedChange, Procedure};
+use super::procedure::{Locks, Procedure};
 use super::review::{review, waive};
 use super::session::{Inputs, ask_binaries, probe_sites};
 use super::{Ending, Options, Session};

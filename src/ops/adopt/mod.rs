@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 pub use discover::discover_hosts;
 
-use super::operation::{Completed, Locks, PlannedChange, Procedure};
+use super::driver::{Completed, PlannedChange};
+use super::procedure::{Locks, Procedure};
 use super::session::Inputs;
 use super::{Ending, Options, Session};
 use crate::backup::Encryption;

@@ -11,7 +11,8 @@ use std::sync::Arc;
 pub use drill::Drill;
 pub use source::Source;
 
-use super::operation::{Completed, Locked, Locks, PlannedChange, Procedure};
+use super::driver::{Completed, Locked, PlannedChange};
+use super::procedure::{Locks, Procedure};
 use super::review::waive;
 use super::session::Inputs;
 use super::{Apply, Ending, Options, Session, apply};

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::checks::cluster::{self, ClusterNeed};
 use crate::engine::Outcome;
 use crate::finding::{self, Finding};
-use crate::ops::operation::{self, Locked, Procedure};
+use crate::ops::driver::{self, Locked};
+use crate::ops::procedure::Procedure;
 use crate::ops::{Apply, Ending};
 use crate::phases::restore::{Recovery, SEED_TURN};
 use crate::phases::{self, ORDER};
@@ -92,11 +93,11 @@ async fn plan_joins(Locked { session, inputs, .. }: Locked<'_>, run: &Arc<Run>) 
 
 async fn carry_out(locked: Locked<'_>, run: &Arc<Run>, mut plan: Plan) -> Result<(), Ending> {
     let session = locked.session;
-    let changes = operation::list_changes(run, &plan.graph, &ORDER);
-    if operation::overwrite_question(&changes).is_some() && !session.options.overwrite_edits {
+    let changes = driver::list_changes(run, &plan.graph, &ORDER);
+    if driver::overwrite_question(&changes).is_some() && !session.options.overwrite_edits {
         return Err(stopped("finishing would discard edits that were made by hand"));
     }
-    if !operation::check_plan(session, run, &mut plan, &mut Vec::new())
+    if !driver::check_plan(session, run, &mut plan, &mut Vec::new())
         || session.download(run, &plan).await.is_err()
     {
         return Err(stopped("the rest cannot be planned"));

@@ -3,7 +3,7 @@
 use super::*;
 use crate::checks::cluster::edited_static_pods;
 use crate::facts::StaticPod;
-use crate::ops::operation::{list_changes, overwrite_question};
+use crate::ops::driver::{list_changes, overwrite_question};
 use crate::prompt::Question;
 use crate::testing::World;
 

@@ -8,7 +8,7 @@ use std::time::Instant;
 use super::APPLY;
 use crate::checks::{cluster, hosts};
 use crate::ops::Report;
-use crate::ops::operation::list_changes;
+use crate::ops::driver::list_changes;
 use crate::spec::{Spec, fixture};
 use crate::testing::World;
 

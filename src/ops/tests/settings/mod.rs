@@ -1,20 +1,18 @@
 //! Every row of the settings table does to a running cluster what it says.
 
-use std::collections::BTreeMap;
+mod record;
 
 use serde_json::{Map, Value, json};
 
-use super::{APPLY, EXTERNAL_ETCD, HAPROXY, KUBE_VIP, RESET, errors, remove};
+use self::record::with_each_record;
+use super::{APPLY, EXTERNAL_ETCD, HAPROXY, KUBE_VIP};
 use crate::addons::Key;
 use crate::checks::cluster::drift;
 use crate::engine::Impact;
-use crate::facts::Record;
 use crate::finding::{Finding, Severity};
 use crate::spec::setting::*;
 use crate::spec::{Change, Kind, Setting, Spec, fixture, fixture_yaml, settings};
 use crate::testing::{World, addon_objects};
-
-const RECORD_FORMAT_1: &str = include_str!("../../../tests/fixtures/record-format-1.json");
 
 const NAMED: &str =
     "loadbalancer_apiserver: {address: 192.0.2.100}\napiserver_loadbalancer_domain_name: api.example.com";
@@ -198,7 +196,7 @@ fn new_value(row: &Setting) -> String {
         }
         Kind::Version if !row.default.is_empty() => format!("{}1", row.default),
         Kind::Text | Kind::Word | Kind::DnsName | Kind::Interface => "changed".to_owned(),
-        Kind::Lines => json!(include_str!("../../../tests/fixtures/ca.crt")).to_string(),
+        Kind::Lines => json!(include_str!("../../../../tests/fixtures/ca.crt")).to_string(),
         Kind::Address => "192.0.2.101".to_owned(),
         Kind::Cidr => "10.99.0.0/18".to_owned(),
         Kind::Path | Kind::LocalFile => "/srv/changed".to_owned(),
@@ -314,20 +312,6 @@ fn content(mut spec: Spec) -> String {
     format!("{spec:?}")
 }
 
-fn record(text: &str) -> Option<Result<Record, String>> {
-    Some(Record::parse(&BTreeMap::from([(Record::KEY.to_owned(), text.to_owned())])))
-}
-
-/// The cluster, and the same with only the settings that the first release recorded.
-fn with_each_record(world: World) -> [World; 2] {
-    let first: Value = serde_json::from_str(RECORD_FORMAT_1).unwrap();
-    let mut json = json!(Record::of(&world.spec));
-    json["settings"].as_object_mut().unwrap().retain(|key, _| first["settings"].get(key).is_some());
-    let mut earlier = world.clone();
-    earlier.live.record = record(&json.to_string());
-    [world, earlier]
-}
-
 fn does_as_it_says(row: &Setting, outcome: &Outcome, spec_differs: bool) -> bool {
     let Outcome { findings, changes } = outcome;
     match row.change {
@@ -408,54 +392,6 @@ fn an_install_only_setting_that_is_deleted_keeps_its_running_value() {
         }
     }
     assert!(disturbed.is_empty(), "{}", disturbed.join("\n"));
-}
-
-#[test]
-fn a_record_of_format_1_gives_back_its_settings_and_is_still_written_so() {
-    let vars = Vars::of(&[
-        HAPROXY,
-        "{containerd_storage_dir: /srv/containerd, etcd_data_dir: /srv/etcd, kube_apiserver_port: 7443,
-          kube_encrypt_secret_data: true, kube_network_node_prefix: 25, kube_proxy_mode: ipvs}",
-    ]);
-    let mut world = World::installed(vars.spec());
-    let written = json!(Record::of(&world.spec));
-    let first: Value = serde_json::from_str(RECORD_FORMAT_1).unwrap();
-    assert_eq!(written["format"], first["format"]);
-    for (key, value) in first["settings"].as_object().unwrap() {
-        assert_eq!(written["settings"][key], *value, "{key}");
-    }
-    world.live.record = record(RECORD_FORMAT_1);
-    let outcome = Outcome::of(&world, Vars::of(&[]).spec());
-    assert!(outcome.is_nothing(), "{outcome}");
-}
-
-#[test]
-fn a_record_that_cannot_be_read_stops_every_operation() {
-    let mut world = World::installed(Vars::of(&[]).spec());
-    for (record, why) in [
-        (record("{\"format\": 1, \"sett"), "does not parse"),
-        (record("{\"format\": 1}"), "does not parse"),
-        (record("{\"format\": 2, \"settings\": []}"), "has format 2"),
-        (Some(Record::parse(&BTreeMap::new())), "has no key cluster.json"),
-    ] {
-        world.live.record = record;
-        for operation in [APPLY, remove("w1"), RESET] {
-            let plan = world.plan(&operation);
-            assert_eq!(errors(&plan), ["record-unreadable "]);
-            assert!(plan.findings[0].message.contains(why), "{}", plan.findings[0].message);
-        }
-    }
-}
-
-#[test]
-fn what_runs_outranks_the_record_and_the_survey_keeps_what_was_wanted() {
-    let mut world = World::installed(Vars::of(&[]).spec());
-    let config = BTreeMap::from([("config.conf".to_owned(), "mode: nftables".to_owned())]);
-    world.live.config_maps.insert("kube-proxy".to_owned(), config);
-    world.spec = Vars::of(&["kube_proxy_mode: nftables\nkube_version: 1.35.1"]).spec();
-    let survey = world.survey();
-    assert_eq!(survey.mismatches.iter().map(|each| each.setting).collect::<Vec<_>>(), [KUBE_VERSION]);
-    assert_eq!((survey.spec.version.minor, survey.wanted.version.minor), (34, 35));
 }
 
 #[test]
