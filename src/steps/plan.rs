@@ -11,8 +11,8 @@ pub struct Plan {
     pub findings: Vec<Finding>,
     /// Each file that a step will need, with the first host to need it. All are fetched before any change.
     pub downloads: Vec<(String, Artifact)>,
-    /// Those of them that are compressed then, so that no step waits for it.
-    pub binaries: Vec<Artifact>,
+    /// Those of them that the jump host expects to push compressed. That is done then too, so that no step waits for it.
+    pub to_compress: Vec<Artifact>,
 }
 
 impl Plan {

@@ -22,6 +22,8 @@ use crate::{diagnose, text};
 pub struct Scope {
     /// The hosts that `--limit` leaves.
     pub hosts: BTreeSet<String>,
+    /// The hosts on which the lock is held.
+    pub locked: BTreeSet<String>,
     /// Test pods run on every node, not only on those that are new or changed.
     pub verify_all: bool,
     /// Static pods that were edited by hand are rewritten, whether or not anything else calls for it.

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::support::{Apply, Lab};
+use crate::day_two::UPGRADABLE;
+use crate::support::{Apply, Lab, start_firewalls};
 
 const BLOCK: &str = "INPUT -p tcp --dport 10250 -j DROP";
 
@@ -18,6 +19,32 @@ fn files_spread_past_a_firewall_and_a_dead_seed_and_a_join_logs_in_to_few_hosts(
         ("a clone", a_clone_of_a_worker_that_would_be_spared_is_found),
         ("half an upgrade", a_join_is_refused_while_an_upgrade_is_unfinished),
     ]);
+}
+
+#[test]
+#[ignore = "needs the lab, --slow: run tests/run"]
+fn an_upgrade_behind_configured_firewalls_pushes_each_file_once_and_leaves_no_port_open() {
+    let lab = Lab::up(&format!("--control-planes 1 --workers 3 {UPGRADABLE}"));
+    // A running node keeps copies only if its disk has room, and this machine's may not.
+    for host in lab.hosts() {
+        lab.on(&host, "mount --mkdir=700 -t tmpfs -o size=8G,mode=700 tmpfs /var/lib/keelwright");
+    }
+    // Two of each, so that one of each receives, whichever host is pushed to.
+    start_firewalls(&lab, "cp1", "w1");
+    start_firewalls(&lab, "w2", "w3");
+    lab.set_variable("keelwright_firewall", "configure");
+    lab.apply();
+    lab.ask_for_the_upgrade();
+
+    let upgrade = lab.keelwright(&["upgrade", "--yes", "--json"]).assert_success();
+
+    assert_eq!(hosts_that_said(&upgrade.events(), "pushing kubelet").len(), 1, "{upgrade}");
+    assert_eq!(hosts_that_said(&upgrade.events(), "taking kubelet").len(), 3, "{upgrade}");
+    for (hosts, list) in [(["cp1", "w2"], "nft list table inet firewalld"), (["w1", "w3"], "iptables -S")] {
+        for rules in hosts.map(|host| lab.on(host, list)) {
+            assert!(rules.contains("10250") && !rules.contains("10251"), "{rules}");
+        }
+    }
 }
 
 /// The hosts with a line of progress that begins so.

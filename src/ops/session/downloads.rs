@@ -22,7 +22,7 @@ impl Session {
         let artifacts: Vec<&Artifact> = plan.downloads.iter().map(|(_, artifact)| artifact).collect();
         let fetched = fetch_all(&run.cache, &artifacts, &progress).await;
         self.unless_faults(&progress, run.spec(), fetched)?;
-        join_all(Vec::from_iter(plan.binaries.iter().map(|binary| run.cache.compressed(binary)))).await;
+        join_all(Vec::from_iter(plan.to_compress.iter().map(|binary| run.cache.compressed(binary)))).await;
         let place = if run.scope.bundle.is_some() { "bundle" } else { "cache" };
         let message = format!("{} in the {place}, checked", text::count(artifacts.len(), "file"));
         self.reporter.status(&progress.id, Status::AlreadyDone, message);

@@ -1,5 +1,6 @@
 //! One operator at a time: a lease on the control planes and on every host that may change.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant, SystemTime};
 
 use futures::future::join_all;
@@ -30,6 +31,7 @@ pub struct Lock {
     /// Paused while the lock is in doubt, and closed when it is lost.
     pub fence: Fence,
     pub rebooting: Rebooting,
+    pub hosts: BTreeSet<String>,
     holder: Holder,
     links: Vec<Link>,
     keepers: JoinSet<()>,
@@ -181,6 +183,7 @@ impl Lock {
         asked: Instant,
     ) -> Self {
         let (fence, rebooting, mut keepers) = (Fence::default(), Rebooting::default(), JoinSet::new());
+        let hosts = replies.iter().map(|(host, _)| host.name.clone()).collect();
         let mut planes = Vec::new();
         for (link, (host, reply)) in links.iter().cloned().zip(replies) {
             let term = if let Reply::Ours(term) = reply { Some(term) } else { None };
@@ -218,7 +221,7 @@ impl Lock {
             }
             watchdog.closed.cancel();
         });
-        Self { fence, rebooting, holder, links, keepers }
+        Self { fence, rebooting, hosts, holder, links, keepers }
     }
 
     pub async fn release(mut self) {

@@ -91,6 +91,7 @@ impl Session {
     pub(super) fn run(&self, survey: Survey, inputs: &Inputs, lock: Option<&Lock>) -> Arc<Run> {
         let scope = Scope {
             hosts: inputs.scope.clone(),
+            locked: lock.map(|lock| lock.hosts.clone()).unwrap_or_default(),
             bundle: inputs.bundle.clone(),
             verify_all: self.options.verify_all,
             overwrite_edits: self.options.overwrite_edits,

@@ -126,7 +126,9 @@ pub fn prepare(run: &Arc<Run>, target: &Target, leftovers: bool, plan: &mut Plan
     {
         let artifact = artifacts::component(&spec, Component::Etcd, target.node.arch, false);
         plan.download(target.name, &artifact);
-        let mut step = Step::new(target.name, ETCD, PROGRAMS).change(format!("install {}", artifact.name));
+        let mut step = Step::new(target.name, ETCD, PROGRAMS)
+            .after_on(target.name, step::FIREWALL)
+            .change(format!("install {}", artifact.name));
         if !crate::phases::prepare::packages::can_unpack(target.facts) {
             step = step.needs(step::PACKAGES);
         }

@@ -11,7 +11,7 @@ use crate::facts::HostFacts;
 use crate::phases::{PREPARE, step};
 use crate::spec::{Component, Roles, Spec};
 use crate::ssh::script;
-use crate::steps::delivery::{Parcel, Port, deliver};
+use crate::steps::delivery::{Parcel, Port, deliver, expects_compressed_push};
 use crate::steps::{Plan, Run, Target};
 
 /// containerd's ordinary build needs the first of these C libraries, and is advised from the second.
@@ -53,7 +53,7 @@ impl Install {
     }
 }
 
-pub fn missing(spec: &Spec, roles: Roles, facts: &HostFacts) -> Vec<(Component, Install)> {
+fn missing(spec: &Spec, roles: Roles, facts: &HostFacts) -> Vec<Component> {
     let lacks = |name: &str, version: &Version| facts.versions.get(name) != Some(version);
     let lacks_plugins =
         ["loopback", "bridge", "host-local", "portmap"].iter().any(|name| !facts.cni_plugins.contains(*name));
@@ -67,10 +67,7 @@ pub fn missing(spec: &Spec, roles: Roles, facts: &HostFacts) -> Vec<(Component, 
         (Component::Kubelet, lacks("kubelet", &spec.version)),
         (Component::Kubectl, roles.control_plane && lacks("kubectl", &spec.version)),
     ];
-    all.into_iter()
-        .filter(|(_, missing)| *missing)
-        .map(|(component, _)| (component, Install::of(component)))
-        .collect()
+    all.into_iter().filter(|(_, missing)| *missing).map(|(component, _)| component).collect()
 }
 
 /// Where both builds run, one that the operator has chosen by digest, URL or bundle stays.
@@ -91,7 +88,7 @@ pub fn plan(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
     let for_pulls = [Component::Containerd, Component::Runc, Component::Kubeadm];
     let (early, late) = missing(run.spec(), target.host.roles, target.facts)
         .into_iter()
-        .partition(|(component, _)| for_pulls.contains(component));
+        .partition(|component| for_pulls.contains(component));
     let mut first = Step::new(target.name, PREPARE, step::BINARIES).needs(step::CLEANUP);
     if !super::packages::can_unpack(target.facts) {
         first = first.needs(step::PACKAGES);
@@ -108,21 +105,17 @@ pub fn plan(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
     plan_pushes(run, target, plan, second, late);
 }
 
-fn plan_pushes(
-    run: &Arc<Run>,
-    target: &Target,
-    plan: &mut Plan,
-    mut step: Step,
-    missing: Vec<(Component, Install)>,
-) {
+fn plan_pushes(run: &Arc<Run>, target: &Target, plan: &mut Plan, mut step: Step, missing: Vec<Component>) {
     let is_static = takes_static_containerd(run, target);
     let artifact = |component| artifacts::component(run.spec(), component, target.node.arch, is_static);
     let wanted: Vec<(Artifact, Component)> =
-        missing.into_iter().map(|(component, _)| (artifact(component), component)).collect();
+        missing.into_iter().map(|component| (artifact(component), component)).collect();
     for (artifact, component) in &wanted {
         plan.download(target.name, artifact);
-        if Install::of(*component).binary().is_some() && !plan.binaries.contains(artifact) {
-            plan.binaries.push(artifact.clone());
+        let is_compressed =
+            Install::of(*component).binary().is_some() && expects_compressed_push(run, target);
+        if is_compressed && !plan.to_compress.contains(artifact) {
+            plan.to_compress.push(artifact.clone());
         }
         step = step.change(format!("install {}", artifact.name));
     }

@@ -1,14 +1,37 @@
 # shellcheck shell=bash disable=SC2154
-# For scripts that take a delivery. Takes WAY SHA256 SIZE KEEP off the end of their arguments, and leaves the checked
+# For scripts that take a delivery. Takes WAY SHA256 SIZE KEEP FIREWALL off the end of their arguments, and leaves the checked
 # bytes in $file. WAY is `upload`, `gzip` for a compressed upload, or the ADDRESS:PORT at which another host will call.
-way=${*: -4:1} digest=${*: -3:1} size=${*: -2:1} keep=${*: -1}
-set -- "${@:1:$#-4}"
+# FIREWALL names the one in which to open that port meanwhile, if any.
+way=${*: -5:1} digest=${*: -4:1} size=${*: -3:1} keep=${*: -2:1} firewall=${*: -1}
+set -- "${@:1:$#-5}"
 make_state_dir
 # Releasing the lock removes it.
 mkdir -p "$state_dir/shared"
 file=$state_dir/shared/.$digest.$$
-listener=''
+listener='' closing=()
+
+# In the running rules only.
+open_port() {
+    local port=${way##*:} rule
+    case $firewall in
+    firewalld)
+        rule=(firewall-cmd --quiet --policy keelwright-ports)
+        "${rule[@]}" --add-port "$port/tcp" --timeout "$(scaled 60)" && closing=("${rule[@]}" --remove-port "$port/tcp")
+        ;;
+    ufw)
+        rule=(ufw-before-input -p tcp --dport "$port" -m comment --comment keelwright -j ACCEPT)
+        { iptables -w -C "${rule[@]}" 2>/dev/null || iptables -w -I "${rule[@]}"; } && closing=(iptables -w -D "${rule[@]}")
+        ;;
+    esac
+}
+
+close_port() {
+    ((${#closing[@]} == 0)) || "${closing[@]}" || true
+    closing=()
+}
+
 discard_delivery() {
+    close_port
     rm -f "$file"
     [[ ! $listener ]] || kill "$listener" 2>/dev/null || true
 }
@@ -29,6 +52,8 @@ listener_says() {
 }
 
 take_from_a_host() {
+    # The operator may have opened it in another way.
+    open_port || true
     exec 8< <(exec systemd-socket-activate --listen "$way" --accept --inetd \
         bash -c "${take//$'\n'/; }" take "$digest" "$file" "$size" "$(scaled 10)" 2>&1 >/dev/null </dev/null)
     listener=$!
@@ -37,6 +62,7 @@ take_from_a_host() {
     listener_says connected -t "$(scaled 10)" && listener_says ended || return
     kill "$listener"
     listener=''
+    close_port
     # The port is free once nothing writes here.
     cat <&8 >/dev/null
 }

@@ -15,7 +15,9 @@ use tokio::sync::{OnceCell, watch};
 use super::run::succeeded;
 use super::{Run, Target};
 use crate::artifacts::{self, Artifact, Piece};
+use crate::checks::hosts::firewall_of;
 use crate::engine::{Failure, Progress};
+use crate::spec::FirewallPolicy;
 use crate::ssh::{Input, Output, Script, UploadEvent, script};
 
 /// The status with which the scripts say that the bytes are not those wanted.
@@ -26,10 +28,11 @@ const PATIENCE_SECONDS: u64 = 10;
 const STALL_SECONDS: u64 = 300;
 
 /// Where a host listens for a file.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Port {
     /// For a step that ends before kubelet starts. Firewalls have to let the control planes in there anyway.
     Kubelets = 10250,
+    /// A firewall that we configure has it open only during a transfer.
     Spare = 10251,
 }
 
@@ -91,7 +94,6 @@ struct Delivery<'a> {
     progress: &'a Progress,
     parcel: &'a Parcel<'a>,
     port: Port,
-    ledger: &'a watch::Sender<Ledger>,
     script: Script,
     has_arrived: AtomicBool,
 }
@@ -104,13 +106,27 @@ pub async fn deliver(
     (parcel, port): (&Parcel<'_>, Port),
     script: Script,
 ) -> Result<(), Failure> {
-    let ledger = &run.deliveries.ledgers[usize::from(matches!(port, Port::Spare))];
-    let delivery =
-        Delivery { run, target, progress, parcel, port, ledger, script, has_arrived: false.into() };
+    let delivery = Delivery { run, target, progress, parcel, port, script, has_arrived: false.into() };
     // A push resumes, so the operator's stop need not wait.
     let output = progress.stop.run_until_cancelled(Box::pin(delivery.by_any_way())).await;
-    ledger.send_modify(|ledger| ledger.end(&parcel.sha256, target.name));
+    delivery.note(Ledger::end);
     succeeded(output.ok_or_else(Failure::interrupted)??).map(drop)
+}
+
+/// Whether the jump host is likely to push binaries to that host compressed, so that they are worth compressing ahead.
+pub fn expects_compressed_push(run: &Run, target: &Target) -> bool {
+    takes_gzip(target) && (!run.spec().supply.is_shared || control_planes_for(run, target).is_empty())
+}
+
+fn takes_gzip(target: &Target) -> bool {
+    target.facts.commands.contains("gzip")
+}
+
+/// Those whose own binaries a joining host can take.
+fn control_planes_for<'a>(run: &'a Run, target: &Target) -> Vec<&'a String> {
+    let live = run.survey.live().filter(|_| run.is_ours() && run.newcomers.contains(target.name));
+    let is_alike = |host: &&String| run.layout().node(host).is_some_and(|it| it.arch == target.node.arch);
+    live.into_iter().flat_map(|live| &live.healthy).filter(is_alike).collect()
 }
 
 impl Delivery<'_> {
@@ -127,8 +143,7 @@ impl Delivery<'_> {
                 }
             }
         }
-        if let Some(artifact) =
-            self.parcel.uncompressed.filter(|_| self.target.facts.commands.contains("gzip"))
+        if let Some(artifact) = self.parcel.uncompressed.filter(|_| takes_gzip(self.target))
             && let Some(compressed) = self.run.cache.compressed(artifact).await
         {
             let output = self.push("gzip", Input::new(vec![Piece::Stored(compressed.clone())])).await?;
@@ -140,13 +155,17 @@ impl Delivery<'_> {
         self.push("upload", self.parcel.bytes.clone()).await
     }
 
+    fn ledger(&self) -> &watch::Sender<Ledger> {
+        &self.run.deliveries.ledgers[usize::from(self.port == Port::Spare)]
+    }
+
     fn note(&self, change: impl FnOnce(&mut Ledger, &str, &str)) {
-        self.ledger.send_modify(|ledger| change(ledger, &self.parcel.sha256, self.target.name));
+        self.ledger().send_modify(|ledger| change(ledger, &self.parcel.sha256, self.target.name));
     }
 
     /// `None` for the jump host.
     async fn await_source(&self) -> Option<Holder> {
-        let (ledger, file) = (self.ledger, &self.parcel.sha256);
+        let (ledger, file) = (self.ledger(), &self.parcel.sha256);
         let (mut changes, mut has_said) = (ledger.subscribe(), false);
         let patience = self.run.spec().timeouts.duration(PATIENCE_SECONDS);
         loop {
@@ -169,28 +188,23 @@ impl Delivery<'_> {
     }
 
     fn members_with_it(&self) -> Vec<Holder> {
-        let (run, node) = (self.run, self.target.node);
-        let Some(path) =
-            self.parcel.member_path.filter(|_| run.is_ours() && run.newcomers.contains(&node.host))
-        else {
-            return Vec::new();
-        };
-        let healthy = run.survey.live().into_iter().flat_map(|live| &live.healthy);
-        let alike = healthy.filter(|host| run.layout().node(host).is_some_and(|it| it.arch == node.arch));
-        alike
-            .map(|host| Holder { host: host.clone(), is_control_plane: true, installed_at: Some(path) })
-            .collect()
+        let Some(path) = self.parcel.member_path else { return Vec::new() };
+        let holder =
+            |host: &String| Holder { host: host.clone(), is_control_plane: true, installed_at: Some(path) };
+        control_planes_for(self.run, self.target).into_iter().map(holder).collect()
     }
 
     fn script(&self, way: &str) -> Script {
         let Parcel { sha256, bytes, .. } = self.parcel;
         // Copies go with the lock.
-        let is_locked =
-            self.target.node.roles.control_plane || self.run.scope.hosts.contains(self.target.name);
+        let is_locked = self.run.scope.locked.contains(self.target.name);
         let is_kept = is_locked && self.run.spec().supply.is_shared && self.run.targets().nth(1).is_some();
         let script =
             self.script.clone().using(include_str!("arrive.sh")).args([way, sha256]).arg(bytes.size());
-        script.arg(if is_kept { "keep" } else { "" })
+        let is_ours_to_open =
+            self.port == Port::Spare && self.run.spec().firewall == FirewallPolicy::Configure;
+        let firewall = firewall_of(self.target.facts).filter(|_| is_ours_to_open);
+        script.args([if is_kept { "keep" } else { "" }, firewall.unwrap_or_default()])
     }
 
     /// Others can be given the file while this host is still unpacking it.
@@ -209,7 +223,7 @@ impl Delivery<'_> {
         let last = std::sync::atomic::AtomicU64::default();
         let watch = |event: &UploadEvent| match *event {
             UploadEvent::Sent(sent, _) if last.swap(sent, Ordering::Relaxed) != sent => {
-                let (ledger, now) = (self.ledger, Instant::now());
+                let (ledger, now) = (self.ledger(), Instant::now());
                 ledger.send_if_modified(|ledger| {
                     ledger.moved(&self.parcel.sha256, self.target.name, now);
                     false
@@ -226,7 +240,8 @@ impl Delivery<'_> {
         let Self { target, parcel, port, .. } = *self;
         let sender = self.run.target(&holder.host).map_err(|_| Miss::SenderGone)?;
         self.progress.doing(format!("taking {} from {}", parcel.what, holder.host));
-        let (listener, sent) = (watch::Sender::new(None::<u32>), OnceLock::new());
+        // `miss` is what the sender's end says, should the file not arrive.
+        let (listener, miss) = (watch::Sender::new(None::<u32>), OnceLock::new());
         let hear = |line: &str| match line.trim().strip_prefix("listening ") {
             Some(process) => drop(listener.send_replace(process.parse().ok().filter(|process| *process > 1))),
             None => self.hear(line),
@@ -242,8 +257,14 @@ impl Delivery<'_> {
             let send = script!("send.sh").args([holder.installed_at.unwrap_or(&path), &parcel.sha256]);
             let send =
                 send.arg(target.node.access_ip).arg(port as u16).args(holder.installed_at.map(|_| "check"));
-            let status = sender.link.run(send.deadline(600)).await.map(|output| output.status).ok();
-            if *sent.get_or_init(|| status) != Some(0) {
+            let status = sender.link.run(send.deadline(600)).await.map(|output| output.status);
+            miss.get_or_init(|| match status {
+                // It has sent all that it has.
+                Ok(0 | WRONG_BYTES) => Miss::WrongBytes,
+                Ok(_) => Miss::NotReached,
+                Err(_) => Miss::SenderGone,
+            });
+            if !matches!(status, Ok(0)) {
                 drop(target.link.run(Script::new("stop-listening", "kill \"$1\"").args(process)).await);
             }
             std::future::pending().await
@@ -254,13 +275,12 @@ impl Delivery<'_> {
         };
         // A host whose own connection fails is left to a push, which waits for it.
         let output = output.map_err(|_| Miss::CannotListen)?;
-        match sent.get() {
-            _ if self.has_arrived.load(Ordering::Relaxed) => Ok(output),
-            _ if listener.borrow().is_none() => Err(Miss::CannotListen),
-            Some(Some(0 | WRONG_BYTES)) => Err(Miss::WrongBytes),
-            Some(Some(_)) => Err(Miss::NotReached),
-            Some(None) => Err(Miss::SenderGone),
-            None => Err(Miss::Stalled),
+        if self.has_arrived.load(Ordering::Relaxed) {
+            Ok(output)
+        } else if listener.borrow().is_none() {
+            Err(Miss::CannotListen)
+        } else {
+            Err(miss.get().copied().unwrap_or(Miss::Stalled))
         }
     }
 }
