@@ -1,6 +1,7 @@
 //! The rarer ways in which a change goes wrong, on a cluster with one control plane and so nothing to fall back on.
 
 use std::process::Stdio;
+use std::time::Instant;
 
 use rustix::process::Signal;
 
@@ -18,6 +19,7 @@ fn a_small_cluster_recovers_from_changes_that_go_wrong() {
         ("an outage by our change", a_change_that_took_the_api_down_is_rolled_back_by_the_next_run),
         ("an unverified node", a_node_that_joined_and_cannot_be_verified_fails_the_run),
         ("a power cut in a wipe", a_wipe_that_loses_power_is_named_as_such_and_finished),
+        ("no renewals", a_pause_ends_after_a_minute_and_the_next_run_finishes_the_join),
     ]);
 }
 
@@ -123,4 +125,21 @@ fn a_wipe_that_loses_power_is_named_as_such_and_finished(lab: &Lab) {
     lab.keelwright(&remove).assert_success();
     assert_eq!(lab.cluster_processes("w1"), [""; 0]);
     assert_eq!(lab.kubectl(&["get", "nodes", "-o=name"]), "node/cp1");
+}
+
+fn a_pause_ends_after_a_minute_and_the_next_run_finishes_the_join(lab: &Lab) {
+    lab.add_host("w1", &["kube_node"]);
+    let mut apply = paused_apply(lab, "w1");
+    let paused = Instant::now();
+    apply.assert_ends_with(1);
+    let seconds = paused.elapsed().as_secs();
+    assert!(
+        apply.story().contains("lock-lost") && (45..75).contains(&seconds),
+        "{seconds} s: {}",
+        apply.story()
+    );
+    assert!(!lab.get(&["node", "w1"]).to_string().contains("keelwright/verified"));
+
+    lab.on("cp1", "systemctl stop blocker");
+    lab.apply().assert_mentions("2 nodes verified");
 }

@@ -69,10 +69,12 @@ fn an_install_outlasts_a_cut_upload_and_a_registry_that_is_slow_or_away_with_max
     let story = apply.story();
     let retries = |host: &str| {
         let on_host = story.lines().filter(|event| event.contains(&format!(r#""host":"{host}""#)));
-        // The registry's kernel gives up on a connection that finds the link's queue full for long.
-        on_host.filter(|event| event.contains("trying again") && !event.contains("reset by peer")).count()
+        Vec::from_iter(on_host.filter(|event| event.contains("trying again")))
     };
-    assert!(retries("w1") == 0 && (5..12).contains(&retries("cp1")), "{story}");
+    assert!((5..12).contains(&retries("cp1").len()), "{story}");
+    // We never give up a pull that moves. The registry's kernel may, when the link's queue stays full.
+    let cut_off = retries("w1");
+    assert!(cut_off.len() <= 2 && cut_off.iter().all(|event| event.contains("reset by peer")), "{story}");
     assert_eq!(lab.on("cp1", "ls /var/lib/keelwright/uploads"), "");
     lab.wait_for_ready_nodes(&NODES);
     assert_eq!(lab.kubectl(&["get", "secrets", "-n", "kube-system", "-o=name"]), "", "a token is left");
