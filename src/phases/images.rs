@@ -75,8 +75,13 @@ impl Images {
                 let tag = spec.control_plane.coredns_image_tag.as_ref().unwrap_or(&tags.coredns);
                 format!("{repository}/coredns/coredns:{tag}")
             }
-            _ => format!("{repository}/{name}:v{}", spec.version),
+            _ => Self::released(spec, name),
         }
+    }
+
+    /// The image of a component that is released with Kubernetes.
+    pub fn released(spec: &Spec, name: &str) -> String {
+        format!("{}/{name}:v{}", spec.supply.kube_image_repo, spec.version)
     }
 
     /// A control plane's are all of them.

@@ -85,7 +85,8 @@ pub fn takes_static_containerd(run: &Run, target: &Target) -> bool {
 }
 
 pub fn plan(run: &Arc<Run>, target: &Target, plan: &mut Plan) {
-    let for_pulls = [Component::Containerd, Component::Runc, Component::Kubeadm];
+    let mut for_pulls = vec![Component::Containerd, Component::Runc];
+    for_pulls.extend(super::images::need_kubeadm(run, target).then_some(Component::Kubeadm));
     let (early, late) = missing(run.spec(), target.host.roles, target.facts)
         .into_iter()
         .partition(|component| for_pulls.contains(component));

@@ -6,6 +6,7 @@ use super::pull::{self, BY_KUBEADM};
 use crate::artifacts::ImageName;
 use crate::engine::{Done, Failure, Progress, Step};
 use crate::phases::addons::AddonImages;
+use crate::phases::images::Images;
 use crate::phases::{PREPARE, step};
 use crate::render::{File, containerd, kube_vip, kubeadm};
 use crate::spec::{EtcdMode, Spec};
@@ -59,6 +60,15 @@ fn needs_login(spec: &Spec, image: &ImageName) -> bool {
     origins.iter().any(|origin| origin.login(&spec.runtime).is_some())
 }
 
+/// A worker that joins a cluster in service needs only kube-proxy's image of kubeadm's, and that name is known.
+pub fn need_kubeadm(run: &Run, target: &Target) -> bool {
+    target.node.roles.control_plane || !run.in_service() || is_left_to_kubeadm(run.spec())
+}
+
+fn is_left_to_kubeadm(spec: &Spec) -> bool {
+    needs_login(spec, &ImageName::parse(&containerd::sandbox_image(spec)))
+}
+
 fn has_kubeadms(spec: &Spec, target: &Target) -> bool {
     let has = |name: &str| {
         let start = format!("{}/{name}", spec.supply.kube_image_repo);
@@ -82,13 +92,14 @@ async fn pull_all(run: &Run, progress: &Progress, mut images: Vec<String>) -> Re
     };
     let with_config = |script: Script| script.using(KUBEADM_IMAGES).stdin(config.content.clone());
     progress.doing("pulling images");
-    if needs_login(spec, &ImageName::parse(&containerd::sandbox_image(spec))) {
+    if is_left_to_kubeadm(spec) {
         images.push(BY_KUBEADM.to_owned());
+    } else if !need_kubeadm(run, &target) {
+        images.extend(spec.kube_proxy.enabled.then(|| Images::released(spec, "kube-proxy")));
     } else {
         let listed = target.ask(with_config(Script::new("list-images", "kubeadm_images list"))).await?;
         let is_wanted = |image: &&str| {
-            let on_workers =
-                image.contains("/kube-proxy:") || (image.contains("/coredns:") && !run.in_service());
+            let on_workers = image.contains("/kube-proxy:") || image.contains("/coredns:");
             !image.contains("/pause:") && (target.node.roles.control_plane || on_workers)
         };
         images.extend(listed.lines().filter(is_wanted).map(str::to_owned));
