@@ -59,6 +59,7 @@ pub enum Action {
     PreviousStep,
     /// The key says which.
     GoToStep,
+    GoToReview,
     Search,
     NextPane,
     Connect,
@@ -225,6 +226,7 @@ pub const TABLE: &[Binding] = {
         key(C::Reading, &["esc", "q", "enter", "?"], Cancel, "close", "Close"),
 
         key(C::Editing, &["c"], Connect, "connect", "Connect to the hosts and check them; changes nothing"),
+        key(C::Editing, &["r"], GoToReview, "", "Go to Review, where r starts the run"),
         key(C::Editing, &["f"], Fix, "fix", "Apply the fix of the selected finding"),
         key(C::Editing, &["tab", "backtab"], NextPane, "findings", "Switch between the step and the findings"),
         key(C::Editing, &["s", "ctrl-s"], Save, "save", "Show the diff and save"),
@@ -302,7 +304,8 @@ mod tests {
             Context::Run,
         ];
         for key in bindings(&steps).flat_map(|binding| binding.keys) {
-            assert_eq!(action(&shared, key), None, "{key}");
+            let hidden = action(&shared, key).filter(|it| *it != Action::GoToReview);
+            assert_eq!(hidden, None, "{key}");
         }
     }
 }

@@ -74,6 +74,7 @@ fn an_install_pauses_for_late_renewals_and_resumes(lab: &Lab) {
     let mut apply = paused_apply(lab, "w1");
     lab.on("cp1", "systemctl stop blocker");
     apply.assert_ends_with(0);
+    assert_eq!(apply.story().matches("lock-renewed").count(), 1, "{}", apply.story());
 }
 
 fn a_kube_proxy_that_crashes_is_rolled_back_before_the_others_restart(lab: &Lab) {

@@ -209,7 +209,14 @@ impl Lock {
             };
             while !was_suspended() {
                 match leases.check(planes.iter().map(as_of_now).collect(), Instant::now()) {
-                    Verdict::Held => watchdog.set_paused(false),
+                    Verdict::Held if !watchdog.is_paused() => {}
+                    Verdict::Held => {
+                        reporter.finding(Finding::note(
+                            "lock-renewed",
+                            "the lock is renewed, so this run resumes",
+                        ));
+                        watchdog.set_paused(false);
+                    }
                     Verdict::InDoubt if watchdog.is_paused() => {}
                     Verdict::InDoubt => {
                         watchdog.set_paused(true);

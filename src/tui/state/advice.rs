@@ -1,6 +1,6 @@
 //! What the operator can do now, what they cannot, and why.
 
-use super::{App, Focus, Kind, Overlay, Purpose, Step, Subject, Tone, Typed};
+use super::{App, Focus, Kind, Overlay, Purpose, Run, Step, Subject, Tone, Typed};
 use crate::checks::hosts::sites::Reply;
 use crate::engine::{Outcome, Status};
 use crate::finding::{Finding, any_error};
@@ -190,6 +190,10 @@ impl App {
         }
         if self.job.as_ref().is_some_and(|job| job.stopping) {
             return Some((Tone::Busy, "Stopping at a safe point. Ctrl-C again leaves at once.".to_owned()));
+        }
+        if self.run.as_ref().is_some_and(Run::waits_for_its_lock) {
+            let text = "Paused until the control planes renew the lock. Check the link to them.";
+            return Some((Tone::Warning, text.to_owned()));
         }
         if let Some(host) = self.job.as_ref().and_then(|job| job.retries.first()) {
             return Some((Tone::Busy, format!("{host} is retried when the other hosts have finished.")));

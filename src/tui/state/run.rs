@@ -156,6 +156,11 @@ impl Run {
         self.ending.as_ref().map(|ending| ending.outcome)
     }
 
+    pub fn waits_for_its_lock(&self) -> bool {
+        let last = self.findings.iter().rfind(|it| it.id == "lock-renewal-late" || it.id == "lock-renewed");
+        self.ending.is_none() && last.is_some_and(|it| it.id == "lock-renewal-late")
+    }
+
     pub fn take(&mut self, event: Event) {
         let at = event.time.duration_since(*self.began.get_or_insert(event.time)).as_secs_f64().max(0.0);
         self.seconds = at;

@@ -82,6 +82,7 @@ fn everything(app: &App, contexts: &[Context]) -> Vec<Hit> {
                 binding.action,
                 Action::Move(_)
                     | Action::GoToStep
+                    | Action::GoToReview
                     | Action::Search
                     | Action::Cancel
                     | Action::Left

@@ -2,6 +2,7 @@
 
 use super::scenes::{cluster, create_question, failed, running, succeeded};
 use super::*;
+use crate::finding::Finding;
 use crate::ops::{Apply, Operation, Remove, Reset};
 use crate::prompt::{Answer, Question};
 use crate::secret::Secret;
@@ -14,6 +15,24 @@ fn the_first_ctrl_c_stops_and_the_second_leaves() {
     assert_eq!(wizard.press("q").shows("under way").effects(), []);
     assert_eq!(wizard.press("ctrl-c").shows("safe point").effects(), [Effect::Stop]);
     assert_eq!(wizard.press("ctrl-c").effects(), [Effect::Quit(130)]);
+}
+
+#[test]
+fn a_pause_for_the_lock_is_shown_for_as_long_as_it_lasts() {
+    let (mut wizard, late) = (running(), || What::Finding(Finding::warning("lock-renewal-late", "")));
+    wizard.hides("Paused").emit(late()).shows("Paused until").press("j").shows("Paused until");
+    wizard.emit(What::Finding(Finding::note("lock-renewed", ""))).hides("Paused");
+    wizard.emit(late()).shows("Paused until").finish(Outcome::Failed, "", &[]).hides("Paused");
+}
+
+#[test]
+fn r_leads_from_any_step_to_review_and_starts_nothing_on_the_way() {
+    for step in ["0", "1", "3", "0 tab"] {
+        let mut wizard = cluster();
+        wizard.press(step).effects();
+        let effects = wizard.press("r").shows("▸ Review").effects();
+        assert!(!effects.contains(&Effect::Start(Task::APPLY)), "{step}");
+    }
 }
 
 #[test]

@@ -153,6 +153,7 @@ fn act(app: &mut App, action: Action) {
         }
         (Action::NextPane, _) => next_pane(app),
         (Action::Connect, _) => jobs::start(app, Task::Survey),
+        (Action::GoToReview, _) => go_to(app, Step::Review),
         (Action::Start, _) => start::start_or_retry(app),
         (Action::Pictures, _) => app.overlay = Overlay::Pictures,
         (Action::EditFile, _) => editor::open_here(app),
